@@ -1,0 +1,32 @@
+"""A graph explorer and debugger for JAX's compiler. In a notebook, start with ``%load_ext graphviz_ext``."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from ._version import __version__ as __version__
+
+if TYPE_CHECKING:
+    from .model import Error as Error
+    from .model import Graph as Graph
+    from .model import Node as Node
+
+# Each name is imported on first use, so that importing the package loads neither JAX nor the widgets.
+_HOMES = {
+    "Error": "model",
+    "Graph": "model",
+    "Node": "model",
+}
+
+__all__ = sorted(name for name in _HOMES if not name.endswith("_extension"))
+
+
+def __getattr__(name: str) -> Any:
+    if name == "steps":
+        return import_module(".pipeline.steps", __name__)
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(f".{_HOMES[name]}", __name__), name)
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "steps"]

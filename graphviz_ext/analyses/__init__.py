@@ -1,0 +1,1 @@
+"""Analyses that read a run and give a report with an overlay."""

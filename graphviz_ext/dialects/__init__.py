@@ -1,0 +1,1 @@
+"""Readers that turn a program of one kind into the graph model."""

@@ -1,0 +1,31 @@
+"""One immutable graph for every dialect, and the overlays that analyses attach to it."""
+
+from .errors import Error, GraphWarning
+from .graph import Graph
+from .node import Call, Node, Port, Region
+from .overlay import Block, Chart, Facts, Grid, Overlay, Row, Series, Table, Text
+from .source import Frame, library_of, user_frame
+from .types import Type
+
+__all__ = [
+    "Block",
+    "Call",
+    "Chart",
+    "Error",
+    "Facts",
+    "Frame",
+    "Graph",
+    "GraphWarning",
+    "Grid",
+    "Node",
+    "Overlay",
+    "Port",
+    "Region",
+    "Row",
+    "Series",
+    "Table",
+    "Text",
+    "Type",
+    "library_of",
+    "user_frame",
+]

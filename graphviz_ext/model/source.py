@@ -1,0 +1,45 @@
+"""Places in Python source, and whether they are the user's or a library's."""
+
+import os
+import re
+import sysconfig
+from collections.abc import Sequence
+from functools import lru_cache
+from typing import NamedTuple
+
+_INSTALLED = re.compile(r".*/(?:site|dist)-packages/([^/.]+)")
+_CHECKOUT = re.compile(r"(?:.*/)?(jax|flax|optax|equinox)/(?:_src|experimental|linen|nnx)/")
+_STDLIB = sysconfig.get_path("stdlib").replace("\\", "/") + "/"
+_OURS = os.path.dirname(os.path.dirname(os.path.abspath(__file__))).replace("\\", "/") + "/"
+
+
+class Frame(NamedTuple):
+    """One Python frame. Lines count from 1 and columns from 0, as in :mod:`ast`."""
+
+    file: str
+    line: int
+    function: str
+    column: int | None = None
+    end_line: int | None = None
+    end_column: int | None = None
+    library: str | None = None
+    """The package that the code belongs to; ``None`` for the user's own."""
+
+    def __str__(self) -> str:
+        return f"{os.path.basename(self.file)}:{self.line} in {self.function}"
+
+
+@lru_cache(maxsize=4096)
+def library_of(file: str) -> str | None:
+    """The package that a file belongs to, told from its path alone; ``None`` for the user's code."""
+    path = file.replace("\\", "/")
+    if path.startswith(_OURS):
+        return "graphviz_ext"
+    if match := _INSTALLED.match(path) or _CHECKOUT.match(path):
+        return match[1]
+    return "python" if path.startswith((_STDLIB, "<frozen ")) else None
+
+
+def user_frame(stack: Sequence[Frame]) -> Frame | None:
+    """The innermost of the user's frames, in a stack given outermost first."""
+    return next((frame for frame in reversed(stack) if frame.library is None), None)

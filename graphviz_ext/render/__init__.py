@@ -1,0 +1,1 @@
+"""Ways to show a view: the explorer widget, files, and other graph libraries."""

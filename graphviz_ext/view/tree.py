@@ -1,0 +1,69 @@
+"""The finished disguise of a graph: a tree of boxes, and the edges between them."""
+
+from dataclasses import dataclass
+from typing import Literal, NamedTuple
+
+Category = Literal[
+    "input",
+    "output",
+    "constant",
+    "contraction",
+    "elementwise",
+    "reduction",
+    "movement",
+    "control",
+    "collective",
+    "effect",
+    "other",
+    "group",
+    "forward",
+    "backward",
+    "optimizer",
+]
+EdgeKind = Literal["data", "far", "order", "loop"]
+
+
+class Box(NamedTuple):
+    """A box, or a group of boxes."""
+
+    id: str
+    """A group's path, such as ``forward/Transformer``, which is alike in every stage; otherwise a node id."""
+    label: str
+    detail: str
+    """A second, quieter line: mostly the result's type."""
+    category: Category
+    parent: str | None
+    members: tuple[str, ...]
+    """The graph nodes behind the box, the main one first. In a tree, a group lists only what is in no child."""
+    group: bool = False
+    repeat: int = 0
+    """For a fold of identical children, their number; the label already ends in ``×n``."""
+    slots: tuple[str, ...] = ()
+    """The names of the parts of a ``(...)`` box."""
+    classes: tuple[str, ...] = ()
+    tooltip: str = ""
+
+
+class Edge(NamedTuple):
+    """A value's way from box to box. Either end may be a group, but never one that holds the other."""
+
+    source: str
+    target: str
+    label: str
+    members: tuple[str, ...]
+    """The graph nodes that are drawn as this edge's label."""
+    kind: EdgeKind = "data"
+    """``far``: an argument or a value saved for the backward pass, best drawn as a stub inside open groups.
+    ``order``: no value flows, but the source runs first. ``loop``: back to the next iteration."""
+    classes: tuple[str, ...] = ()
+    """``narrowing`` marks a cast that loses precision."""
+    value: str = ""
+    """The id of the graph node whose result sets out on this edge."""
+
+
+@dataclass(frozen=True)
+class Tree:
+    """Every box, parents before children and siblings in program order, whatever is open or closed."""
+
+    boxes: tuple[Box, ...]
+    edges: tuple[Edge, ...]

@@ -1,0 +1,6 @@
+"""Every test sees four CPU devices, so that sharded programs are real."""
+
+import os
+
+os.environ.setdefault("JAX_PLATFORMS", "cpu")
+os.environ.setdefault("JAX_NUM_CPU_DEVICES", "4")
