@@ -34,7 +34,7 @@ class Box(NamedTuple):
     category: Category
     parent: str | None
     members: tuple[str, ...]
-    """The graph nodes behind the box, the main one first. In a tree, a group lists only what is in no child."""
+    """The graph nodes behind the box, the main one first. In a tree, a group lists what no child has."""
     group: bool = False
     repeat: int = 0
     """For a fold of identical children, their number; the label already ends in ``×n``."""
