@@ -1,0 +1,82 @@
+"""An overlay moved from one stage of a run to another, along provenance."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
+from typing import TYPE_CHECKING
+
+from ..model import Block, Chart, Overlay, Table
+from ..model.overlay import Mark
+from .plain import figure
+
+if TYPE_CHECKING:
+    from ..pipeline.run import Run
+
+Targets = Mapping[str, Sequence[str]]
+#: A node that many others lead to, such as a line in a loop, shows the notes of the first few only.
+_MAX_NOTES = 12
+
+
+def carry(overlay: Overlay, run: Run, home: str, stage: str) -> Overlay:
+    """The overlay on ``stage``. A figure is shared equally among the nodes that its own node leads to."""
+    followed = run.follow_all(sorted(set(_ids(overlay))), stage)
+    targets: Targets = defaultdict(tuple, {id: tuple(there) for id, (there, _) in followed.items()})
+
+    heat: dict[str, float] = defaultdict(float)
+    for id, value in overlay.heat.items():
+        for target in targets[id]:
+            heat[target] += value / len(targets[id])
+    summary = overlay.summary
+    if overlay.heat:
+        summary += f" Carried from the {home} stage: a node with several counterparts is shared equally."
+        if lost := sum(value for id, value in overlay.heat.items() if not targets[id]):
+            summary += f" {figure(lost, overlay.unit)} has no counterpart here."
+
+    marks: dict[str, Mark] = {}
+    for id, mark in sorted(overlay.marks.items(), key=lambda item: item[1] == "error"):
+        marks.update(dict.fromkeys(targets[id], mark))
+    notes: dict[str, list[Block]] = defaultdict(list)
+    for id, blocks in overlay.notes.items():
+        for target in targets[id]:
+            if len(notes[target]) < _MAX_NOTES:
+                notes[target] += [_moved(block, targets) for block in blocks]
+
+    # Captions and edge labels describe one value exactly, which the counterpart need not compute.
+    return Overlay(
+        overlay.name,
+        summary,
+        overlay.basis,
+        heat=dict(heat),
+        unit=overlay.unit,
+        unknown=frozenset(_all(overlay.unknown, targets)),
+        marks=marks,
+        notes={id: tuple(blocks) for id, blocks in notes.items()},
+        blocks=tuple(_moved(block, targets) for block in overlay.blocks),
+        focus=_all(overlay.focus, targets),
+    )
+
+
+def _ids(overlay: Overlay) -> Iterator[str]:
+    yield from (*overlay.heat, *overlay.unknown, *overlay.marks, *overlay.notes, *overlay.focus)
+    for blocks in (overlay.blocks, *overlay.notes.values()):
+        for block in blocks:
+            parts = block.rows if isinstance(block, Table) else getattr(block, "series", ())
+            yield from (id for part in parts for id in part.nodes if id)
+
+
+def _all(ids: Iterable[str], targets: Targets) -> tuple[str, ...]:
+    return tuple(dict.fromkeys(target for id in ids for target in targets[id]))
+
+
+def _moved(block: Block, targets: Targets) -> Block:
+    if isinstance(block, Table):
+        return replace(block, rows=tuple(replace(row, nodes=_all(row.nodes, targets)) for row in block.rows))
+    if isinstance(block, Chart):
+        series = tuple(
+            replace(series, nodes=tuple(next(iter(targets[id]), "") for id in series.nodes))
+            for series in block.series
+        )
+        return replace(block, series=series)
+    return block

@@ -1,0 +1,65 @@
+"""Figures and overlays as plain text, for terminals and for ``repr``."""
+
+from ..model import Block, Facts, Frame, Overlay, Table, Text
+from ..model.overlay import Cell, Unit
+
+_MAX_ROWS = 10
+_MAX_CELL = 60
+_SCALES: dict[Unit, tuple[tuple[float, str], ...]] = {
+    "bytes": tuple((1024.0**i, f"{name}B") for i, name in enumerate(["", "Ki", "Mi", "Gi", "Ti", "Pi"])),
+    "flops": tuple((1000.0**i, f"{name}FLOP") for i, name in enumerate(["", *"kMGTPE"])),
+    "seconds": ((1e-9, "ns"), (1e-6, "µs"), (1e-3, "ms"), (1.0, "s")),
+}
+
+
+def figure(value: Cell, unit: Unit = "") -> str:
+    """A number with its unit, to about three digits: ``16 MiB``, ``1.5 GFLOP``, ``unknown``."""
+    if value is None:
+        return "unknown"
+    if isinstance(value, str):
+        return value
+    if not unit:
+        return f"{value:,}" if isinstance(value, int) else f"{value:.4g}"
+    scales = _SCALES[unit]
+    scale, suffix = next((pair for pair in reversed(scales) if abs(value) >= pair[0]), scales[0])
+    scaled = value / scale
+    return f"{scaled:,.0f} {suffix}" if abs(scaled) >= 100 else f"{scaled:.3g} {suffix}"
+
+
+def place(source: Frame | None) -> str:
+    """A source line for a table's cell."""
+    return str(source) if source else "no source line"
+
+
+def count(number: int, noun: str) -> str:
+    """``1 operation``, ``2 operations``."""
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def overlay_text(overlay: Overlay) -> str:
+    """An overlay's summary, then its texts, facts and the heads of its tables. Pictures are left out."""
+    parts = [overlay.summary, *map(_block_text, overlay.blocks)]
+    return "\n\n".join(part for part in parts if part)
+
+
+def _block_text(block: Block) -> str:
+    match block:
+        case Text(text):
+            return text
+        case Facts(title, items):
+            return "\n".join([title, *_aligned([[name, value] for name, value in items])]).lstrip("\n")
+        case Table(title, columns, rows, units) if rows:
+            units = (*units, *[""] * len(columns))
+            cells = [[_clip(figure(*pair)) for pair in zip(row.cells, units)] for row in rows[:_MAX_ROWS]]
+            rest = [f"  … and {len(rows) - _MAX_ROWS:,} more"] if len(rows) > _MAX_ROWS else []
+            return "\n".join([title, *_aligned([list(columns), *cells]), *rest]).lstrip("\n")
+    return ""
+
+
+def _clip(text: str) -> str:
+    return text if len(text) <= _MAX_CELL else text[: _MAX_CELL - 1] + "…"
+
+
+def _aligned(rows: list[list[str]]) -> list[str]:
+    widths = [max(map(len, column)) for column in zip(*rows)]
+    return ["  " + "  ".join(cell.ljust(width) for cell, width in zip(row, widths)).rstrip() for row in rows]

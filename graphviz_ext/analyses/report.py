@@ -1,0 +1,63 @@
+"""What all reports share: they print plainly, display over the graph, and reach the other stages."""
+
+from __future__ import annotations
+
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+from ..model import Overlay
+from .carry import carry
+from .plain import overlay_text
+
+if TYPE_CHECKING:
+    from ..pipeline.run import Run
+
+
+class Report:
+    """The result of an analysis. A subclass sets ``name``, adds its figures and writes ``_draw``.
+
+    The run keeps its latest report of each name, for the explorer and for saved and exported files.
+    """
+
+    #: The overlay's name in the catalog.
+    name: str
+
+    def __init__(self, run: Run, stage: str) -> None:
+        self.run = run
+        #: The name of the stage whose nodes the report speaks of.
+        self.stage = stage
+        run.reports[self.name] = self
+
+    def overlay(self, stage: str | None = None) -> Overlay:
+        """The report as an overlay on its own stage, or carried to another through provenance."""
+        if stage is None or stage == self.stage:
+            return self._overlay
+        return carry(self._overlay, self.run, self.stage, stage)
+
+    def _draw(self) -> Overlay:
+        """The overlay on the report's own stage. Its summary and blocks are also what ``repr`` prints."""
+        raise NotImplementedError
+
+    @cached_property
+    def _overlay(self) -> Overlay:
+        return self._draw()
+
+    def __repr__(self) -> str:
+        return overlay_text(self._overlay)
+
+    def _ipython_display_(self) -> None:
+        from ..render.display import display
+
+        display(self.run, stage=self.stage, overlay=self._overlay)
+
+
+class FixedReport(Report):
+    """A report that is only its overlay: one read from a file, or one that has nothing more to say."""
+
+    def __init__(self, run: Run, stage: str, overlay: Overlay) -> None:
+        self.name = overlay.name
+        self._fixed = overlay
+        super().__init__(run, stage)
+
+    def _draw(self) -> Overlay:
+        return self._fixed
