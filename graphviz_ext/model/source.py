@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 _INSTALLED = re.compile(r".*/(?:site|dist)-packages/([^/.]+)")
 _CHECKOUT = re.compile(r"(?:.*/)?(jax|flax|optax|equinox)/(?:_src|experimental|linen|nnx)/")
+_FRAMEWORKS = {"jax", "flax", "optax", "equinox", "haiku", "chex", "jaxtyping", "python", "graphviz_ext"}
 _STDLIB = sysconfig.get_path("stdlib").replace("\\", "/") + "/"
 _OURS = os.path.dirname(os.path.dirname(os.path.abspath(__file__))).replace("\\", "/") + "/"
 
@@ -41,5 +42,10 @@ def library_of(file: str) -> str | None:
 
 
 def user_frame(stack: Sequence[Frame]) -> Frame | None:
-    """The innermost of the user's frames, in a stack given outermost first."""
-    return next((frame for frame in reversed(stack) if frame.library is None), None)
+    """The innermost of the user's frames, in a stack given outermost first.
+
+    A program that was installed as a package has none; then the frames outside the frameworks count as its own.
+    """
+    own = [frame for frame in stack if frame.library is None]
+    own = own or [frame for frame in stack if frame.library not in _FRAMEWORKS]
+    return own[-1] if own else None

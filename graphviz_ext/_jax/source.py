@@ -1,0 +1,44 @@
+"""Columns in JAX's tracebacks, and the parts of a name stack."""
+
+import re
+from collections.abc import Iterator
+from typing import Any
+
+from . import Moved, private
+
+Position = tuple[int, int | None, int | None, int | None]
+
+
+def raw_frames(traceback: Any) -> Iterator[tuple[str, str, Any]]:
+    """File, function and a handle for :func:`position` of each frame, innermost first."""
+    if hasattr(traceback, "raw_frames"):
+        for code, offset in zip(*traceback.raw_frames()):
+            yield code.co_filename, code.co_qualname, (code, offset)
+    else:
+        for frame in traceback.frames:
+            yield frame.file_name, frame.function_name, frame.line_num
+
+
+def position(handle: Any) -> Position:
+    """Line, column, end line and end column; only the line where JAX does not tell more."""
+    if isinstance(handle, int):
+        return handle, None, None, None
+    code, offset = handle
+    try:
+        locate = private("Source columns", "jax._src.lib:xla_client.Traceback.code_addr2location")
+    except Moved:
+        return next(line for _, end, line in code.co_lines() if offset < end), None, None, None
+    return locate(code, offset)
+
+
+def split_name_stack(name_stack: Any) -> tuple[tuple[str, ...], tuple[str, ...]]:
+    """The scopes and the transformations of a name stack, each outermost first."""
+    if not hasattr(name_stack, "stack"):
+        text = str(name_stack)
+        scopes = re.sub(r"\w+\(|\)", "", text).split("/")
+        return tuple(filter(None, scopes)), tuple(re.findall(r"(\w+)\(", text))
+    parts = name_stack.stack
+    return (
+        tuple(part.name for part in parts if type(part).__name__ != "Transform"),
+        tuple(part.name for part in parts if type(part).__name__ == "Transform"),
+    )
