@@ -1,0 +1,72 @@
+"""An operation's ``loc(...)``: JAX's name stack, and the Python frames under it."""
+
+import re
+from collections.abc import Mapping
+
+from ...model import Frame, library_of
+from ..op_names import Place, place_of, without_jax
+from ..text import MAX_FRAMES, STRING, unquote
+from .nested import outline
+
+_NUMBER = r"(\d{1,9})"
+_TOKEN = re.compile(
+    rf"fused<[^>]*+>|(\#[\w$.-]++)|(,)|({STRING})(?::{_NUMBER}(?::{_NUMBER}(?:\s*to\s*{_NUMBER}?:{_NUMBER})?)?)?"
+)
+_ALIAS_AT_END = re.compile(r"loc\((\#[\w$.-]++)\)")
+
+
+def split_location(text: str) -> tuple[str, str]:
+    """A text without the location that ends it, and what that has between its brackets."""
+    text = text.rstrip()
+    start = text.rfind("loc(")
+    if start < 0 or not text.endswith(")"):
+        return text, ""
+    if not _ALIAS_AT_END.fullmatch(text, start):
+        found = re.search(r"\bloc\(_*+\)\Z", outline(text))
+        if found is None:
+            return text, ""
+        start = found.start()
+    return text[:start], text[start + 4 : -1]
+
+
+class Locations:
+    """The locations of one file. Flattened, a location is names and frames, innermost first."""
+
+    def __init__(self, aliases: Mapping[str, str]) -> None:
+        self._flat: dict[str, tuple[str | Frame, ...]] = {}
+        self._places: dict[str, tuple[str, Place]] = {}
+        for name, text in aliases.items():  # An alias may use only those before it.
+            if text.startswith("loc("):
+                self._flat[name] = self._flatten(text)
+
+    def of(self, location: str) -> tuple[str, Place]:
+        """The name that a location gives, and its place."""
+        return self._places.get(location) or self._places.setdefault(location, self._read(location))
+
+    def _flatten(self, text: str) -> tuple[str | Frame, ...]:
+        flat: list[str | Frame] = []
+        for alias, comma, string, line, column, end_line, end_column in _TOKEN.findall(text):
+            if comma or len(flat) > 2 * MAX_FRAMES:  # Of fused locations, the first stands for all.
+                break
+            if alias:
+                flat += self._flat.get(alias, ())
+            elif line:
+                file = unquote(string, 16)
+                end = (int(end_line or line), int(end_column)) if end_column else (None, None)
+                flat.append(
+                    Frame(file, int(line), "", int(column) if column else None, *end, library_of(file))
+                )
+            elif string:
+                flat.append(unquote(string, 16))
+        return tuple(flat[: 2 * MAX_FRAMES])
+
+    def _read(self, location: str) -> tuple[str, Place]:
+        # A name that ends in a colon is the primitive's, which JAX puts around the name stack.
+        flat = [item for item in self._flatten(location) if isinstance(item, Frame) or not item.endswith(":")]
+        name = flat[0] if flat and isinstance(flat[0], str) else ""
+        frames = [
+            item._replace(function=before) if isinstance(before, str) and "/" not in before else item
+            for before, item in zip(["", *flat], flat)
+            if isinstance(item, Frame)
+        ]
+        return name, place_of(name, without_jax(reversed(frames)))
