@@ -9,12 +9,28 @@ if TYPE_CHECKING:
     from .model import Error as Error
     from .model import Graph as Graph
     from .model import Node as Node
+    from .pipeline import Diff as Diff
+    from .pipeline import Pipeline as Pipeline
+    from .pipeline import Run as Run
+    from .pipeline import Stage as Stage
+    from .pipeline import Trail as Trail
+    from .pipeline import explore as explore
+    from .pipeline import optimizing_pipeline as optimizing_pipeline
+    from .pipeline import standard_pipeline as standard_pipeline
 
 # Each name is imported on first use, so that importing the package loads neither JAX nor the widgets.
 _HOMES = {
     "Error": "model",
     "Graph": "model",
     "Node": "model",
+    "Diff": "pipeline",
+    "Pipeline": "pipeline",
+    "Run": "pipeline",
+    "Stage": "pipeline",
+    "Trail": "pipeline",
+    "explore": "pipeline",
+    "optimizing_pipeline": "pipeline",
+    "standard_pipeline": "pipeline",
 }
 
 __all__ = sorted(name for name in _HOMES if not name.endswith("_extension"))

@@ -1,0 +1,51 @@
+"""JAX's flags and meshes as they are now, to be put back for a moment later on."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, contextmanager
+from typing import Any
+
+from . import private
+
+_FEATURE = "Keeping JAX's context for later stages"
+_MESHES = ("mesh_context_manager", "abstract_mesh_context_manager", "device_context")
+# These say how JAX reports and caches its work, not what the program is.
+_NOT_THE_PROGRAMS = ("cache", "log", "dump", "transfer_guard", "garbage", "platforms", "num_cpu_devices")
+
+
+def current_context() -> dict[str, Any]:
+    """The value of each flag that can shape a program, by its name, and the meshes in force."""
+    config = private(_FEATURE, "jax._src.config")
+    states = private(_FEATURE, "jax._src.config:config_states")
+    found = {name: state.value for name, state in states.items()}
+    found.update({name: getattr(config, name).value for name in _MESHES if hasattr(config, name)})
+    return {name: value for name, value in found.items() if not any(w in name for w in _NOT_THE_PROGRAMS)}
+
+
+@contextmanager
+def use_context(context: Mapping[str, Any]) -> Iterator[None]:
+    """Set what differs from an earlier :func:`current_context`, for this thread and this block only."""
+    config = private(_FEATURE, "jax._src.config")
+    now = current_context()
+    with ExitStack() as stack:
+        for name, value in context.items():
+            if value is now[name] or value == now[name]:
+                continue
+            if name in _MESHES:
+                state = getattr(config, name)
+                stack.callback(state.set_local, state.swap_local(value))
+            else:
+                stack.enter_context(config.config_states[name](value))
+        yield
+
+
+@contextmanager
+def past_persistent_cache() -> Iterator[None]:
+    """Compile without reading or writing the persistent cache, which stays on for everybody else.
+
+    No compilation is slow enough to be written. With metadata in the key, ours matches nothing that was.
+    """
+    feature = "Compiling past the persistent cache"
+    slow_enough = private(feature, "jax._src.config:persistent_cache_min_compile_time_secs")
+    keyed_by_metadata = private(feature, "jax._src.config:compilation_cache_include_metadata_in_key")
+    with slow_enough(float("inf")), keyed_by_metadata(True):
+        yield

@@ -1,0 +1,57 @@
+"""The ``jax.jit`` inside ``eqx.filter_jit`` and ``nnx.jit``, and how each library calls it."""
+
+import copy
+import sys
+from collections.abc import Callable
+from functools import partial
+from typing import Any, NamedTuple
+
+from . import private
+
+Invoke = Callable[[Callable[..., Any], tuple[Any, ...], dict[str, Any]], Any]
+
+
+class Wrapped(NamedTuple):
+    """A library's wrapper, taken apart."""
+
+    jitted: Any
+    invoke: Invoke
+    """Does what calling the wrapper does, with its first argument standing in for ``jitted``."""
+
+
+def take_apart(function: Any) -> Wrapped | None:
+    """``None`` for anything but a function that Equinox or Flax NNX has jitted."""
+    module = type(function).__module__
+    if module == "equinox._jit" and hasattr(function, "_cached"):
+        return Wrapped(function._cached, partial(_call_equinox, function))
+    if module.startswith("flax.nnx") and hasattr(function, "jitted_fn"):
+        return Wrapped(function.jitted_fn, partial(_call_nnx, function))
+    return None
+
+
+def copy_state(tree: Any) -> Any:
+    """The tree with its NNX modules and variables copied, sharing their arrays."""
+    nnx = sys.modules.get("flax.nnx")
+    return tree if nnx is None else nnx.clone(tree)
+
+
+def _call_equinox(wrapper: Any, stand_in: Callable[..., Any], args: Any, kwargs: Any) -> Any:
+    feature = "Exploring eqx.filter_jit"
+    before = private(feature, "equinox._jit:_preprocess")
+    after = private(feature, "equinox._jit:_postprocess")
+    function = wrapper._signature, wrapper._dynamic_fun, wrapper._static_fun
+    info = (*function, wrapper.donate_first, wrapper.donate_rest)
+    return after(stand_in(*before(info, args, kwargs, return_static=True)))
+
+
+def _call_nnx(wrapper: Any, stand_in: Callable[..., Any], args: Any, kwargs: Any) -> Any:
+    if not hasattr(wrapper, "_get_pure_args_kwargs"):
+        twin = copy.copy(wrapper)
+        twin.jitted_fn = stand_in
+        if hasattr(twin, "partial_args"):
+            twin.partial_args = copy_state(twin.partial_args)
+        return twin(*args, **kwargs)
+    # In graph mode the wrapper itself is the key under which updates are collected, so a copy won't do.
+    with private("Exploring nnx.jit", "flax.nnx:update_context")(wrapper):
+        pure_args, pure_kwargs = wrapper._get_pure_args_kwargs(args, kwargs)
+        return wrapper._get_non_pure_out(*stand_in(*pure_args, **pure_kwargs))

@@ -1,0 +1,54 @@
+"""What a step did to the program, as its stage shows it by default."""
+
+from __future__ import annotations
+
+from collections import Counter
+from typing import TYPE_CHECKING
+
+from ..model import Graph, Overlay, Row, Table
+from .diff import Diff
+
+if TYPE_CHECKING:
+    from .stage import Stage
+
+
+def has_changed(stage: Stage) -> bool:
+    before = stage.previous
+    if before is None or stage.value is None or before.value is None:
+        return before is None or (before.text != stage.text and bool(Diff(before, stage)))
+    if type(before.value) is not type(stage.value):
+        return True
+    return before.value is not stage.value and bool(Diff(before, stage))
+
+
+def changes_overlay(stage: Stage) -> Overlay | None:
+    before = stage.previous
+    if before is None or before.error is not None or not before.graph.nodes:
+        return None
+    if before.graph.dialect == stage.graph.dialect and stage.name != "compile":
+        return Diff(before, stage).overlay_after()
+    return _translation(before, stage)
+
+
+def _translation(before: Stage, stage: Stage) -> Overlay:
+    """Where nearly everything is written anew, marks would say nothing; counts and losses do."""
+    old, new = _operations(before.graph), _operations(stage.graph)
+    summary = f"From {before.name} to {stage.name}: {old.total():,} operations became {new.total():,}"
+    if new["fusion"]:
+        summary += f", {new['fusion']:,} of them fusions"
+    blocks = []
+    if stage.origins is not None:
+        ops = [node for node in before.graph.nodes if node.kind == "op" and not node.calls]
+        followed = stage.run.follow_all([node.id for node in ops], stage)
+        if lost := Counter((node.op, str(node.source or "")) for node in ops if not followed[node.id].ids):
+            summary += f"; {lost.total():,} left no trace"
+            rows = tuple(Row((op, count, source)) for (op, source), count in lost.most_common(200))
+            blocks.append(Table("Gone", ("operation", "count", "source"), rows))
+    if before.graph.dialect == stage.graph.dialect:
+        rows = tuple(Row((op, old[op], new[op])) for op, _ in (old + new).most_common() if old[op] != new[op])
+        blocks.append(Table("Operations", ("operation", before.name, stage.name), rows))
+    return Overlay("diff", summary + ".", blocks=tuple(block for block in blocks if block.rows))
+
+
+def _operations(graph: Graph) -> Counter[str]:
+    return Counter(node.op for node in graph.nodes if node.kind == "op")

@@ -1,0 +1,168 @@
+"""What differs between two stages, as lists of nodes and as one picture."""
+
+from __future__ import annotations
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+from ..model import Graph, Node, Overlay, Port, Row, Table
+from ..model.overlay import Mark
+from .match import Matching
+
+if TYPE_CHECKING:
+    from ..render.explorer import Explorer
+    from .stage import Stage
+
+_MAX_ROWS = 200
+
+
+class Diff:
+    """``removed`` are nodes of the first stage; ``added`` and ``changed`` are nodes of the second.
+
+    Between two dialects of one run, nodes are paired by provenance, and another spelling is no change.
+    """
+
+    def __init__(self, before: Stage, after: Stage) -> None:
+        self.before, self.after = before, after
+        old, new = self._old, self._new = before.graph, after.graph
+        self.changed: Sequence[Node] = []
+        if old.dialect != new.dialect and before.run is after.run:
+            self._regions = {old.entry.id: new.entry.id}
+            forward = before.run.follow_all([node.id for node in old.nodes], after)
+            self._new_of = {id: there.ids[0] for id, there in forward.items() if there.ids}
+            kept = {id for there in forward.values() for id in there.ids}
+            # Each dialect has its own way to hold constants and to cross into a sub-program.
+            self.added: Sequence[Node] = [n for n in new.nodes if n.id not in kept and _counts(n, new)]
+            self.removed: Sequence[Node] = [n for n in old.nodes if not forward[n.id].ids and _counts(n, old)]
+            return
+        matching = Matching(old, new, same_names=before.run is after.run and old.dialect == "hlo")
+        self._new_of, self._regions = matching.new_of, matching.regions
+        self.added = [node for node in new.nodes if node.id not in matching.old_of]
+        self.removed = [node for node in old.nodes if node.id not in matching.new_of]
+        self.changed = [node for node in new.nodes if node.id in matching.old_of and matching.differs(node)]
+
+    def __bool__(self) -> bool:
+        return bool(self.added or self.removed or self.changed)
+
+    @property
+    def summary(self) -> str:
+        parts = [f"{len(nodes):,} {mark}{_kinds(nodes)}" for mark, nodes in self._marked() if nodes]
+        return ", ".join(parts) or "nothing changed"
+
+    @cached_property
+    def graph(self) -> Graph:
+        """The second stage's graph, with the removed nodes standing where they were."""
+        return _union(self._old, self._new, self.removed, self._new_of, self._regions)
+
+    @cached_property
+    def overlay(self) -> Overlay:
+        """The marks on :attr:`graph`."""
+        return self._overlay({node.id: _ghost(node.id) for node in self.removed})
+
+    def overlay_after(self) -> Overlay:
+        """The marks on the second stage's own graph, where removed nodes are only listed."""
+        return self._overlay({})
+
+    def show(self, **options: Any) -> Explorer:
+        from ..render.explorer import Explorer
+
+        return Explorer(self, **options)
+
+    def __repr__(self) -> str:
+        return f"<Diff {self.before.key} → {self.after.key}: {self.summary}>"
+
+    def _ipython_display_(self) -> None:
+        from ..render.display import display
+
+        display(self)
+
+    def _marked(self) -> list[tuple[Mark, Sequence[Node]]]:
+        return [("added", self.added), ("removed", self.removed), ("changed", self.changed)]
+
+    def _overlay(self, ghosts: Mapping[str, str]) -> Overlay:
+        marks: dict[str, Mark] = {}
+        rows = []
+        for mark, nodes in self._marked():
+            for k, node in enumerate(sorted(nodes, key=lambda node: node.kind != "op")):
+                id = ghosts.get(node.id) if mark == "removed" else node.id
+                if id:
+                    marks[id] = mark
+                if k < _MAX_ROWS:
+                    what = node.name if node.kind in ("input", "output") and node.name else node.op
+                    cells = mark, what, ", ".join(node.types)[:60], str(node.source or "")
+                    rows.append(Row(cells, (id,) if id else ()))
+        total = sum(len(nodes) for _, nodes in self._marked())
+        title = "Changes" if len(rows) == total else f"Changes ({len(rows)} of {total:,})"
+        blocks = (Table(title, ("change", "node", "type", "source"), tuple(rows)),) if rows else ()
+        summary = f"From {self.before.name} to {self.after.name}: {self.summary}."
+        return Overlay("diff", summary, marks=marks, blocks=blocks)
+
+
+def _counts(node: Node, graph: Graph) -> bool:
+    return node.kind == "op" or (node.kind != "constant" and node.region == graph.entry.id)
+
+
+def _kinds(nodes: Sequence[Node]) -> str:
+    counts = Counter(node.op for node in nodes if node.kind == "op").most_common()
+    names = [op if count == 1 else f"{op} ×{count}" for op, count in counts[:3]]
+    return f" ({', '.join(names + ['…'] * (len(counts) > 3))})" if names else ""
+
+
+def _ghost(id: str) -> str:
+    """The id of a removed node or region in the picture. Two runs have the same ids."""
+    return f"was {id}"
+
+
+def _union(
+    old: Graph, new: Graph, removed: Iterable[Node], new_of: Mapping[str, str], regions: Mapping[str, str]
+) -> Graph:
+    gone = {node.id for node in removed}
+    # A sub-program is drawn apart only if its caller went too; otherwise its nodes join the caller's region.
+    ghost_regions = {c.region for id in gone for c in old[id].calls if c.region not in regions}
+
+    def region_of(region: str) -> str:
+        for _ in old.regions:
+            if region in regions or region in ghost_regions or not old.callers(region):
+                break
+            region = old.callers(region)[0].region
+        return _ghost(region) if region in ghost_regions else regions.get(region, new.entry.id)
+
+    position: dict[str, tuple[int, int]] = {node.id: (k, 0) for k, node in enumerate(new.nodes)}
+    nodes = {node.id: node for node in new.nodes}
+    last: dict[str, int] = defaultdict(lambda: -1)
+    fed: dict[str, list[str]] = defaultdict(list)
+    for k, node in enumerate(old.nodes, 1):
+        region = region_of(node.region)
+        ports = [
+            Port(_ghost(p.id), p.result) if p.id in gone else Port(new_of.get(p.id, ""), p.result)
+            for p in node.inputs
+        ]
+        ports = [p for p in ports if p.id in nodes and nodes[p.id].region == region]
+        if node.id in gone:
+            id = _ghost(node.id)
+            calls = tuple(
+                c._replace(region=_ghost(c.region), operands=(), results=(), carries=())
+                for c in node.calls
+                if c.region in ghost_regions
+            )
+            ports = [p if p.result < len(nodes[p.id].types) else Port(p.id) for p in ports]
+            nodes[id] = replace(
+                node, id=id, region=region, inputs=tuple(ports), calls=calls, after=(), text_line=None
+            )
+            position[id] = max([last[region], *(position[port.id][0] for port in ports)]), k
+        elif (survivor := new_of.get(node.id)) and nodes[survivor].region == region:
+            last[region] = position[survivor][0]
+            fed[survivor] += [p.id for p in ports if p.id not in new and position[p.id] < position[survivor]]
+    for id, sources in fed.items():
+        nodes[id] = replace(nodes[id], after=(*nodes[id].after, *sources)) if sources else nodes[id]
+
+    kept = list(new.regions.values())
+    for region in (r for r in old.regions.values() if r.id in ghost_regions):
+        inputs, outputs = (
+            tuple(_ghost(id) for id in ids if id in gone) for ids in (region.inputs, region.outputs)
+        )
+        kept.append(replace(region, id=_ghost(region.id), inputs=inputs, outputs=outputs))
+    return Graph(new.name, new.dialect, sorted(nodes.values(), key=lambda node: position[node.id]), kept)

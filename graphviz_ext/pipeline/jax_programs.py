@@ -1,0 +1,264 @@
+"""The programs that JAX makes on its way, and what each becomes next."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any
+
+import jax
+from jax.extend import core
+
+from .._jax import jit
+from .._jax.context import past_persistent_cache
+from ..dialects.jaxpr import read_jaxpr
+from ..model import Error, Graph
+from .call import JAX_STAGES, Call
+from .jaxpr_text import jaxpr_lines
+from .origins import Tags, recover, strip_tokens
+from .program import Origins, Program, Reading, Stored, empty_graph
+from .tagging import Rewritten, tag
+
+if TYPE_CHECKING:
+    from .stage import Stage
+
+
+class Function(Program):
+    """A Python function and its arguments, not traced yet."""
+
+    def __init__(self, call: Call) -> None:
+        self.call, self.value = call, call.function
+
+    def read(self, stage: Stage) -> Reading:
+        return Reading(empty_graph(self.call.name, "python", stage.key))
+
+    def text(self) -> str:
+        return repr(self.value)
+
+    def function(self) -> Callable[..., Any]:
+        return self.value
+
+
+class Jaxpr(Program):
+    """A jaxpr, with the ``Traced`` object that knows its shardings and donation."""
+
+    def __init__(self, jaxpr: Any, traced: Any = None, call: Call | None = None) -> None:
+        self.value, self.traced, self.call = jaxpr, traced, call
+        #: For each input, its position among the call's flat arguments, or else the value that it takes.
+        self.arguments: Sequence[Any] = range(len(jaxpr.in_avals))
+        self._sources: Mapping[str, tuple[str, ...]] | None = None
+
+    def rewritten(self, jaxpr: Any) -> Jaxpr:
+        """The program that a step has made of this one."""
+        after = Jaxpr(core.ClosedJaxpr(jaxpr.jaxpr, jaxpr.consts), self.traced, self.call)
+        if isinstance(jaxpr, Rewritten) and jaxpr.original is self.value:
+            taken, after._sources = jaxpr.arguments, jaxpr.sources
+        else:
+            taken = _same_inputs(self.value.jaxpr, jaxpr.jaxpr)
+        after.arguments = [self.arguments[k] if type(k) is int else k for k in taken]
+        return after
+
+    def read(self, stage: Stage) -> Reading:
+        graph = read_jaxpr(self.value, stage.key, stage.run.name)
+        if self._sources is None or stage.previous is None:
+            return Reading(graph)
+        return Reading(graph, _rewrite_origins(graph, stage.key, stage.previous, self._sources))
+
+    def text(self) -> str:
+        return self.value.pretty_print(use_color=False)
+
+    def lines(self, graph: Graph) -> Mapping[str, int]:
+        return jaxpr_lines(self.value, graph)
+
+    def function(self) -> Callable[..., Any]:
+        def run(leaves: list[Any]) -> list[Any]:
+            for leaf, aval in zip(leaves, self.value.in_avals):
+                given = jax.typeof(leaf)
+                if isinstance(aval, jax.core.ShapedArray) and (given.shape, given.dtype) != (
+                    aval.shape,
+                    aval.dtype,
+                ):
+                    raise Error(f"this stage was traced for {aval}, not {given}; explore the new call")
+            return core.jaxpr_as_fun(self.value)(*leaves)
+
+        return self.as_function(run)
+
+    def as_function(self, run: Callable[[list[Any]], list[Any]]) -> Callable[..., Any]:
+        """A function of the user's own arguments, around one of this jaxpr's flat inputs."""
+
+        def run_flat(leaves: Sequence[Any]) -> list[Any]:
+            if any(k is None for k in self.arguments):
+                raise Error("a step added inputs to the jaxpr, and the function's arguments do not give them")
+            return run([leaves[k] if type(k) is int else k for k in self.arguments])
+
+        return self.call.as_function(run_flat) if self.call else lambda *args: run_flat(jax.tree.leaves(args))
+
+    def lower(self, stage: Stage, platform: str | None) -> Lowering:
+        """Lower a copy in which each equation carries a token, by which it is known in the later stages."""
+        tagged, ids = tag(self.value, stage.key)
+        traced = self.traced or jit.blank_traced(stage.run.name)
+        if self.traced and self._has_signature_of(traced.jaxpr):
+            traced = jit.with_jaxpr(traced, tagged)
+        else:
+            kept = [k if self.traced and type(k) is int else None for k in self.arguments]
+            traced = jit.with_signature(traced, tagged, kept)
+        lowered = traced.lower(lowering_platforms=(platform,) if platform else None)
+        return Lowering(lowered, Tags(stage, ids), self, platform)
+
+    def _has_signature_of(self, other: Any) -> bool:
+        in_place = all(type(k) is int and k == position for position, k in enumerate(self.arguments))
+        return in_place and (self.value.in_avals, self.value.out_avals) == (other.in_avals, other.out_avals)
+
+
+class Lowering(Program):
+    """StableHLO."""
+
+    def __init__(
+        self, lowered: Any, tags: Tags | None = None, jaxpr: Jaxpr | None = None, platform: str | None = None
+    ) -> None:
+        self.value, self.tags, self.jaxpr, self.platform = lowered, tags, jaxpr, platform
+
+    def read(self, stage: Stage) -> Reading:
+        from ..dialects.mlir import read_mlir
+
+        # With the table of locations moved to the end, the lines are those of the text without locations.
+        lines = self.value.as_text(debug_info=True).splitlines()
+        lines.sort(key=lambda line: line.startswith("#loc"))
+        graph = read_mlir("\n".join(lines), stage.key, name=stage.run.name)
+        return recover(graph, self.tags)
+
+    def text(self) -> str:
+        return self.value.as_text()
+
+    def function(self) -> Callable[..., Any]:
+        return self.compile({}).function()
+
+    def compile(self, options: Mapping[str, Any]) -> Executable:
+        with past_persistent_cache():
+            return Executable(self.value.compile(dict(options) or None), self, options)
+
+
+class HloText(Program):
+    """A program that is read from the HLO text which ``dump`` gives, tokens and all."""
+
+    def __init__(self, dump: Callable[[], str], lowering: Lowering | None) -> None:
+        self.dump, self.lowering = dump, lowering
+
+    def read(self, stage: Stage) -> Reading:
+        from ..dialects.hlo import read_hlo
+
+        return recover(read_hlo(self.dump(), stage.key), self.lowering.tags if self.lowering else None)
+
+    def text(self) -> str:
+        return strip_tokens(self.dump())
+
+
+class Hlo(HloText):
+    """HLO as XLA receives it."""
+
+    lowering: Lowering
+
+    def __init__(self, lowering: Lowering) -> None:
+        self.value = lowering.value.compiler_ir("hlo")
+        super().__init__(lambda: self.value.get_hlo_module().to_string(), lowering)
+
+    def function(self) -> Callable[..., Any]:
+        return self.lowering.function()
+
+
+class Executable(HloText):
+    """The compiled program."""
+
+    def __init__(
+        self, compiled: Any, lowering: Lowering | None = None, options: Mapping[str, Any] | None = None
+    ) -> None:
+        super().__init__(compiled.as_text, lowering)
+        self.value, self.options = compiled, dict(options or {})
+
+    def run_flat(self, leaves: Sequence[Any]) -> list[Any]:
+        """Run on the inputs of the jaxpr that was lowered."""
+        args, kwargs = jax.tree.unflatten(self.value.in_tree, leaves)
+        return jax.tree.leaves(self.value(*args, **kwargs))
+
+    def function(self) -> Callable[..., Any]:
+        if self.lowering is None or self.lowering.jaxpr is None:
+            return self.value
+        return self.lowering.jaxpr.as_function(self.run_flat)
+
+
+def program_of(value: Any, before: Stage | None) -> Program:
+    """What a step gave, as a program. It inherits what it can from the stage before it."""
+    from .stage import Stage
+
+    previous = before.program if before else None
+    if isinstance(value, Stage):
+        value = value.program
+    if isinstance(value, Program):
+        value = value if value is not previous else value.value
+    if isinstance(value, Program):
+        return value
+    if isinstance(value, core.Jaxpr):
+        value = core.ClosedJaxpr(value, _constants_of(value, previous))
+    if isinstance(value, core.ClosedJaxpr):
+        return previous.rewritten(value) if isinstance(previous, Jaxpr) else Jaxpr(value)
+    if previous is not None and value is not None and value is previous.value:
+        return previous
+    if isinstance(value, jax.stages.Traced):
+        return Jaxpr(value.jaxpr, value)
+    if isinstance(value, jax.stages.Lowered):
+        return Lowering(value, jaxpr=previous if isinstance(previous, Jaxpr) else None)
+    if isinstance(value, jax.stages.Compiled):
+        return Executable(value, previous.lowering if isinstance(previous, Hlo) else None)
+    if isinstance(value, Graph):
+        return Stored(lambda prefix: value, value=value)
+    if callable(value) and (previous is None or isinstance(previous, Function)):
+        return Function(Call(value, *((previous.call.args, previous.call.kwargs) if previous else ((), {}))))
+    raise Error(
+        f"{type(value).__name__} is no program: expected a jaxpr, or a Traced, Lowered or Compiled object"
+        + (", as the step's return value" if before else "")
+    )
+
+
+def start_of(value: Any) -> tuple[str, str, Program]:
+    """For a JAX object: the standard stage that it is, its name, and its program."""
+    # Equinox and NNX hand out JAX's objects inside their own.
+    if not isinstance(value, JAX_STAGES):
+        inside = [getattr(value, name, None) for name in ("compiled", "lowered", "traced")]
+        value = next((item for item in inside if isinstance(item, JAX_STAGES)), value)
+    if isinstance(value, core.Jaxpr) and value.constvars:
+        return "trace", "jaxpr", Stored(lambda prefix: read_jaxpr(value, prefix), value.pretty_print, value)
+    program = None if callable(value) and not isinstance(value, JAX_STAGES) else program_of(value, None)
+    if isinstance(program, Jaxpr):
+        return "trace", getattr(value, "fun_name", None) or program.value.jaxpr.debug_info.func_name, program
+    if isinstance(program, Lowering):
+        name = str(value.compiler_ir("stablehlo").operation.attributes["sym_name"]).strip('"')
+        return "lower", name.removeprefix("jit_"), program
+    if isinstance(program, Executable):
+        name = value.runtime_executable().hlo_modules()[0].name
+        return "compile", name.removeprefix("jit_"), program
+    raise Error("a function is no program without its arguments: use gx.explore(f, *args)")
+
+
+def _constants_of(jaxpr: Any, previous: Program | None) -> list[Any]:
+    known = (
+        dict(zip(previous.value.jaxpr.constvars, previous.value.consts))
+        if isinstance(previous, Jaxpr)
+        else {}
+    )
+    if any(var not in known for var in jaxpr.constvars):
+        raise Error("the jaxpr has constants whose values are not known: give a ClosedJaxpr")
+    return [known[var] for var in jaxpr.constvars]
+
+
+def _same_inputs(before: Any, after: Any) -> list[int | None]:
+    """For each input after a user's rewrite, the one that it was."""
+    position = {var: k for k, var in enumerate(before.invars)}
+    if len(after.invars) == len(before.invars) and not all(var in position for var in after.invars):
+        return list(range(len(after.invars)))
+    return [position.get(var) for var in after.invars]
+
+
+def _rewrite_origins(
+    graph: Graph, key: str, before: Stage, sources: Mapping[str, tuple[str, ...]]
+) -> Origins:
+    links = {f"{key}:{id}": tuple(f"{before.key}:{old}" for old in olds) for id, olds in sources.items()}
+    return Origins(before.key, {id: olds for id, olds in links.items() if id in graph})

@@ -1,0 +1,61 @@
+"""The steps that JAX itself takes: trace, lower, convert to HLO, compile."""
+
+from typing import Any
+
+import jax
+
+from ..model import Error
+from .jax_programs import Executable, Function, Hlo, Jaxpr, Lowering
+from .pipeline import Resources
+from .stage import Stage
+
+_PLATFORMS = {"cpu": "cpu", "tpu": "tpu", "cuda": "cuda", "gpu": "cuda", "rocm": "rocm"}
+
+
+def trace(stage: Stage, resources: Resources) -> Jaxpr:
+    call = _expect(stage, Function, "trace", "a function").call
+    stage.run.call = call
+    traced = call.trace()
+    return Jaxpr(traced.jaxpr, traced, call)
+
+
+def lower(stage: Stage, resources: Resources) -> Lowering:
+    platform = resources.get("platform")
+    if platform is not None and platform not in _PLATFORMS:
+        raise Error(f"there is no platform {platform!r}; choose one of {', '.join(_PLATFORMS)}")
+    return _expect(stage, Jaxpr, "lower", "a jaxpr").lower(stage, platform and _PLATFORMS[platform])
+
+
+def hlo(stage: Stage, resources: Resources) -> Hlo:
+    return Hlo(_expect(stage, Lowering, "hlo", "a lowered program"))
+
+
+def compile(stage: Stage, resources: Resources) -> Executable:
+    program = stage.program
+    lowering = program.lowering if isinstance(program, Hlo) else _expect(stage, Lowering, "compile", "HLO")
+    if lowering.platform is not None:
+        _check_present(lowering.platform)
+    options = dict(resources.get("compiler_options") or {})
+    disabled = resources.get("disable_passes") or ()
+    names = [disabled] if isinstance(disabled, str) else list(disabled)
+    if names:
+        options["xla_disable_hlo_passes"] = ",".join(
+            filter(None, [options.get("xla_disable_hlo_passes"), *names])
+        )
+    return lowering.compile(options)
+
+
+def _check_present(platform: str) -> None:
+    try:
+        jax.devices(platform)
+    except RuntimeError:
+        raise Error(
+            f"the program was lowered for {platform}, and compiling it needs that hardware: this machine "
+            f"has only {jax.default_backend()}. The stages up to hlo work without it."
+        ) from None
+
+
+def _expect(stage: Stage, kind: type, step: str, what: str) -> Any:
+    if not isinstance(stage.program, kind):
+        raise Error(f"the step {step} needs {what}, but {stage.name} gave {type(stage.value).__name__}")
+    return stage.program

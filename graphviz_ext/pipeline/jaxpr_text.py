@@ -1,0 +1,2 @@
+def jaxpr_lines(closed, graph):
+    return {}

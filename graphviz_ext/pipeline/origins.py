@@ -1,0 +1,119 @@
+"""Reads the equations' tokens back from a lowered or compiled program, and fills the gaps by inference."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, NamedTuple
+
+from ..model import Graph, Node
+from .program import Origins, Reading
+
+if TYPE_CHECKING:
+    from .stage import Stage
+
+TOKEN = re.compile(r"gxeq(\d+)q")
+_WITH_SLASH = re.compile(r"gxeq\d+q/|/?gxeq\d+q")
+#: These only pass values along or hold them. They lead to an equation only where a token says so.
+PLUMBING = frozenset({"parameter", "constant", "tuple", "get-tuple-element", "bitcast", "copy"})
+Links = dict[str, tuple[str, ...]]
+
+
+class Tags(NamedTuple):
+    stage: Stage
+    """The jaxpr stage that was lowered."""
+    ids: Sequence[str]
+    """For each token's number, the equation."""
+
+
+def token(number: int) -> str:
+    return f"gxeq{number}q"
+
+
+def strip_tokens(text: str) -> str:
+    return _WITH_SLASH.sub("", text)
+
+
+def recover(graph: Graph, tags: Tags | None) -> Reading:
+    """The graph without tokens, each node placed where its equation was written, and its origins."""
+    if tags is None:
+        return Reading(graph)
+    source = tags.stage.graph
+    links: Links = {}
+    for node in graph.nodes:
+        # Merged names are joined by ";". In each, the outer tokens are those of the enclosing calls.
+        paths = [TOKEN.findall(path) for path in node.attrs.get("op_name", "").split(";")]
+        if node.kind != "output" and (ids := [tags.ids[int(numbers[-1])] for numbers in paths if numbers]):
+            links[node.id] = tuple(dict.fromkeys(ids))
+    guessed = infer(graph, links)
+    links.update(guessed)
+    links.update(border_links(graph, source))
+
+    position = {node.id: k for k, node in enumerate(source.nodes)}
+    nodes = []
+    for node in graph.nodes:
+        origin = source[links[node.id][0]] if node.id in links else None
+        nodes.append(_placed(node, origin, position[origin.id] if origin else None))
+    placed = Graph(source.name, graph.dialect, nodes, graph.regions.values())
+    return Reading(placed, Origins(tags.stage.key, links, frozenset(guessed)))
+
+
+def is_plumbing(node: Node) -> bool:
+    return node.kind != "op" or node.op in PLUMBING
+
+
+def infer(graph: Graph, known: Mapping[str, tuple[str, ...]]) -> Links:
+    """Origins for the operations that have none: from the nearest user, else operand, else caller."""
+    near = dict(known)
+    missing = [node for node in graph.nodes if node.id not in near]
+    # A body with no token at all, such as a reducer, belongs to its callers rather than to what is around them.
+    tagged = {graph[id].region for id in known}
+
+    def from_callers(node: Node) -> tuple[str, ...]:
+        origins = (id for caller in graph.callers(node.region) for id in near.get(caller.id, ()))
+        return tuple(dict.fromkeys(origins))
+
+    def from_users(node: Node) -> tuple[str, ...]:
+        if node.region not in tagged and (origins := from_callers(node)):
+            return origins
+        return next((near[user.id] for user in graph.users(node) if user.id in near), ())
+
+    def from_operands(node: Node) -> tuple[str, ...]:
+        return next((near[port.id] for port in node.inputs if port.id in near), ()) or from_callers(node)
+
+    while missing:
+        for look, order in ((from_users, missing[::-1]), (from_operands, missing)):
+            for node in order:
+                if node.id not in near and (origins := look(node)):
+                    near[node.id] = origins
+        still = [node for node in missing if node.id not in near]
+        missing = still if len(still) < len(missing) else []
+    return {id: origins for id, origins in near.items() if id not in known and not is_plumbing(graph[id])}
+
+
+def border_links(graph: Graph, source: Graph) -> Links:
+    """The entry's inputs and outputs, by pytree path, or by position where none was dropped."""
+    links: Links = {}
+    for ours, theirs in (
+        (graph.entry.inputs, source.entry.inputs),
+        (graph.entry.outputs, source.entry.outputs),
+    ):
+        by_name = {source[id].name: id for id in theirs if source[id].name}
+        named = {id: (by_name[graph[id].name],) for id in ours if graph[id].name in by_name}
+        if len(ours) == len(theirs) and (len(named) < len(ours) or len(by_name) < len(theirs)):
+            named = {id: (other,) for id, other in zip(ours, theirs)}
+        links.update(named)
+    return links
+
+
+def _placed(node: Node, origin: Node | None, order: int | None) -> Node:
+    attrs = node.attrs
+    if "op_name" in attrs:
+        attrs = {**attrs, "op_name": strip_tokens(attrs["op_name"])}
+    place = origin or node
+    name = origin.name if origin and origin.kind == node.kind != "op" and origin.name else node.name
+    return Node(
+        *(node.id, node.kind, node.op, node.region, name, node.inputs, node.types, attrs),
+        *(place.source, place.stack, place.scope, place.transforms, place.api),
+        *(node.calls, node.after, order, node.text_line),
+    )

@@ -1,0 +1,247 @@
+"""A run: the stages of one program, each computed when it is first asked for."""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from functools import cached_property, partial
+from os import PathLike
+from typing import TYPE_CHECKING, Any, Protocol
+
+from ..model import Error, Node
+from .diff import Diff
+from .links import Followed, Linker
+from .program import Program
+from .stage import Stage
+from .trail import Fates, Trail
+
+if TYPE_CHECKING:
+    from ..render.explorer import Explorer
+    from .call import Call
+
+Progress = Callable[[str, float | None], None]
+"""Told what is being done, and how much of it is done where that is known."""
+Passes = Sequence[tuple[str, Program]]
+
+
+class NoSuchStage(Error, LookupError):
+    """A name or index that none of the run's stages has."""
+
+
+class Maker(Protocol):
+    """Where a run gets its stages: from a pipeline, or from a file."""
+
+    names: Sequence[str]
+
+    def stage(self, run: Run, name: str, progress: Progress | None) -> Stage: ...
+
+    def passes(self, run: Run, progress: Progress | None) -> tuple[Stage | None, Passes]:
+        """The stage that XLA starts from, and its passes."""
+
+
+class Run:
+    """The stages of one call or one file. ``run["compile"]`` computes that stage and those before it."""
+
+    def __init__(self, name: str, maker: Maker, call: Call | None = None) -> None:
+        self.name = name
+        #: The function and its arguments; ``None`` for a file.
+        self.call = call
+        #: The analyses that have been made, by name.
+        self.reports: dict[str, Any] = {}
+        self.fates = Fates(self)
+        self._maker = maker
+        self._stages: dict[str, Stage] = {}
+        self._passes: tuple[Stage, ...] | None = None
+        self._stepped: str | None = None
+        self._lock = threading.RLock()
+
+    @classmethod
+    def of(cls, name: str, stages: Mapping[str, Program], passes: Callable[[], Passes] | None = None) -> Run:
+        """A run of programs that are there already. The passes lead up to its last stage."""
+        return cls(name, _Fixed(stages, passes))
+
+    @property
+    def stages(self) -> list[str]:
+        """The names of the stages, in order."""
+        return list(self._maker.names)
+
+    @property
+    def current(self) -> str:
+        """The stage that is shown by default: the last one stepped to, or else the first real program."""
+        return self._stepped or next((name for name in self.stages if name != "parse"), "parse")
+
+    def __getitem__(self, key: str | int) -> Stage:
+        return self.stage(key)
+
+    def __contains__(self, key: object) -> bool:
+        return key in self.stages
+
+    def __iter__(self) -> Iterator[Stage]:
+        return map(self.stage, self.stages)
+
+    def __len__(self) -> int:
+        return len(self.stages)
+
+    def stage(self, key: str | int | Stage, progress: Progress | None = None) -> Stage:
+        """A stage by name or index, or a pass by its key, computed if need be."""
+        if isinstance(key, Stage):
+            return key
+        names = self.stages
+        name = names[key] if isinstance(key, int) and -len(names) <= key < len(names) else key
+        if name in names:
+            with self._lock:
+                if name not in self._stages:
+                    self._stages[str(name)] = self._maker.stage(self, str(name), progress)
+                return self._stages[str(name)]
+        if isinstance(name, str) and "#" in name:
+            self.load_passes(progress)
+        if isinstance(name, str) and (found := self.peek(name)):
+            return found
+        raise NoSuchStage(f"{self.name} has no stage {key!r}; it has {', '.join(names)}")
+
+    def peek(self, key: str) -> Stage | None:
+        """The stage or pass, if it has been computed."""
+        return self._stages.get(key) or next((s for s in self._passes or () if s.key == key), None)
+
+    def step(self) -> Stage:
+        """The next stage; ``trace`` on the first call."""
+        later = self.stages[self.stages.index(self.current) + bool(self._stepped) :]
+        if not later:
+            raise self[self.current].error or Error(
+                f"{self.current} was the last stage; `run.passes` has the steps that XLA took"
+            )
+        stage = self[later[0]]
+        self._stepped = stage.name
+        return stage
+
+    @property
+    def passes(self) -> Sequence[Stage]:
+        """All of XLA's passes as stages, in order, under XLA's own names."""
+        return self.load_passes()
+
+    @property
+    def passes_loaded(self) -> bool:
+        return self._passes is not None
+
+    def load_passes(self, progress: Progress | None = None) -> Sequence[Stage]:
+        """:attr:`passes`, telling of the progress."""
+        with self._lock:
+            if self._passes is None:
+                before, programs = self._maker.passes(self, progress)
+                stages: list[Stage] = []
+                for k, (name, program) in enumerate(programs):
+                    previous = partial(self.stage, before) if before else None
+                    before = Stage(self, name, program, previous, key=f"{name.replace(':', '_')}#{k}")
+                    stages.append(before)
+                self._passes = tuple(stages)
+            return self._passes
+
+    def follow(self, node: Node | str) -> Trail:
+        """What a node, or the node with this id, is in every stage."""
+        return Trail(self, node)
+
+    def follow_all(self, ids: Iterable[str], to_stage: str | int | Stage) -> Mapping[str, Followed]:
+        """For each id, the ids of its nodes in another stage, and whether any link was inferred."""
+        return self._linker.follow(ids, self.stage(to_stage))
+
+    def diff(self, a: str | int | Stage, b: str | int | Stage) -> Diff:
+        """What differs between two stages, of this run or of others."""
+        return Diff(self.stage(a), self.stage(b))
+
+    def show(self, stage: str | int | Stage | None = None, **options: Any) -> Explorer:
+        """An explorer widget on this run, with the given view options."""
+        from ..render.explorer import Explorer
+
+        return Explorer(self, stage=None if stage is None else self.stage(stage).key, **options)
+
+    def export(self, path: str | PathLike[str], **options: Any) -> Any:
+        """Write an HTML page, SVG, DOT or JSON, by the path's suffix."""
+        from ..render.export import export
+
+        return export(self, path, **options)
+
+    def save(self, path: str | PathLike[str], **options: Any) -> Any:
+        """Write the run to one file that ``gx.load`` reopens."""
+        from ..files.saved import save
+
+        return save(self, path, **options)
+
+    def values(self, **options: Any) -> Any:
+        """Run the jaxpr, and give a mapping from each node to the value computed there."""
+        from ..analyses.values import values
+
+        return values(self, **options)
+
+    def find_nan(self, **options: Any) -> Any:
+        """Run the jaxpr, and report where the NaN or inf that reaches a result was born, or ``None``."""
+        from ..analyses.nan import find_nan
+
+        return find_nan(self, **options)
+
+    def cost(self, **options: Any) -> Any:
+        """FLOPs and bytes, in total and by node."""
+        from ..analyses.cost import cost
+
+        return cost(self, **options)
+
+    def memory(self, **options: Any) -> Any:
+        """The peak of live bytes over XLA's schedule, and what is live then."""
+        from ..analyses.memory import memory
+
+        return memory(self, **options)
+
+    def collectives(self, **options: Any) -> Any:
+        """The collective operations of the compiled program."""
+        from ..analyses.collectives import collectives
+
+        return collectives(self, **options)
+
+    def profile(self, **options: Any) -> Any:
+        """Run the executable under JAX's profiler, and give the measured seconds by node."""
+        from ..analyses.profile import profile
+
+        return profile(self, **options)
+
+    def findings(self, **options: Any) -> Any:
+        """Things in the program that are nearly always mistakes."""
+        from ..analyses.findings import findings
+
+        return findings(self, **options)
+
+    def __repr__(self) -> str:
+        done = [self._stages.get(name) for name in self.stages]
+        names = [name if stage else f"({name})" for name, stage in zip(self.stages, done)]
+        failed = [
+            f"; {stage.name} failed with {type(stage.error).__name__}: {stage.error}"
+            for stage in done
+            if stage and stage.error
+        ]
+        return f"<Run {self.name}: {' → '.join(names)}{''.join(failed)}>"
+
+    def _ipython_display_(self) -> None:
+        from ..render.display import display
+
+        display(self)
+
+    @cached_property
+    def _linker(self) -> Linker:
+        return Linker(self)
+
+
+class _Fixed:
+    """Makes the stages of :meth:`Run.of`."""
+
+    def __init__(self, programs: Mapping[str, Program], passes: Callable[[], Passes] | None) -> None:
+        self.names: Sequence[str] = tuple(programs)
+        self._programs = dict(programs)
+        self._passes = passes
+
+    def stage(self, run: Run, name: str, progress: Progress | None) -> Stage:
+        earlier = [other for other in self.names[: self.names.index(name)] if other != "parse"]
+        return Stage(run, name, self._programs[name], partial(run.stage, earlier[-1]) if earlier else None)
+
+    def passes(self, run: Run, progress: Progress | None) -> tuple[Stage | None, Passes]:
+        if self._passes is None:
+            return None, ()
+        start = "hlo" if "hlo" in self.names else self.names[-2] if len(self.names) > 1 else None
+        return (run[start] if start else None), self._passes()

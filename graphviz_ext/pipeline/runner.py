@@ -1,0 +1,126 @@
+"""Takes a program through a pipeline's steps, one at a time, and keeps what a failing step leaves."""
+
+from __future__ import annotations
+
+import time
+import warnings
+from collections.abc import Sequence
+from contextlib import AbstractContextManager, nullcontext
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+from ..model import Error, GraphWarning, Overlay, Text
+from . import failure
+from .call import Call
+from .jax_programs import Executable, Function, program_of
+from .passes import dump_passes
+from .pipeline import Event
+from .program import Program, Stored, empty_graph
+from .run import Passes, Progress, Run
+from .stage import Stage
+
+if TYPE_CHECKING:
+    from .pipeline import Pipeline
+
+#: Its stage is for display only: the next step does not wait for it, and does not mind if it fails.
+PARSE = "parse"
+
+
+def explore(pipeline: Pipeline, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Run:
+    if not pipeline.steps:
+        raise Error("the pipeline has no steps")
+    call = Call(function, args, kwargs)
+    run = Run(call.name, Runner(pipeline, Function(call)), call)
+    if "trace" in run:
+        try:
+            run["trace"]
+        except Exception as error:
+            # A step ahead of `trace` has failed. Its stage has the error, and asking again raises it.
+            if not any(stage and stage.error is error for stage in map(run.peek, run.stages)):
+                raise
+    return run
+
+
+def resume(pipeline: Pipeline, start: str, program: Program, name: str) -> Run:
+    """A run whose stage ``start`` is given, and whose later ones follow from it."""
+    return Run(name, Runner(pipeline[start:], program, given=start))  # type: ignore[misc]
+
+
+def transform(pipeline: Pipeline, start: str, given: Any, args: Any, kwargs: Any) -> Any:
+    if isinstance(given, Stage) and given.error is not None:
+        raise given.error
+    program = given.program if isinstance(given, Stage) else program_of(given, None)
+    if isinstance(program, Function):
+        run = explore(pipeline, program.value, args or program.call.args, kwargs or program.call.kwargs)
+    else:
+        run = resume(pipeline, start, program, start)
+    if error := run[-1].error:
+        raise error
+    return run[-1].value
+
+
+class Runner:
+    """Makes a run's stages by calling the steps."""
+
+    def __init__(self, pipeline: Pipeline, start: Program, given: str | None = None) -> None:
+        self.names: Sequence[str] = tuple(pipeline.steps)
+        self._pipeline = pipeline
+        self._start = start
+        self._given = given
+
+    def stage(self, run: Run, name: str, progress: Progress | None) -> Stage:
+        if name == self._given:
+            return Stage(run, name, self._start)
+        earlier = [other for other in self.names[: self.names.index(name)] if other != PARSE]
+        before = run.stage(earlier[-1], progress) if earlier else Stage(run, "call", self._start)
+        if before.error is not None:
+            raise before.error
+        if progress:
+            progress(f"Running {name}", None)
+        self._tell(Event("start", name, before))
+        began = time.perf_counter()
+        with _context_of(run):
+            try:
+                program = program_of(self._pipeline.steps[name](before, self._pipeline.resources), before)
+                seconds = time.perf_counter() - began
+            except Exception as error:
+                seconds = time.perf_counter() - began
+                program = _wreck(error, name, before)
+        stage = Stage(run, name, program, partial(run.stage, before) if earlier else None, seconds)
+        self._tell(Event("end" if stage.error is None else "fail", name, stage))
+        return stage
+
+    def passes(self, run: Run, progress: Progress | None) -> tuple[Stage | None, Passes]:
+        if "compile" not in run:
+            return None, ()
+        stage = run.stage("compile", progress)
+        if stage.error is not None:
+            raise stage.error
+        if not isinstance(stage.program, Executable) or stage.program.lowering is None:
+            return None, ()
+        with _context_of(run):
+            return stage.previous, dump_passes(stage.program, progress)
+
+    def _tell(self, event: Event) -> None:
+        if self._pipeline.tracer is None:
+            return
+        try:
+            self._pipeline.tracer(event)
+        except Exception as error:
+            warnings.warn(f"the tracer raised {error!r} at {event.step!r}", GraphWarning, stacklevel=2)
+
+
+def _context_of(run: Run) -> AbstractContextManager[Any]:
+    return run.call.context() if run.call else nullcontext()
+
+
+def _wreck(error: Exception, name: str, before: Stage) -> Stored:
+    """What is left of a step that failed. The exception's frames are still alive here."""
+    try:
+        graph, overlay = failure.explain(error, name, before)
+    except Exception as second:
+        warnings.warn(f"the failure of {name} cannot be drawn: {second!r}", GraphWarning, stacklevel=2)
+        message = f"{type(error).__name__}: {error}"
+        graph = empty_graph(before.run.name, "jaxpr", name)
+        overlay = Overlay("error", message.partition("\n")[0], blocks=(Text(message, code=True),))
+    return Stored(lambda prefix: graph, error=error, overlay=overlay, changed=False)

@@ -1,0 +1,114 @@
+"""One stage of a run: the program as a step left it."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+from ..model import Graph, Overlay
+from .changes import changes_overlay, has_changed
+from .links import matched_origins
+from .program import Origins, Program, Reading, Stored
+
+if TYPE_CHECKING:
+    from ..render.explorer import Explorer
+    from .run import Run
+
+
+class Stage:
+    """A program on its way through the compiler. Its graph and text are made when first asked for."""
+
+    def __init__(
+        self,
+        run: Run,
+        name: str,
+        program: Program,
+        before: Callable[[], Stage] | None = None,
+        seconds: float | None = None,
+        key: str | None = None,
+    ) -> None:
+        self.run = run
+        self.name = name
+        #: Names the stage in ``run[key]`` and starts its node ids: the name, or ``algsimp#12`` for a pass.
+        self.key = key or name
+        self.program = program
+        self._before = before
+        self._stored = program if isinstance(program, Stored) else None
+        #: How long the step took; ``None`` where that is not known.
+        self.seconds = self._stored.seconds if self._stored and seconds is None else seconds
+        self.error = self._stored.error if self._stored else None
+
+    @property
+    def previous(self) -> Stage | None:
+        """The stage that this one was made from."""
+        return self._before() if self._before else None
+
+    @property
+    def value(self) -> Any:
+        """The JAX object: a function, ``ClosedJaxpr``, ``Lowered``, ``XlaComputation`` or ``Compiled``."""
+        return self.program.value
+
+    @property
+    def graph(self) -> Graph:
+        return self._reading.graph
+
+    @cached_property
+    def text(self) -> str:
+        return self.program.text()
+
+    @cached_property
+    def lines(self) -> Mapping[str, int]:
+        """For a node's id, the line of :attr:`text` that defines it, counted from 1."""
+        return self.program.lines(self.graph)
+
+    @cached_property
+    def origins(self) -> Origins | None:
+        """The nodes of an earlier stage that each node came from."""
+        return self._reading.origins or matched_origins(self)
+
+    @cached_property
+    def function(self) -> Callable[..., Any]:
+        """This stage's program, callable with the explored function's own arguments."""
+        if self.error is not None:
+            raise self.error
+        return self.program.function()
+
+    @cached_property
+    def changed(self) -> bool:
+        """Whether the program differs from that of the stage before it."""
+        if self._stored and self._stored.changed is not None:
+            return self._stored.changed
+        return has_changed(self)
+
+    @cached_property
+    def overlay(self) -> Overlay | None:
+        """What is shown by default: the error, or else what the step changed."""
+        if self._stored and (self._stored.overlay or self.error):
+            return self._stored.overlay
+        return changes_overlay(self)
+
+    def show(self, **options: Any) -> Explorer:
+        """An explorer widget on the run, at this stage."""
+        from ..render.explorer import Explorer
+
+        return Explorer(self, **options)
+
+    def __repr__(self) -> str:
+        if self.error is not None:
+            return (
+                f"<Stage {self.key} of {self.run.name} failed with {type(self.error).__name__}: {self.error}>"
+            )
+        facts = [f"{len(self.graph.nodes):,} nodes"] if "_reading" in vars(self) else []
+        facts += [] if self.seconds is None else [f"{self.seconds:.3g} s"]
+        facts += ["unchanged"] if self._stored and self._stored.changed is False else []
+        return f"<Stage {self.key} of {self.run.name}{': ' if facts else ''}{', '.join(facts)}>"
+
+    def _ipython_display_(self) -> None:
+        from ..render.display import display
+
+        display(self)
+
+    @cached_property
+    def _reading(self) -> Reading:
+        return self.program.read(self)
