@@ -8,7 +8,11 @@ from ._version import __version__ as __version__
 if TYPE_CHECKING:
     from .model import Error as Error
     from .model import Graph as Graph
+    from .model import GraphWarning as GraphWarning
     from .model import Node as Node
+    from .view import Rule as Rule
+    from .view import View as View
+    from .view import cosmetics as cosmetics
     from .pipeline import Diff as Diff
     from .pipeline import Pipeline as Pipeline
     from .pipeline import Run as Run
@@ -22,7 +26,11 @@ if TYPE_CHECKING:
 _HOMES = {
     "Error": "model",
     "Graph": "model",
+    "GraphWarning": "model",
     "Node": "model",
+    "Rule": "view",
+    "View": "view",
+    "cosmetics": "view",
     "Diff": "pipeline",
     "Pipeline": "pipeline",
     "Run": "pipeline",

@@ -1,5 +1,6 @@
 """The finished disguise of a graph: a tree of boxes, and the edges between them."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
@@ -59,6 +60,8 @@ class Edge(NamedTuple):
     """``narrowing`` marks a cast that loses precision."""
     value: str = ""
     """The id of the graph node whose result sets out on this edge."""
+    operand: str = ""
+    """What the target's label or slots call this value; drawn small at the arrowhead, if the target shows."""
 
 
 @dataclass(frozen=True)
@@ -67,3 +70,18 @@ class Tree:
 
     boxes: tuple[Box, ...]
     edges: tuple[Edge, ...]
+
+
+def crossed(edge: Edge, parents: Mapping[str, str | None]) -> tuple[list[str], list[str]]:
+    """Each end of an edge with the groups around it that the other end is not in, innermost first."""
+    ends = []
+    for end in (edge.source, edge.target):
+        line = [end]
+        while (parent := parents[line[-1]]) is not None:
+            line.append(parent)
+        ends.append(line)
+    up, down = ends
+    while len(up) > 1 and len(down) > 1 and up[-1] == down[-1]:
+        up.pop()
+        down.pop()
+    return up, down

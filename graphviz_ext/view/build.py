@@ -1,0 +1,191 @@
+"""Makes the tree of a view: rules, then groups, then the user's hooks."""
+
+import warnings
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import Any
+
+from ..model import Graph, GraphWarning, Node
+from . import labels
+from .borders import connect
+from .categories import category_of
+from .draft import Body, Draft, DraftBox, Wire
+from .groups import Group, Item, arrange
+from .groups.places import phase_of
+from .options import Options
+from .rules.rule import dress
+from .tree import Box, Category, Edge, EdgeKind, Tree, crossed
+
+WIDELY_USED = 8
+"""A value with more users is drawn like an argument: as a stub near each of them."""
+
+
+def build_tree(graph: Graph, options: Options) -> Tree:
+    def fresh() -> Draft:
+        return Draft(
+            graph,
+            follow_references=options.follow_references,
+            duplicate_constants=options.duplicate_constants,
+        )
+
+    draft = dress(fresh, options.rules)
+    connect(draft)
+    writer = _Writer(options)
+    writer.write(arrange(draft, options.fold_repeats), None)
+    edges = writer.edges(draft)
+    boxes = _with_results(writer.boxes, edges, writer.sizes)
+    for name in ("label", "tooltip", "classes"):
+        if (hook := getattr(options, name)) is not None:
+            boxes = _with_hook(boxes, graph, name, hook)
+    return Tree(tuple(boxes), tuple(edges))
+
+
+class _Writer:
+    def __init__(self, options: Options) -> None:
+        self.options = options
+        self.boxes: list[Box] = []
+        self.sizes: dict[str, int] = {}
+        """The number of operations in each group that has no detail of its own."""
+        self._ids: dict[DraftBox | Body, str] = {}
+        self._applications: list[Edge] = []
+
+    def write(self, items: Sequence[Item], parent: str | None) -> int:
+        """Add the items, and give the number of operations in them."""
+        seen: Counter[str] = Counter()
+        return sum(
+            self._leaf(item, parent) if isinstance(item, DraftBox) else self._group(item, parent, seen)
+            for item in items
+        )
+
+    def _group(self, group: Group, parent: str | None, seen: Counter[str]) -> int:
+        owner = group.owner
+        if owner is not None and not group.children:
+            return self._leaf(owner, parent)
+        label = labels.clip(group.name) + (f" ×{group.repeat}" if group.repeat else "")
+        step = label.replace("/", "∕").replace("#", "＃").replace(":", "∶")
+        seen[step] += 1
+        id = (f"{parent}/" if parent else "") + step + (f"#{seen[step]}" if seen[step] > 1 else "")
+        if owner is None:
+            box = Box(id, label, group.detail or "", group.category, parent, (), True, group.repeat)
+        else:
+            classes = (*owner.classes, "library") if owner.closed else owner.classes
+            box = Box(
+                id,
+                label,
+                labels.clip(owner.detail or ""),
+                _category(owner),
+                parent,
+                _members(owner),
+                True,
+                classes=classes,
+            )
+        if key := owner or group.body:
+            self._ids[key] = id
+        self.boxes.append(box)
+        size = self.write(group.children, id)
+        if not box.detail:
+            self.sizes[id] = size
+        return size
+
+    def _leaf(self, box: DraftBox, parent: str | None) -> int:
+        node = box.node
+        self._ids[box] = box.id
+        label, category = labels.box_label(box), _category(box)
+        if node.kind == "constant" and label == node.op:
+            label = labels.constant_label(node)
+        if node.kind == "op" and not self.options.function_in_node:
+            self.boxes.append(Box(f"{box.id}()", label, "", category, parent, (), classes=("function",)))
+            self._applications.append(Edge(f"{box.id}()", box.id, "", (), classes=("function",)))
+            label = "apply"
+        detail = labels.box_detail(box)
+        self.boxes.append(
+            Box(box.id, label, detail, category, parent, _members(box), slots=box.slots, classes=box.classes)
+        )
+        return sum(box.draft.graph[id].kind == "op" for id in box.members)
+
+    def edges(self, draft: Draft) -> list[Edge]:
+        return self._applications + [edge for box in draft.boxes if box.alive for edge in self._into(box)]
+
+    def _into(self, box: DraftBox) -> Iterator[Edge]:
+        """One edge for each value that the box takes, however often it takes it."""
+        edges: dict[object, Edge] = {}
+        for wire in box.inputs:
+            if wire.source is None:
+                continue
+            label, classes = (
+                (labels.edge_label(wire) if wire.marks else ""),
+                tuple(dict.fromkeys(wire.classes)),
+            )
+            source, value = self._ids[wire.source], wire.value.id
+            edge = Edge(
+                source, self._ids[box], label, wire.members, _kind(wire), classes, value, wire.operand
+            )
+            if "selector" in classes and len(box.bodies) > 1:
+                for k, body in enumerate(box.bodies):
+                    yield edge._replace(target=self._ids[body], label=f"{label} ?{k}".strip())
+            elif (same := edges.setdefault(key := (source, label, value, wire.result), edge)) is not edge:
+                operands = dict.fromkeys(filter(None, (*same.operand.split(", "), edge.operand)))
+                members = tuple(dict.fromkeys(same.members + edge.members))
+                edges[key] = same._replace(members=members, operand=labels.clip(", ".join(operands)))
+        yield from edges.values()
+
+
+def _members(box: DraftBox) -> tuple[str, ...]:
+    in_place = [id for wire in box.inputs if wire.source is None for id in wire.members]
+    return tuple(dict.fromkeys(box.members + in_place))
+
+
+def _category(box: DraftBox) -> Category:
+    kind = box.node.kind
+    if box.category or kind != "op":
+        return box.category or kind  # type: ignore[return-value]
+    if "library" not in box.classes:
+        return category_of(box.op)
+    found = {category_of(box.draft.graph[id].op) for id in box.members}
+    ranked: tuple[Category, ...] = ("collective", "contraction", "reduction", "elementwise", "movement")
+    return next((category for category in ranked if category in found), "other")
+
+
+def _kind(wire: Wire) -> EdgeKind:
+    source, target = wire.source, wire.target
+    if wire.kind != "data" or source is None:
+        return wire.kind
+    if len(source.uses) > (4 if source.node.kind in ("input", "constant") else WIDELY_USED):
+        return "far" if source.node.kind in ("input", "constant") or len(source.members) == 1 else "data"
+    return "far" if phase_of(source.node) == "forward" and phase_of(target.node) == "backward" else "data"
+
+
+def _with_results(boxes: list[Box], edges: Iterable[Edge], sizes: dict[str, int]) -> list[Box]:
+    """Give each group its size, and its result's type if one value leaves it."""
+    by_id = {box.id: box for box in boxes}
+    parents = {box.id: box.parent for box in boxes}
+    leaving = defaultdict(set)
+    for edge in edges:
+        if edge.kind == "data":
+            for group in crossed(edge, parents)[0][1:]:
+                leaving[group].add(edge.source)
+
+    def detail(id: str) -> str:
+        count = f"{sizes[id]:,} op{'s' * (sizes[id] != 1)}" if sizes[id] else ""
+        result = by_id[next(iter(leaving[id]))] if len(leaving[id]) == 1 else None
+        shown = result.detail if result and not result.group and result.detail.count("[") == 1 else ""
+        return " · ".join(filter(None, (shown, count)))
+
+    return [box._replace(detail=detail(box.id)) if box.id in sizes else box for box in boxes]
+
+
+def _with_hook(boxes: list[Box], graph: Graph, name: str, hook: Callable[[Node], Any]) -> list[Box]:
+    def changed(box: Box) -> Box:
+        given = hook(graph[box.members[0]]) if box.members else None
+        if given is None:
+            return box
+        if name == "classes":
+            more = given.split() if isinstance(given, str) else map(str, given)
+            return box._replace(classes=(*box.classes, *more))
+        return box._replace(label=str(given)) if name == "label" else box._replace(tooltip=str(given))
+
+    try:
+        return list(map(changed, boxes))
+    except Exception as error:
+        warnings.warn(f"the {name} hook raised {error!r}; drawing without it", GraphWarning, stacklevel=2)
+        return boxes

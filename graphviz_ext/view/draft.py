@@ -1,0 +1,357 @@
+"""The working copy of a graph that cosmetic rules rewrite.
+
+It starts with one box for each node and one wire for each operand. Every move here keeps each node in the
+members of some box or wire, so no rule can lose one.
+"""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, NamedTuple
+
+from ..model import Call, Graph, Node, Region, Type
+from .tree import Category, EdgeKind
+
+ATOM = 100
+"""The precedence of a formula that never needs brackets."""
+
+
+@dataclass(slots=True, eq=False)
+class Wire:
+    """One operand of a box."""
+
+    source: DraftBox | None
+    """``None`` once the operand is a constant in place."""
+    target: DraftBox
+    slot: int
+    """Which operand of the target's node this is; -1 if it is none of them."""
+    value: Node
+    """The node whose result sets out on the wire."""
+    result: int = 0
+    marks: tuple[str, ...] = ()
+    """The labels of the operations that ride on the wire, in the order in which they apply."""
+    members: tuple[str, ...] = ()
+    classes: tuple[str, ...] = ()
+    constant: str = ""
+    operand: str = ""
+    """What the target calls this operand."""
+    kind: EdgeKind = "data"
+
+    def detach(self) -> None:
+        if self.source is not None:
+            self.source.uses.pop(self, None)
+            self.source = None
+
+    def attach(self, source: DraftBox | None) -> Wire:
+        self.detach()
+        self.source = source
+        if source is not None:
+            source.uses[self] = None
+        return self
+
+    def copy_to(self, target: DraftBox, slot: int = -1) -> Wire:
+        """A second wire with the same value, into another box."""
+        copy = replace(self, source=None, target=target, slot=slot).attach(self.source)
+        target.inputs.append(copy)
+        return copy
+
+    def continue_from(
+        self, before: Wire, mark: str, members: Iterable[str], classes: Iterable[str] = ()
+    ) -> None:
+        """Start where another wire starts, and carry what lay between the two."""
+        self.attach(before.source)
+        self.value, self.result, self.constant = before.value, before.result, before.constant
+        self.marks = (*before.marks, *([mark] if mark else []), *self.marks)
+        self.members = (*before.members, *members, *self.members)
+        self.classes = (*before.classes, *classes, *self.classes)
+
+
+@dataclass(frozen=True, slots=True)
+class Formula:
+    """A label made of text, operands, and operands that are formulas themselves."""
+
+    parts: tuple[str | Wire | Formula, ...]
+    precedence: int = ATOM
+    symmetric: bool = False
+    """The order of its operands does not matter, so their edges need no letters."""
+
+
+class Term(NamedTuple):
+    """An elementwise formula before it is spelled, so that a longer one can be made of it."""
+
+    function: str
+    operands: tuple[str | Wire | Formula, ...]
+    sites: tuple[object, ...]
+    """Where in the source each of its operations stands."""
+
+
+@dataclass(slots=True, eq=False)
+class Body:
+    """One use of a region: the entry, or a sub-program at one call site."""
+
+    region: Region
+    call: Call | None
+    owner: DraftBox | None
+    depth: int
+    boxes: list[DraftBox] = field(default_factory=list)
+    inputs: list[DraftBox] = field(default_factory=list)
+    outputs: list[DraftBox] = field(default_factory=list)
+
+    def live(self) -> list[DraftBox]:
+        return [box for box in self.boxes if box.alive]
+
+    def walk(self) -> Iterator[DraftBox]:
+        """The live boxes here and in all sub-programs."""
+        for box in self.live():
+            yield box
+            for body in box.bodies:
+                yield from body.walk()
+
+
+class DraftBox:
+    """What a rule is given. Set ``label`` or ``detail``, or call one of the moves."""
+
+    __slots__ = (
+        "absorbed_by", "alive", "bodies", "body", "category", "classes", "closed", "detail", "draft", "id",
+        "inputs", "label", "members", "node", "position", "slots", "term", "uses",
+    )  # fmt: skip
+
+    def __init__(self, draft: Draft, node: Node, body: Body, id: str) -> None:
+        self.draft, self.node, self.body, self.id = draft, node, body, id
+        self.position = len(body.boxes)
+        self.label: str | Formula = (node.name or node.op) if node.kind in ("input", "output") else node.op
+        self.detail: str | None = None  #: ``None`` stands for the node's types.
+        self.category: Category | None = None  #: ``None`` leaves it to the operation's name.
+        self.term: Term | None = None
+        self.slots: tuple[str, ...] = ()
+        self.classes: tuple[str, ...] = ()
+        self.closed = False  #: Its sub-programs stay closed in a first view.
+        self.members = [node.id]
+        self.inputs: list[Wire] = []
+        self.uses: dict[Wire, None] = {}
+        self.bodies: list[Body] = []
+        self.alive = True
+        self.absorbed_by: DraftBox | None = None
+
+    def __repr__(self) -> str:
+        return f"<box of {self.node!r}>"
+
+    @property
+    def op(self) -> str:
+        return self.node.op
+
+    @property
+    def attrs(self) -> Mapping[str, Any]:
+        return self.node.attrs
+
+    @property
+    def type(self) -> Type:
+        """The type of the first result."""
+        return self.node.types[0] if self.node.types else Type("")
+
+    def operand_type(self, slot: int = 0) -> Type:
+        port = self.node.inputs[slot]
+        types = self.draft.graph[port].types
+        return types[port.result] if port.result < len(types) else Type("")
+
+    def operand(self, slot: int = 0) -> Wire | None:
+        return next((wire for wire in self.inputs if wire.slot == slot), None)
+
+    @property
+    def only_user(self) -> DraftBox | None:
+        """The box that takes the result, if it is used exactly once."""
+        return next(iter(self.uses)).target if len(self.uses) == 1 else None
+
+    @property
+    def current(self) -> DraftBox:
+        """The box that stands for this one now."""
+        box = self
+        while box.absorbed_by is not None:
+            box = box.absorbed_by
+        return box
+
+    def to_edge(self, label: str, slot: int = 0, classes: Sequence[str] = ()) -> bool:
+        """Become a label on the edges from one operand to the users; other operands go straight to the users.
+
+        Where there is no such edge, or the box is all that its sub-program does, it stays, and this gives False.
+        """
+        main = self.operand(slot)
+        if main is None or not self.uses or self.bodies or self._is_pinned(main):
+            return False
+        others = [wire for wire in self.inputs if wire is not main]
+        members = self.members + [id for wire in others if wire.source is None for id in wire.members]
+        for use in list(self.uses):
+            use.continue_from(main, str(label), members, classes)
+            for wire in others:
+                if wire.source is not None:
+                    wire.copy_to(use.target).classes += ("index",)
+        self._remove()
+        return True
+
+    def _is_pinned(self, main: Wire) -> bool:
+        if any(wire.kind != "data" or wire.source is wire.target for wire in (*self.inputs, *self.uses)):
+            return True
+        if any(use.target is main.source for use in self.uses):
+            return True
+        from_outside = main.source is None or not self._holds(main.source)
+        return from_outside and any(not self._holds(use.target) for use in self.uses)
+
+    def _holds(self, other: DraftBox) -> bool:
+        """Whether the other box lies in this one's body, at any depth."""
+        body = other.body
+        while body.depth > self.body.depth and body.owner is not None:
+            body = body.owner.body
+        return body is self.body
+
+    def to_constant(self, text: str) -> bool:
+        """Be written inside each user. Only for a box that has users, and no operands but constants in place."""
+        if not self.uses or self.bodies or any(wire.source is not None for wire in self.inputs):
+            return False
+        if any(use.kind != "data" for use in self.uses):
+            return False
+        members = (*(id for wire in self.inputs for id in wire.members), *self.members)
+        for use in list(self.uses):
+            use.detach()
+            use.constant, use.members = str(text), members + use.members
+        self._remove()
+        return True
+
+    def absorb(self, *others: DraftBox) -> None:
+        """Take over other boxes of the same body, with their wires.
+
+        No path may lead from one of them to another through a box that is left out: that would draw a cycle.
+        """
+        self.collapse()
+        for other in others:
+            other.collapse()
+            other.alive, other.absorbed_by = False, self
+            self.members += other.members
+            for wire in other.inputs:
+                wire.target, wire.slot = self, -1
+            self.inputs += other.inputs
+            for use in list(other.uses):
+                use.attach(self)
+        inner = [wire for wire in self.inputs if wire.source is self]
+        if inner:
+            self.inputs = [wire for wire in self.inputs if wire.source is not self]
+            for wire in inner:
+                self.members += wire.members
+                wire.detach()
+
+    def collapse(self) -> None:
+        """Become a plain box that stands for its sub-programs too."""
+        inside = [box for body in self.bodies for box in body.walk()]
+        self.bodies = []
+        for box in inside:
+            box.alive, box.absorbed_by = False, self
+        for box in inside:
+            self.members += box.members
+            for wire in box.inputs:
+                if wire.source is None or not wire.source.alive:
+                    self.members += wire.members
+                else:  # A value captured from outside.
+                    wire.target, wire.slot = self, -1
+                    self.inputs.append(wire)
+            for use in list(box.uses):
+                if use.target.alive:
+                    use.attach(self)
+
+    def splice_inputs(self, slots: Iterable[int] | None = None) -> None:
+        """Lead these operands, or all, straight to their users in the sub-programs."""
+        chosen = None if slots is None else set(slots)
+        wires = {w.slot: w for w in self.inputs if w.slot >= 0 and (chosen is None or w.slot in chosen)}
+        spliced = set()
+        for body in self.bodies:
+            for parameter, slot in zip(body.inputs, body.call.operands if body.call else ()):
+                if slot not in wires or not parameter.alive:
+                    continue
+                # An operand that nothing inside uses keeps its edge to the group.
+                if parameter.uses:
+                    spliced.add(wires[slot])
+                for use in list(parameter.uses):
+                    use.continue_from(wires[slot], "", ())
+                self.members += parameter.members
+                parameter.alive = False
+        for wire in spliced:
+            wire.detach()
+        self.inputs = [wire for wire in self.inputs if wire not in spliced]
+
+    def splice_outputs(self) -> None:
+        """Lead the results of the only sub-program straight to their users."""
+        if len(self.bodies) != 1 or (call := self.bodies[0].call) is None:
+            return
+        uses = defaultdict(list)
+        for use in self.uses:
+            if use.kind == "data":
+                uses[use.result].append(use)
+        for output, result in zip(self.bodies[0].outputs, call.results):
+            inner = output.operand() if output.alive and len(output.inputs) == 1 else None
+            if inner is None or result is None:
+                continue
+            for use in uses[result]:
+                use.continue_from(inner, "", ())
+            self.members += output.members if uses[result] else (*output.members, *inner.members)
+            output._remove()
+
+    def _remove(self) -> None:
+        self.alive = False
+        for wire in self.inputs:
+            wire.detach()
+
+
+class Draft:
+    """The boxes of a whole graph. A region that several nodes call is copied for each, within a budget."""
+
+    def __init__(
+        self, graph: Graph, *, follow_references: bool = False, duplicate_constants: bool = True
+    ) -> None:
+        self.graph = graph
+        self.duplicate_constants = duplicate_constants
+        self.boxes: list[DraftBox] = []
+        self.memo: dict[object, Any] = {}  #: For rules to keep what they would otherwise look up again.
+        self._follow_references = follow_references
+        self._copies: dict[str, int] = {}
+        self._spare = 2 * len(graph.nodes) + 20_000
+        self._latest: dict[str, DraftBox] = {}
+        self._open: set[str] = set()
+        #: The entry, then the regions that nothing calls.
+        self.roots = [self._add_body(graph.entry, None, None)]
+        for region in sorted(graph.regions.values(), key=lambda region: bool(graph.callers(region.id))):
+            if region.id not in self._copies:
+                self.roots.append(self._add_body(region, None, None))
+
+    def _add_body(self, region: Region, call: Call | None, owner: DraftBox | None) -> Body:
+        body = Body(region, call, owner, owner.body.depth + 1 if owner else 0)
+        copy = self._copies[region.id] = self._copies.get(region.id, -1) + 1
+        latest = self._latest
+        for node in self.graph.nodes_in(region.id):
+            latest[node.id] = DraftBox(self, node, body, f"{node.id}~{copy}" if copy else node.id)
+            body.boxes.append(latest[node.id])
+        if copy:
+            self._spare -= len(body.boxes)
+        self.boxes += body.boxes
+        body.inputs = [latest[id] for id in region.inputs]
+        body.outputs = [latest[id] for id in region.outputs]
+        for box in body.boxes:
+            for slot, (id, result) in enumerate(box.node.inputs):
+                if source := latest.get(id):
+                    box.inputs.append(Wire(None, box, slot, source.node, result).attach(source))
+            for id in box.node.after:
+                if source := latest.get(id):
+                    box.inputs.append(Wire(None, box, -1, source.node, kind="order").attach(source))
+        self._open.add(region.id)
+        for box in body.boxes:
+            if box.node.calls:
+                self._add_calls(box)
+        self._open.remove(region.id)
+        return body
+
+    def _add_calls(self, box: DraftBox) -> None:
+        for call in box.node.calls:
+            if call.region in self._open or (call.region in self._copies and self._spare <= 0):
+                continue
+            box.bodies.append(self._add_body(self.graph.regions[call.region], call, box))
+        if not self._follow_references and any(call.role == "reference" for call in box.node.calls):
+            box.collapse()

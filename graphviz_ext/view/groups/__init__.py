@@ -1,0 +1,6 @@
+"""Sorts the boxes of a dressed draft into nested groups that make no cycles."""
+
+from .arrange import arrange
+from .group import Group, Item, leaves
+
+__all__ = ["Group", "Item", "arrange", "leaves"]

@@ -1,0 +1,254 @@
+"""Groups by phase, then by name scope and Python call, one level at a time.
+
+Every group is a run of an order in which each box follows those it needs, so groups cannot form a cycle.
+"""
+
+from collections import defaultdict
+from collections.abc import Hashable, Iterator, Sequence
+from itertools import groupby, pairwise
+from typing import NamedTuple
+
+from ..draft import Body, Draft, DraftBox
+from ..paths import split_path
+from . import lanes, parts, repeats
+from .calls import restarts
+from .group import MOST_BOXES, Group, Item, Why, needs_of, stem
+from .ordering import authors_order, keep_together
+from .places import Places, function_name
+
+FEW = 24
+"""So few boxes are read more easily without the groups of a library's inner functions."""
+DEEPEST = 48
+"""Python calls below this depth, as in a long recursion, make no groups."""
+
+
+class _Level(NamedTuple):
+    """How many name scopes and Python calls the groups around some boxes already stand for."""
+
+    scopes: int
+    calls: int
+
+
+def arrange(draft: Draft, fold_repeats: bool) -> list[Item]:
+    """The top level of the tree."""
+    arranger = _Arranger(draft, fold_repeats)
+    entry, *others = draft.roots
+    spare: list[Item] = [
+        Group(body.region.name or "region", arranger.body(body), "program") for body in others
+    ]
+    if len(spare) > 4:
+        spare = [Group("other functions", parts.split(spare, arranger.needs), "program")]
+    return arranger.body(entry) + spare
+
+
+class _Arranger:
+    def __init__(self, draft: Draft, fold_repeats: bool) -> None:
+        self.needs = needs_of(draft)
+        self.places = Places()
+        self.sameness = repeats.Sameness(draft.graph) if fold_repeats else None
+
+    def body(self, body: Body) -> list[Item]:
+        boxes = body.live()
+        inputs = [box for box in boxes if box.node.kind == "input" and not self.needs[box]]
+        outputs = [box for box in boxes if box.node.kind == "output" and not _used_within(box)]
+        border = {*inputs, *outputs}
+        inner = authors_order([box for box in boxes if box not in border], self.needs)
+        self.places.add(inner, self.needs)
+        before, after = self._border(inputs, "arguments"), self._border(outputs, "results")
+        items = self._phases(inner, _Level(0, 0))
+        return [*before, *parts.split(items, self.needs, MOST_BOXES + 8 - len(before + after)), *after]
+
+    def _border(self, boxes: list[DraftBox], name: str) -> list[Item]:
+        """Inputs or outputs; in a raw view there may be hundreds."""
+        if len(boxes) <= 16:
+            return list(boxes)
+        roots: dict[str, list[Item]] = defaultdict(list)
+        for box in boxes:
+            roots[split_path(box.node.name)[0]].append(box)
+        if len(roots) > 8:
+            roots = {name: list(boxes)}
+        return [
+            same[0] if len(same) == 1 else Group(root or name, parts.split(same, self.needs), "part")
+            for root, same in roots.items()
+        ]
+
+    def _phases(self, boxes: list[DraftBox], level: _Level) -> list[Item]:
+        phases = [self.places[box].phase for box in boxes]
+        if "backward" not in phases or len(set(phases)) == 1:
+            return self._level(boxes, level, top=True)
+        derived = set()
+        for k, box in enumerate(boxes):
+            if phases[k] == "backward" or not derived.isdisjoint(self.needs[box]):
+                derived.add(box)
+        first = phases.index("backward")
+        keys = [
+            phase or ("after" if k > first or box in derived else "")
+            for k, (box, phase) in enumerate(zip(boxes, phases))
+        ]
+        items: list[Item] = []
+        for phase, run in self._runs(boxes, keys):
+            if phase in ("forward", "backward"):
+                items.append(Group(phase, self._level(run, level, top=True), "phase", phase))
+            elif phase == "after" and _updates_arguments(run, derived):
+                inside = self._lanes(run, level, lanes.update_name(run)) if len(run) > FEW // 2 else None
+                items.append(
+                    Group("optimizer", inside or self._level(run, level, top=True), "phase", "optimizer")
+                )
+            else:
+                items += self._level(run, level, top=True)
+        return self._fold(items)
+
+    def _runs(
+        self, boxes: Sequence[DraftBox], keys: Sequence[Hashable]
+    ) -> Iterator[tuple[Hashable, list[DraftBox]]]:
+        key_of = dict(zip(boxes, keys))
+        if not boxes[0].body.region.ordered:
+            boxes = keep_together(boxes, [key or box for box, key in key_of.items()], self.needs)
+        return ((key, list(run)) for key, run in groupby(boxes, key_of.__getitem__))
+
+    def _level(self, boxes: list[DraftBox], level: _Level, top: bool = False) -> list[Item]:
+        """The children of one group. At the ``top`` of a body or phase, what all boxes share makes no group."""
+        if not boxes:
+            return []
+        if top and (owner := boxes[0].body.owner) is not None:
+            level = level._replace(scopes=max(level.scopes, len(self.places[owner].scope)))
+        items = self._partition(boxes, level)
+        while (
+            top
+            and len(items) == 1
+            and isinstance(only := items[0], Group)
+            and only.why in ("call", "library")
+        ):
+            items = only.children
+        items = self._fold(items)
+        if len(items) > MOST_BOXES and sum(isinstance(item, DraftBox) for item in items) > MOST_BOXES // 2:
+            items = self._lanes(boxes, level, "each") or items
+        return parts.split(items, self.needs)
+
+    def _fold(self, items: list[Item]) -> list[Item]:
+        if self.sameness is None:
+            return items
+        items = repeats.fold(items, self.sameness)
+        for item in items:
+            if isinstance(item, Group) and item.repeat:
+                item.children = parts.split(item.children, self.needs)
+        return items
+
+    def _partition(self, boxes: list[DraftBox], level: _Level) -> list[Item]:
+        items: list[Item] = []
+        for key, run in self._runs(boxes, self._keys(boxes, level)):
+            if key is None:
+                items += map(self._item, run)
+            elif isinstance(key, str):
+                for part in self._entries(run, key, level):
+                    items += self._group(key, part, "scope", level._replace(scopes=level.scopes + 1))
+            else:
+                callee = self.places[run[0]].stack[level.calls + 1]
+                why: Why = (
+                    "library" if callee.library and self.places[run[0]].stack[level.calls].library else "call"
+                )
+                for part in self._split(run, level.calls + 1):
+                    items += self._group(
+                        function_name(callee), part, why, level._replace(calls=level.calls + 1)
+                    )
+        flat = _without_inner_functions(items)
+        return flat if len(flat) <= FEW else items
+
+    def _keys(self, boxes: list[DraftBox], level: _Level) -> list[Hashable]:
+        """For each box its next scope, its next call, or ``None``. A call that spans scopes goes before them."""
+        places = [self.places[box] for box in boxes]
+        scopes = [place.scope[level.scopes] if len(place.scope) > level.scopes else None for place in places]
+        depth = level.calls
+        calls = [
+            (place.stack[depth], place.stack[depth + 1].function)
+            if depth + 1 < min(len(place.stack), DEEPEST)
+            else None
+            for place in places
+        ]
+        keys: list[Hashable] = []
+        for call, run in groupby(zip(calls, scopes), lambda pair: pair[0]):
+            names = [scope for _, scope in run]
+            spans = call and len({name and stem(name) for name in set(names)}) > 1
+            keys += [call] * len(names) if spans else [name or call for name in names]
+        return keys
+
+    def _entries(self, run: list[DraftBox], scope: str, level: _Level) -> list[list[DraftBox]]:
+        """The times that a scope was entered in a row."""
+        stacks = [self.places[box].stack for box in run]
+        depth = level.calls
+        if all(len(stack) > depth + 1 and function_name(stack[depth + 1]) in scope for stack in stacks):
+            # The callee opens the scope itself, so each call is an entry.
+            calls = groupby(run, lambda box: self.places[box].stack[depth])
+            return [part for _, call in calls for part in self._split(list(call), depth + 1)]
+        return self._split(run, depth) if stem(scope) == scope else [run]
+
+    def _split(self, run: list[DraftBox], depth: int) -> list[list[DraftBox]]:
+        stacks = (self.places[box].stack for box in run)
+        starts = restarts([stack[depth] if depth < len(stack) else None for stack in stacks])
+        return [run[start:stop] for start, stop in pairwise([*starts, len(run)])]
+
+    def _group(self, name: str, boxes: list[DraftBox], why: Why, level: _Level) -> list[Item]:
+        """A group, or just its child where the group would add nothing."""
+        children = self._level(boxes, level)
+        only = children[0] if len(children) == 1 else None
+        if isinstance(only, Group) and only.why in ("call", "library"):
+            if why == "library" and only.why == "call":
+                return children
+            children = only.children
+        elif only is not None and why != "scope":
+            return children
+        return [Group(name, children, why)]
+
+    def _item(self, box: DraftBox) -> Item:
+        if not box.bodies:
+            return box
+        name = box.label if isinstance(box.label, str) else box.op
+        if len(box.bodies) == 1:
+            children = self.body(box.bodies[0])
+        else:
+            roles = [body.call.role or body.region.name if body.call else "" for body in box.bodies]
+            children = [
+                Group(role, self.body(body), "program", body=body) for role, body in zip(roles, box.bodies)
+            ]
+        return Group(name, parts.split(children, self.needs, 60), "program", owner=box)
+
+    def _lanes(self, boxes: list[DraftBox], level: _Level, name: str) -> list[Item] | None:
+        items: list[Item] = []
+        for scalars, found in lanes.split_lanes(boxes, self.needs):
+            items += self._level(scalars, level, top=True)
+            groups: list[Item] = [
+                Group(lanes.lane_name(lane) or name, self._lane(lane), "part")
+                if len(lane) > 1
+                else self._item(lane[0])
+                for lane in found
+            ]
+            items += lanes.gather_lanes(groups, name, self.sameness.of if self.sameness else None)
+        for item in items:
+            if isinstance(item, Group) and item.repeat:
+                item.children = parts.split(item.children, self.needs)
+        return parts.split(items, self.needs) or None
+
+    def _lane(self, boxes: list[DraftBox]) -> list[Item]:
+        return parts.split(self._fold(list(map(self._item, boxes))), self.needs)
+
+
+def _without_inner_functions(items: list[Item]) -> list[Item]:
+    opened = (
+        item.children if isinstance(item, Group) and item.why == "library" else [item] for item in items
+    )
+    return [item for children in opened for item in children]
+
+
+def _used_within(box: DraftBox) -> bool:
+    return any(use.target.body is box.body and use.kind != "loop" for use in box.uses)
+
+
+def _updates_arguments(run: list[DraftBox], derived: set[DraftBox]) -> bool:
+    """Whether work after the backward pass is an optimizer's: Optax's, or new values for arguments."""
+    if any(frame.library == "optax" for box in run for frame in box.node.stack):
+        return True
+    for box in run:
+        if box in derived and any(use.target.node.kind == "output" for use in box.uses):
+            if any(wire.value.kind == "input" and wire.value.types == box.node.types for wire in box.inputs):
+                return True
+    return False

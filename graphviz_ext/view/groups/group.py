@@ -1,0 +1,83 @@
+"""A group while it is being made, and the dataflow among the boxes of one body."""
+
+from __future__ import annotations
+
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from typing import Literal
+
+from ..draft import Body, Draft, DraftBox
+from ..tree import Category
+
+MOST_BOXES = 48
+"""A group with more children is split. The rest of sixty is left for the stubs of far edges."""
+Why = Literal["phase", "scope", "call", "library", "repeat", "part", "program"]
+
+
+@dataclass(slots=True, eq=False)
+class Group:
+    name: str
+    children: list[Item]
+    why: Why
+    category: Category = "group"
+    detail: str | None = None
+    repeat: int = 0
+    owner: DraftBox | None = None
+    """The box whose sub-programs this group holds."""
+    body: Body | None = None
+    """The sub-program that this group is, where its owner has several."""
+
+
+Item = Group | DraftBox
+
+
+def leaves(items: Iterable[Item]) -> Iterator[DraftBox]:
+    """Every box in these items, the owners of sub-programs too."""
+    for item in items:
+        if isinstance(item, DraftBox):
+            yield item
+        else:
+            if item.owner is not None:
+                yield item.owner
+            yield from leaves(item.children)
+
+
+def own_boxes(items: Iterable[Item]) -> Iterator[DraftBox]:
+    """The boxes in these items that are of the items' own body."""
+    for item in items:
+        if isinstance(item, DraftBox):
+            yield item
+        elif item.owner is not None:
+            yield item.owner
+        else:
+            yield from own_boxes(item.children)
+
+
+def stem(name: str) -> str:
+    """``Block`` for ``Block_3``."""
+    return re.sub(r"[\s_.#-]*\d+$", "", name) or name
+
+
+Needs = dict[DraftBox, dict[DraftBox, None]]
+
+
+def needs_of(draft: Draft) -> Needs:
+    """For each box, the boxes of the same body that it waits for, through its sub-programs too."""
+    needs: Needs = defaultdict(dict)
+    for box in draft.boxes:
+        for wire in box.inputs if box.alive else ():
+            source, target = wire.source, box
+            if source is None or wire.kind == "loop":
+                continue
+            while source.body is not target.body:
+                if source.body.depth >= target.body.depth and source.body.owner is not None:
+                    source = source.body.owner
+                elif target.body.owner is not None:
+                    target = target.body.owner
+                else:
+                    break
+            if source is not target:
+                needs[target][source] = None
+    return needs

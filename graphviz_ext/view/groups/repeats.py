@@ -1,0 +1,145 @@
+"""Folds neighbours that really are the same: the same operations, parameters, types, constants and wiring."""
+
+from collections.abc import Hashable, Sequence
+from itertools import groupby
+
+from ...model import Graph, Type
+from ..draft import DraftBox, Wire
+from .group import Group, Item, leaves, own_boxes, stem
+
+LONGEST_TURN = 64
+"""The most neighbours that one turn of an unrolled loop is looked for in."""
+FEWEST_LOOSE = 12
+"""Loose boxes are folded only when that hides at least this many."""
+
+# Attributes that name or number a node, and say nothing about what it computes.
+_INCIDENTAL = {
+    "op_name", "metadata", "instruction", "calls", "to_apply", "body", "condition", "branch_computations",
+    "called_computations", "true_computation", "false_computation", "select", "scatter", "callee", "channel_id",
+    "channel_handle", "control-predecessors", "scheduling_name", "location",
+}  # fmt: skip
+
+
+class Sameness:
+    """Signatures that are equal just when two lists of items do the same to what they are given.
+
+    Which weights they are given is no difference, be they arguments, slices of one, or closed-over arrays.
+    """
+
+    def __init__(self, graph: Graph) -> None:
+        self._graph = graph
+        self._numbers: dict[Hashable, int] = {}
+        self._nodes: dict[str, int] = {}
+
+    def of(self, items: Sequence[Item]) -> int:
+        boxes = [
+            box for box in leaves(items) if not (box.node.kind == "constant" and box.attrs.get("elided"))
+        ]
+        inside = {id: k for k, id in enumerate(id for box in boxes for id in box.members)}
+        outside: dict[Hashable, int] = {}
+        parts: list[Hashable] = []
+        for box in boxes:
+            parts.append(tuple(map(self._node, box.members)))
+            for wire in box.inputs:
+                if wire.source is None or wire.value.id in inside:
+                    ride = tuple(map(self._node, wire.members))
+                    parts.append((wire.slot, inside.get(wire.value.id), wire.result, ride))
+                elif wire.kind == "data":
+                    which = outside.setdefault((wire.value.id, wire.result, wire.marks), len(outside))
+                    own = tuple(mark for mark in wire.marks if mark.startswith(("T", "@")))
+                    parts.append((wire.slot, which, own, self._arriving(wire)))
+            if len(box.members) > 1:
+                parts.append(self._wiring(box))
+        return self._number(tuple(parts))
+
+    def _wiring(self, box: DraftBox) -> Hashable:
+        """How the nodes that one box stands for feed each other."""
+        local = {id: k for k, id in enumerate(box.members)}
+        return tuple(tuple(local.get(port.id) for port in self._graph[id].inputs) for id in box.members)
+
+    def _arriving(self, wire: Wire) -> tuple[Type, ...]:
+        if wire.slot >= 0:
+            return (wire.target.operand_type(wire.slot),)
+        return ()  # The types of the nodes that the box absorbed speak for it.
+
+    def _node(self, id: str) -> int:
+        if id not in self._nodes:
+            node = self._graph[id]
+            attrs = repr([item for item in node.attrs.items() if item[0] not in _INCIDENTAL])
+            self._nodes[id] = self._number((node.op, node.types, attrs))
+        return self._nodes[id]
+
+    def _number(self, key: Hashable) -> int:
+        return self._numbers.setdefault(key, len(self._numbers))
+
+
+def fold(items: list[Item], sameness: Sameness) -> list[Item]:
+    """The items, with each run of identical turns in a group of its own."""
+    numbers: dict[Hashable, int] = {}
+    tokens = [numbers.setdefault(_token(item), len(numbers)) for item in items]
+    if len(numbers) == len(items):
+        return items
+    folded: list[Item] = []
+    start = 0
+    while start < len(items):
+        turns = _turns(items, tokens, start, sameness)
+        folded.append(_repeat(turns) if turns else items[start])
+        start += sum(map(len, turns)) or 1
+    return folded
+
+
+def _token(item: Item) -> Hashable:
+    """A cheap first test of sameness."""
+    if isinstance(item, DraftBox):
+        return item.op, item.node.types, len(item.members)
+    return item.why, item.owner.op if item.owner else stem(item.name), item.repeat
+
+
+def _turns(items: list[Item], tokens: list[int], start: int, sameness: Sameness) -> list[list[Item]]:
+    """The longest run of identical turns from here, if it is worth folding."""
+    best: list[list[Item]] = []
+    found: list[int] = []
+    for size in range(1, min(LONGEST_TURN, (len(items) - start) // 2) + 1):
+        if tokens[start + size] != tokens[start] or any(size % period == 0 for period in found):
+            continue
+        pattern = tokens[start : start + size]
+        if tokens[start + size : start + 2 * size] != pattern:
+            continue
+        turns = [items[start : start + size]]
+        signature = sameness.of(turns[0])
+        for at in range(start + size, len(items), size):
+            if tokens[at : at + size] != pattern or sameness.of(items[at : at + size]) != signature:
+                break
+            turns.append(items[at : at + size])
+        named = size == 1 and isinstance(turns[0][0], Group)
+        if len(turns) >= (2 if named else 3):
+            found.append(size)
+            if (named or sum(1 for turn in turns for _ in leaves(turn)) >= FEWEST_LOOSE) and (
+                len(turns) * size > sum(map(len, best))
+            ):
+                best = turns
+    return best
+
+
+def _repeat(turns: list[list[Item]]) -> Group:
+    children: list[Item] = [
+        turn[0] if len(turn) == 1 else Group(f"turn {k}", turn, "part") for k, turn in enumerate(turns)
+    ]
+    return Group(_name(turns[0]), children, "repeat", repeat=len(turns))
+
+
+def _name(turn: list[Item]) -> str:
+    groups = [name for name, _ in groupby(stem(item.name) for item in turn if isinstance(item, Group))]
+    if 0 < len(groups) <= 3:
+        return ", ".join(groups)
+    boxes = list(own_boxes(turn))
+    return describe(boxes) if len(boxes) > 1 else boxes[0].op
+
+
+def describe(boxes: Sequence[DraftBox]) -> str:
+    """A name for boxes that have none: their source lines, or else their first and last operations."""
+    sources = [box.node.source for box in boxes if box.node.source is not None]
+    if sources and len({source.file for source in sources}) == 1:
+        first, last = min(source.line for source in sources), max(source.line for source in sources)
+        return f"line {first}" if first == last else f"lines {first}–{last}"
+    return f"{boxes[0].op} … {boxes[-1].op}"

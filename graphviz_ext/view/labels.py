@@ -1,0 +1,103 @@
+"""The text of boxes and edges, once the rules have had their say."""
+
+import string
+from collections.abc import Iterator
+
+from ..model import Node
+from .draft import DraftBox, Formula, Wire
+from .paths import leaf_name
+from .rules.spelling import constant_text
+
+LONGEST = 60
+ANONYMOUS = "·"
+
+
+def box_label(box: DraftBox) -> str:
+    """The label, with the constants in place. Names the wires whose order the label cannot show."""
+    label = box.label
+    if isinstance(label, str):
+        constants = [wire for wire in box.inputs if wire.source is None and not wire.operand]
+        if box.node.kind != "op" or not constants or any(wire.slot < 0 for wire in constants[:1]):
+            return clip(label)
+        shown = [wire for wire in box.inputs if wire.slot >= 0]
+        shown = shown if len(shown) <= 4 else constants[:3]
+        listed = ", ".join(ANONYMOUS if wire.source else constant(wire) for wire in shown)
+        return clip(f"{label}({listed}{', …' if len(shown) < len(box.node.inputs) else ''})")
+    wires = [part for part in _flatten(label) if isinstance(part, Wire)]
+    if len(label.parts) == 3 and len(wires) == 1 and label.parts[1:] == (wires[0], ")") and wires[0].source:
+        return clip(str(label.parts[0]).removesuffix("("))
+    names = _name_operands(wires, lettered=not _symmetric(label))
+    return clip("".join(names[part] if isinstance(part, Wire) else part for part in _flatten(label)))
+
+
+def _flatten(formula: Formula) -> Iterator[str | Wire]:
+    for part in formula.parts:
+        if isinstance(part, Formula):
+            yield from _flatten(part)
+        else:
+            yield part
+
+
+def _symmetric(formula: Formula) -> bool:
+    """Whether it cannot matter which edge is which operand."""
+    inner = [part for part in formula.parts if isinstance(part, Formula)]
+    if any(isinstance(part, Wire) for part in formula.parts) + len(inner) > 1:
+        return False
+    return formula.symmetric and all(map(_symmetric, inner))
+
+
+def _name_operands(wires: list[Wire], lettered: bool) -> dict[Wire, str]:
+    """A constant is its value and an argument its name. The others get letters, unless there is only one."""
+
+    def value(wire: Wire) -> object:
+        return wire.value, wire.result, wire.marks
+
+    names: dict[object, str] = {}
+    for wire in wires:
+        sliced = any(mark.startswith("[") for mark in wire.marks["field" in wire.classes :])
+        if wire.source is not None and wire.value.kind == "input" and wire.value.name and not sliced:
+            name = leaf_name(wire.value.name)
+            if name not in names.values() and len(name) <= 14:
+                names[value(wire)] = name
+    others = list(dict.fromkeys(value(wire) for wire in wires if wire.source and value(wire) not in names))
+    letters = [letter for letter in string.ascii_letters if letter not in names.values()]
+    names.update(zip(others, [ANONYMOUS] if len(others) == 1 else letters))
+    for wire in wires if lettered and len(others) > 1 else ():
+        if value(wire) in others:
+            wire.operand = names.get(value(wire), "")
+    return {wire: names.get(value(wire), ANONYMOUS) if wire.source else constant(wire) for wire in wires}
+
+
+def constant(wire: Wire) -> str:
+    """A constant in place. Its broadcasts go without saying, and so does the cast of a whole number."""
+    whole = wire.constant.lstrip("-").isdecimal() and len(wire.constant) < 3
+    quiet = ("→", "to ", "@pvary", *(("!",) if whole or "narrowing" not in wire.classes else ()))
+    return " ".join([wire.constant, *(mark for mark in wire.marks if not mark.startswith(quiet))])
+
+
+def edge_label(wire: Wire) -> str:
+    """The marks in their order. Of several reshapes in a row, the last one says it all."""
+    marks = wire.marks
+    kept = [mark for mark, after in zip(marks, (*marks[1:], "")) if not (mark[:1] == after[:1] == "→")]
+    if len(kept) > 5:
+        kept = [*kept[:2], "…", *kept[-2:]]
+    return clip(" ".join(kept).replace("] [", "]["))
+
+
+def box_detail(box: DraftBox) -> str:
+    detail = box.detail
+    if detail is None:
+        types = box.node.types
+        detail = ", ".join(types) if len(types) <= 3 else f"{len(types)} results"
+    if box.node.kind in ("input", "output"):
+        given = [f"{wire.operand} = {constant(wire)}".strip() for wire in box.inputs if wire.source is None]
+        detail = ", ".join([detail, *given]) if len(box.members) > 1 else " ".join([detail, *given[:1]])
+    return clip(detail)
+
+
+def clip(text: str) -> str:
+    return text if len(text) <= LONGEST else text[: LONGEST - 1] + "…"
+
+
+def constant_label(node: Node) -> str:
+    return constant_text(node) or "constant"

@@ -1,0 +1,36 @@
+"""Pytree paths, such as ``params[0]['w']``, taken apart and shortened."""
+
+import re
+
+_KEY = re.compile(r"""\[(?:'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*"|[^\]]*)\]|\.\w+""")
+_ROOT = re.compile(r"(?:args|kwargs)\[[^\]]*\]|[^.\[]*")
+
+
+def split_path(path: str) -> tuple[str, list[str]]:
+    """The argument, and the keys that lead from it to the leaf."""
+    match = _ROOT.match(path)
+    root = match[0] if match else ""
+    keys = _KEY.findall(path, len(root))
+    # An instruction's name, such as "Arg_0.1", is no path.
+    if "".join(keys) != path[len(root) :] or (keys and keys[0][1:].isdecimal()):
+        return path, []
+    return root, keys
+
+
+def bare(key: str) -> str:
+    return key.strip(".[]'\"")
+
+
+def short_path(keys: list[str], limit: int = 26) -> str:
+    """As many of the last keys as fit."""
+    kept = list(keys)
+    while len(kept) > 1 and len("".join(kept)) > limit:
+        del kept[0]
+    return ("…" if len(kept) < len(keys) else "") + "".join(kept)
+
+
+def leaf_name(path: str) -> str:
+    """What an author would call the leaf: its last key that is a word, else the argument with its keys."""
+    root, keys = split_path(path)
+    words = [key for key in map(bare, keys) if key != "value"]
+    return words[-1] if words and words[-1].isidentifier() else root + short_path(keys, 10)

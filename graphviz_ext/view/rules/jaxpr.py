@@ -1,0 +1,195 @@
+"""The cosmetic rules for jaxprs. The table is at the end."""
+
+import re
+from collections.abc import Callable
+
+from ..draft import DraftBox
+from . import common
+from . import jaxpr_indexing as indexing
+from . import jaxpr_library as library
+from .rule import table
+from .spelling import shape_text
+
+_OPERATORS = {
+    "add": "+", "add_any": "+", "sub": "-", "mul": "*", "div": "/", "pow": "**", "neg": "-", "not": "~",
+    "and": "&", "or": "|", "xor": "^", "shift_left": "<<", "shift_right_logical": ">>",
+    "eq": "==", "ne": "!=", "lt": "<", "le": "<=", "gt": ">", "ge": ">=", "logistic": "sigmoid",
+}  # fmt: skip
+_FUNCTIONS = """abs acos acosh asin asinh atan atan2 atanh cbrt ceil clamp conj cos cosh digamma erf erf_inv erfc
+    exp exp2 expm1 floor imag integer_pow is_finite lgamma log log1p max min real rem round rsqrt select_n sign
+    sin sinh sqrt square tan tanh""".split()
+_REDUCTIONS = {
+    "reduce_sum": "sum", "reduce_prod": "prod", "reduce_max": "max", "reduce_min": "min", "reduce_and": "all",
+    "reduce_or": "any", "reduce_xor": "xor", "argmax": "argmax", "argmin": "argmin",
+}  # fmt: skip
+_PLAIN_CALLS = {
+    "jit": "", "pjit": "", "closed_call": "", "call": "", "core_call": "",
+    "remat2": "jax.checkpoint", "checkpoint": "jax.checkpoint",
+    "custom_jvp_call": "custom_jvp", "custom_vjp_call": "custom_vjp", "custom_vjp_call_jaxpr": "custom_vjp",
+}  # fmt: skip
+_RESHAPES = ("broadcast_in_dim", "reshape", "squeeze", "expand_dims")
+_COLLECTIVES = """psum psum2 psum_invariant pmax pmin all_gather all_gather_invariant all_to_all ppermute
+    reduce_scatter axis_index""".split()
+
+
+def _arguments(box: DraftBox) -> None:
+    if box.op in _PLAIN_CALLS:
+        common.splice(box)
+    elif box.op == "cond":
+        box.splice_inputs()
+    elif box.op == "scan":
+        box.splice_inputs(range(box.attrs.get("num_consts", 0)))
+    elif box.op == "while":
+        box.splice_inputs(range(box.attrs["cond_nconsts"] + box.attrs["body_nconsts"]))
+
+
+def _selector(box: DraftBox) -> None:
+    wire = box.operand(0)
+    if wire and wire.source and wire.source.op == "convert_element_type" and wire.source.only_user:
+        wire.source.to_edge("")
+    common.selector(box)
+
+
+def _tag(name: Callable[[DraftBox], str]) -> Callable[[DraftBox], object]:
+    return lambda box: len(box.node.inputs) == 1 and box.to_edge(f"@{name(box)}")
+
+
+def _partition_spec(box: DraftBox) -> str:
+    sharding = str(box.attrs.get("sharding") or box.attrs.get("dst_sharding"))
+    spec = re.search(r"spec=(?:PartitionSpec|P)(\((?:[^()]|\([^()]*\))*\))", sharding)
+    return f"P{spec[1]}" if spec else "sharded"
+
+
+def _reduction(box: DraftBox) -> None:
+    """Also takes in the second sum with which the derivative of a broadcast drops its axes of size one."""
+    if box.label != box.op:
+        return
+    reshape = box.only_user
+    again = reshape.only_user if reshape and reshape.op == "reshape" else None
+    if (
+        reshape
+        and again
+        and again.op == box.op
+        and again.body is box.body
+        and again.type.size == box.type.size
+    ):
+        before = box.operand_type()
+        again.absorb(box, reshape)
+        common.reduction(again, _REDUCTIONS[box.op], before)
+    else:
+        common.reduction(box, _REDUCTIONS[box.op])
+
+
+def _elementwise(box: DraftBox) -> None:
+    if box.op == "integer_pow":
+        common.elementwise(box, "**", str(box.attrs["y"]))
+    elif box.op == "div" and (box.type.dtype or "")[:1] in "iu":
+        common.elementwise(box, "div")  # It rounds toward zero, unlike either of Python's operators.
+    else:
+        common.elementwise(box, _OPERATORS.get(box.op, box.op))
+
+
+def _dot(box: DraftBox) -> None:
+    if box.label == box.op:
+        common.dot(box, *box.attrs["dimension_numbers"])
+
+
+def _convolution(box: DraftBox) -> None:
+    kernel, strides = box.operand_type(1).shape or (), box.attrs["window_strides"]
+    window = "×".join(str(kernel[axis]) for axis in box.attrs["rhs_spec"][2:])
+    stride = "" if set(strides) <= {1} else " stride " + "×".join(map(str, strides))
+    groups = box.attrs["feature_group_count"]
+    box.label = f"conv {window}{stride}" + (f" in {groups} groups" if groups > 1 else "")
+
+
+def _collective(box: DraftBox) -> None:
+    axes = box.attrs.get("axes", box.attrs.get("axis_name"))
+    names = ", ".join(map(str, axes)) if isinstance(axes, tuple) else axes
+    box.label = f"lax.{re.sub(r'2$|_invariant$', '', box.op)} over {names}"
+
+
+def _call(box: DraftBox) -> None:
+    node, attrs = box.node, box.attrs
+    function = node.name or box.bodies[0].region.name if box.bodies else ""
+    if not box.bodies or box.label != box.op:
+        return
+    if box.closed:
+        box.label = library.familiar(node)
+    elif box.op in _PLAIN_CALLS:
+        wrapper = _PLAIN_CALLS[box.op]
+        box.label = f"{wrapper} {function}".strip() if wrapper else function or box.op
+    elif box.op == "scan":
+        box.label = node.api if node.api in ("lax.fori_loop", "lax.map") else "lax.scan"
+        box.detail = f"{attrs['length']} steps" + (", reversed" if attrs["reverse"] else "")
+        _name_scanned(box)
+    elif box.op == "while":
+        box.label = "lax.fori_loop" if node.api == "lax.fori_loop" else "lax.while_loop"
+    elif box.op == "cond":
+        box.label = (
+            node.api if node.api.startswith("lax.") else "lax.cond" if len(box.bodies) == 2 else "lax.switch"
+        )
+    elif box.op == "shard_map":
+        box.label = f"shard_map {function}".strip()
+        box.detail = "mesh " + ", ".join(map("=".join, re.findall(r"'(\w+)': (\d+)", str(attrs.get("mesh")))))
+    elif box.op == "pallas_call":
+        box.label = f"pallas_call {function}".strip()
+        box.detail = "grid " + ("×".join(map(str, attrs.get("grid", ()))) or "1")
+
+
+def _name_scanned(box: DraftBox) -> None:
+    """Say which inputs of a scan's body are carried, where JAX has no names for them."""
+    first, carried = box.attrs.get("num_consts", 0), box.attrs.get("num_carry", 0)
+    for position, input in enumerate(box.bodies[0].inputs[first:]):
+        if input.label == "input":
+            input.label = f"carry {position}" if position < carried else f"xs {position - carried}"
+
+
+def _plain_name(box: DraftBox) -> None:
+    """A lone equation takes the name of the function that the author called, if that is all it does."""
+    node = box.node
+    if node.api and box.label == box.op and node.api.startswith(("jax.random", "jnp.arange", "jnp.linalg")):
+        box.label = library.familiar(node)
+    elif box.label == box.op == "iota":
+        box.label = f"iota {shape_text(box.type)}"
+
+
+RULES = table(
+    "jaxpr",
+    ("array_map", ("jit", "pjit", "custom_jvp_call", "custom_vjp_call"), library.wrapper),
+    ("array_map", "*", library.call),
+    ("saved", "*", library.saved_for_backward),
+    ("arguments", "kind:call", _arguments),
+    ("distributed_constant", "kind:constant", common.constant_in_place),
+    ("distributed_constant", "broadcast_in_dim", common.broadcast_constant),
+    ("getitem", "slice", indexing.static_slice),
+    ("getitem", "rev", indexing.reverse),
+    ("getitem", "dynamic_slice", indexing.dynamic_slice),
+    ("getitem", "gather", indexing.gather),
+    ("getitem", ("get", "swap", "addupdate"), indexing.ref_access),
+    ("setitem", "dynamic_update_slice", indexing.dynamic_update),
+    ("setitem", indexing.SCATTERS, indexing.scatter),
+    ("sum", _REDUCTIONS, _reduction),
+    ("hastag", "cond", _selector),
+    ("cast", "convert_element_type", common.cast),
+    ("cast", "bitcast_convert_type", common.bitcast),
+    ("casttag", "random_unwrap", lambda box: box.to_edge(f"!{box.type.dtype}")),
+    ("tagged", "name", _tag(lambda box: box.attrs["name"])),
+    ("tagged", "random_wrap", _tag(lambda box: "key")),
+    ("tagged", ("sharding_constraint", "reshard", "mesh_cast"), _tag(_partition_spec)),
+    ("tagged", ("stop_gradient", "pvary", "copy"), _tag(lambda box: box.op)),
+    ("to_array", _RESHAPES, common.to_array),
+    ("to_scalar", _RESHAPES, common.to_scalar),
+    ("distribute", _RESHAPES, common.distribute),
+    ("transpose", "transpose", lambda box: common.transpose(box, box.attrs["permutation"])),
+    ("resolve", (*_OPERATORS, *_FUNCTIONS), _elementwise),
+    ("resolve", "dot_general", _dot),
+    ("resolve", "conv_general_dilated", _convolution),
+    ("resolve", _COLLECTIVES, _collective),
+    ("resolve", ("dma_start", "dma_wait"), indexing.dma),
+    ("resolve", "kind:call", _call),
+    ("resolve", "*", _plain_name),
+    ("array_map", (*_OPERATORS, *_FUNCTIONS), common.chain),
+    ("getitem", "*", common.one_of_many),
+    ("record_getitem", "kind:input", common.record_getitem),
+    ("make_tuple", "kind:output", common.make_tuple),
+)

@@ -1,0 +1,148 @@
+"""One box for each call of a JAX function, however many equations it became."""
+
+from collections.abc import Sequence
+
+from ...model import Node
+from ..categories import category_of
+from ..draft import DraftBox
+from .common import reduction
+
+LARGEST_WRAPPER = 60
+"""A library function with more nodes stays a group, closed, so that it can be looked into."""
+
+# Operations that other rules put on edges, and calls that other rules spell better.
+_PLUMBING = {"broadcast_in_dim", "reshape", "squeeze", "transpose", "convert_element_type", "literal"}
+_PLUMBING |= {"random_wrap", "random_unwrap", "stop_gradient", "copy", "pvary"}
+_SPELLED_OUT = ("getitem", ".at[]", "lax.dynamic_", "lax.cond", "lax.switch", "jnp.einsum")
+_REDUCTIONS = {"mean", "var", "std", "logsumexp", "sum", "max", "min", "norm"}
+
+
+def familiar(node: Node) -> str:
+    """The name under which the author knows the call that made this node."""
+    name = node.api.removeprefix("jax.nn.") or node.name.lstrip("_") or node.op
+    return f"∂ {name}" if "transpose" in node.transforms else name
+
+
+def is_library(box: DraftBox) -> bool:
+    """Whether no code but JAX's made the sub-programs of this box."""
+    stack = box.node.stack
+    inside = [inner.node for body in box.bodies for inner in body.walk() if inner.node.kind == "op"]
+    return bool(inside) and all(node.stack == stack for node in inside)
+
+
+def wrapper(box: DraftBox) -> None:
+    """``[relu]`` for a small ``jit`` or custom derivative from JAX's own library."""
+    if not (box.node.api and is_library(box)) or box.node.api in ("lax.scan", "lax.map", "lax.cond"):
+        return
+    if sum(1 for body in box.bodies for _ in body.walk()) > LARGEST_WRAPPER:
+        box.closed = True
+    else:
+        box.collapse()
+        _name(box, familiar(box.node))
+
+
+def call(box: DraftBox) -> None:
+    """``[softmax]`` for the equations that one call of a library function left side by side."""
+    node = box.node
+    if (
+        node.kind != "op"
+        or node.api.startswith(_SPELLED_OUT)
+        or not (node.api or "transpose" in node.transforms)
+    ):
+        return
+    for run in _calls_ending_at(box):
+        saved = _saved(run)
+        if sum(other.op not in _PLUMBING for other in run if other not in saved) < 2:
+            continue
+        if node.api:
+            _merge(run, [other for other in run if other not in saved][-1], familiar(node))
+        elif function := _differentiated(box):
+            _merge(run, run[-1], f"∂ {function}")
+
+
+def saved_for_backward(box: DraftBox) -> None:
+    """What an operation computes only for its derivative, such as ``1 - tanh(x)``, goes into its box."""
+    if box.node.kind != "op" or box.node.transforms[-1:] != ("jvp",) or "transpose" in box.node.transforms:
+        return
+    for run in _calls_ending_at(box):
+        saved = _saved(run)
+        primal = [other for other in run if other not in saved]
+        if saved and primal == run[:1] and primal[0].op not in _PLUMBING:
+            primal[0].absorb(*saved)
+
+
+def _saved(run: Sequence[DraftBox]) -> list[DraftBox]:
+    """The boxes of a forward call whose results only the backward pass takes."""
+    saved: list[DraftBox] = []
+    for box in reversed(run) if "transpose" not in run[0].node.transforms else ():
+        if box.uses and all(
+            use.target in saved or "transpose" in use.target.node.transforms for use in box.uses
+        ):
+            saved.append(box)
+    return saved[::-1] if len(saved) < len(run) else []
+
+
+def _differentiated(box: DraftBox) -> str:
+    """The function of one argument that was called at the place that this backward equation comes from."""
+    memo = box.draft.memo
+    if _differentiated not in memo:
+        forward = (node for node in reversed(box.draft.graph.nodes) if "transpose" not in node.transforms)
+        memo[_differentiated] = {node.stack: node for node in forward if node.kind == "op"}
+    node = memo[_differentiated].get(box.node.stack)
+    return node.op if node and len(node.inputs) == 1 and category_of(node.op) == "elementwise" else ""
+
+
+def _calls_ending_at(box: DraftBox) -> list[list[DraftBox]]:
+    """If this is the last of several equations in a row from one place, those of each call made there."""
+    boxes = box.body.boxes
+    for position in range(box.position + 1, len(boxes)):
+        if boxes[position].node.kind != "constant":
+            if (
+                boxes[position].alive
+                and boxes[position].node.kind == "op"
+                and _same_call(boxes[position], box)
+            ):
+                return []
+            break
+    run = []
+    for position in range(box.position, -1, -1):
+        other = boxes[position]
+        if other.node.kind == "constant":
+            continue
+        if not other.alive or other.node.kind != "op" or not _same_call(other, box):
+            break
+        run.append(other)
+    if len(run) < 2 or not box.node.stack or any(other.bodies for other in run):
+        return []
+    run.reverse()
+    period = _period(run)
+    return [run[start : start + period] for start in range(0, len(run), period)]
+
+
+def _same_call(a: DraftBox, b: DraftBox) -> bool:
+    one, other = a.node, b.node
+    return one.api == other.api and one.stack == other.stack and one.transforms == other.transforms
+
+
+def _period(run: Sequence[DraftBox]) -> int:
+    """The length of one call, where a Python loop made several in a row."""
+    ops = [box.op for box in run]
+    return next(size for size in range(1, len(ops) + 1) if len(ops) % size == 0 and ops[size:] == ops[:-size])
+
+
+def _merge(run: Sequence[DraftBox], last: DraftBox, title: str) -> None:
+    rest = [box for box in run if box is not last]
+    before = next((box.operand_type() for box in rest if box.op.startswith("reduce_")), None)
+    # The function's own constants are no news to its caller; only what it was handed is.
+    own = [wire.source for box in (*rest, last) for wire in box.inputs if wire.value.op == "literal"]
+    last.absorb(*rest, *filter(None, own))
+    _name(last, title)
+    name = last.node.api.rpartition(".")[2]
+    if before and name in _REDUCTIONS and "transpose" not in last.node.transforms:
+        reduction(last, name, before)
+
+
+def _name(box: DraftBox, title: str) -> None:
+    box.label, box.classes = f"[{title}]", (*box.classes, "library")
+    if len(box.node.types) > 1 and "jvp" in box.node.transforms:
+        box.detail = box.type  # The rest is saved for the backward pass.

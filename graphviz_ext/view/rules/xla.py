@@ -1,0 +1,233 @@
+"""Rewrites that the tables for HLO and MLIR share. Both spell XLA's operations, in slightly different ways."""
+
+import re
+from collections.abc import Sequence
+
+from ...model import Graph, Node
+from ..draft import DraftBox
+from . import common
+from . import jaxpr_indexing as indexing
+from .jaxpr_library import LARGEST_WRAPPER
+from .spelling import index_text, ints, shape_text, slice_text
+
+#: Elementwise operations by their plain name, and the operator or function that they are written as.
+ELEMENTWISE = {
+    "add": "+", "subtract": "-", "multiply": "*", "divide": "/", "power": "**", "negate": "-", "not": "~",
+    "and": "&", "or": "|", "xor": "^", "shift_left": "<<", "shift_right_logical": ">>", "compare": "compare",
+    "maximum": "max", "minimum": "min", "remainder": "rem", "exponential": "exp", "logistic": "sigmoid",
+    "exponential_minus_one": "expm1", "log_plus_one": "log1p", "sine": "sin", "cosine": "cos",
+    "select": "where", "round_nearest_even": "round",
+    **{name: name for name in ("abs", "atan2", "cbrt", "ceil", "clamp", "erf", "erf_inv", "erfc", "floor")},
+    **{name: name for name in ("is_finite", "log", "rsqrt", "sign", "sqrt", "square", "tan", "tanh")},
+}  # fmt: skip
+COLLECTIVES = ("all_reduce", "all_gather", "all_to_all", "reduce_scatter", "collective_permute")
+_COMPARISONS = {"EQ": "==", "NE": "!=", "LT": "<", "LE": "<=", "GT": ">", "GE": ">="}
+_REDUCERS = {"add": "sum", "multiply": "prod", "maximum": "max", "minimum": "min", "and": "all", "or": "any"}
+_UPDATES = {"sum": "add", "prod": "multiply", "max": "max", "min": "min"}
+# JAX's own jitted helpers. In a file, only their names tell them from the user's functions.
+_HELPERS = re.compile(
+    r"where|take|take_along_axis|clip|pad|relu|silu|softmax|log_softmax|softplus|one_hot|var|std|tril|triu"
+    r"|argmax|argmin|argsort|cumsum|floor_divide|remainder|roll_static|dynamic_(?:update_)?index_in_dim"
+)
+
+
+def plain_op(node: Node) -> str:
+    """``get_tuple_element`` for both ``get-tuple-element`` and ``mhlo.get_tuple_element``."""
+    return node.op.rpartition(".")[2].replace("-", "_")
+
+
+def operator_of(node: Node) -> str | None:
+    """How an elementwise operation is written; ``None`` for any other."""
+    op = plain_op(node)
+    if op == "compare":
+        return _COMPARISONS.get(
+            str(node.attrs.get("direction") or node.attrs.get("comparison_direction")), op
+        )
+    if op == "divide" and (node.types[0].dtype or "f")[0] in "isu":
+        return "div"  # It rounds toward zero, unlike either of Python's operators.
+    return ELEMENTWISE.get(op)
+
+
+def reducer_of(graph: Graph, node: Node) -> str | None:
+    """``sum``, ``max`` and so on, if all that the node's sub-program does is combine its two arguments."""
+    region = graph.regions[node.calls[0].region] if len(node.calls) == 1 else None
+    if region is None or len(region.inputs) != 2 or len(region.outputs) != 1:
+        return None
+    result = graph[graph[region.outputs[0]].inputs[0]]
+    return (
+        _REDUCERS.get(plain_op(result)) if {port.id for port in result.inputs} == {*region.inputs} else None
+    )
+
+
+def elementwise(box: DraftBox) -> None:
+    if box.node.types and box.node.inputs:
+        common.elementwise(box, operator_of(box.node) or box.op)
+
+
+def reduction(box: DraftBox) -> None:
+    """``sum 16×32 → 32``. A starting value that changes nothing is not shown."""
+    if len(box.node.inputs) != 2 or not (name := reducer_of(box.draft.graph, box.node)):
+        box.closed = True
+        return
+    start = box.operand(1)
+    neutral = {"sum": "0", "prod": "1", "max": "-inf", "min": "inf", "all": "True", "any": "False"}[name]
+    if start is not None and start.source is None and start.constant == neutral and not start.marks:
+        box.inputs.remove(start)
+        box.members += start.members
+    common.reduction(box, name)
+    if plain_op(box.node) == "reduce_window":
+        box.label = f"windowed {box.label}"
+
+
+def collective(box: DraftBox) -> None:
+    """``all-reduce sum``"""
+    if name := reducer_of(box.draft.graph, box.node):
+        box.collapse()
+    box.label = f"{plain_op(box.node).replace('_', '-')} {name or ''}".strip()
+    box.category = "collective"
+
+
+def element(box: DraftBox) -> None:
+    """One element of a tuple, as ``[i]`` on the edge."""
+    if "index" in box.attrs:
+        indexing.draw_subscript(box, f"[{box.attrs['index']}]", ())
+
+
+def make_tuple(box: DraftBox) -> None:
+    """``(...)``. A tuple that is all its region returns goes into the box of the output."""
+    output, count = box.only_user, len(box.node.inputs)
+    if output is not None and output.node.kind == "output" and output.body is box.body:
+        output.absorb(box)
+        box = output
+    box.label, box.detail = "(...)", box.type if count <= 3 else f"{count} elements"
+
+
+def take_terminator(box: DraftBox) -> None:
+    """Hide an operation that only repeats what its region's outputs say."""
+    outputs = box.body.outputs
+    if box.uses or box.node.inputs != tuple(port for output in outputs for port in output.node.inputs):
+        return
+    if host := outputs[-1] if outputs else box.body.owner:
+        for wire in box.inputs:
+            wire.detach()
+        box.alive, box.absorbed_by = False, host
+        host.members += box.members
+
+
+def static_slice(box: DraftBox, ranges: Sequence[Sequence[int]]) -> None:
+    """A slice given by start, stop and step for each axis, with the reshape that makes an index of it."""
+    shape = box.operand_type().shape or () if box.node.inputs else ()
+    if len(ranges) == len(shape) > 0:
+        dropped = _take_squeeze(box)
+        axes = [
+            str(start) if axis in dropped else slice_text(start, stop, step, shape[axis])
+            for axis, (start, stop, step) in enumerate(ranges)
+        ]
+        indexing.draw_subscript(box, index_text(axes), dropped)
+
+
+def dynamic_slice(box: DraftBox) -> None:
+    shape, sizes = box.operand_type().shape or (), box.type.shape or ()
+    if len(box.node.inputs) - 1 == len(shape) == len(sizes) > 0:
+        starts = indexing.index_names(box, range(1, 1 + len(shape)))
+        dropped = _take_squeeze(box)
+        windows = map(indexing.window_text, starts, sizes, shape)
+        axes = [starts[axis] if axis in dropped else window for axis, window in enumerate(windows)]
+        indexing.draw_subscript(box, index_text(axes), dropped)
+
+
+def _take_squeeze(box: DraftBox) -> tuple[int, ...]:
+    """Absorb a reshape that only drops axes which the slice cut down to one element, and give those."""
+    user, shape, whole = box.only_user, box.type.shape or (), box.operand_type().shape or ()
+    if user is None or plain_op(user.node) != "reshape" or user.body is not box.body or len(user.members) > 1:
+        return ()
+    cut = tuple(axis for axis, sizes in enumerate(zip(shape, whole)) if sizes[0] == 1 != sizes[1])
+    if not cut or user.type.shape != tuple(size for axis, size in enumerate(shape) if axis not in cut):
+        return ()
+    box.absorb(user)
+    return cut
+
+
+def gather(box: DraftBox) -> None:
+    """A gather of whole slices along one axis, as ``x[i]`` and ``x[:, i]`` are."""
+    shape, indexed = box.operand_type().shape or (), ints(box.attrs.get("start_index_map"))
+    sizes = ints(box.attrs.get("slice_sizes"))
+    whole = sizes == tuple(1 if axis in indexed else size for axis, size in enumerate(shape))
+    if whole and len(indexed) == 1 and not box.attrs.get("operand_batching_dims"):
+        indexing.draw_subscript(box, _along(box, indexed[0], len(shape)), ())
+
+
+def scatter(box: DraftBox) -> None:
+    """``x.at[i].add(y)``, for whole slices along one axis."""
+    box.closed = True
+    method = _UPDATES.get(reducer_of(box.draft.graph, box.node) or "")
+    indexed, shape = ints(box.attrs.get("scatter_dims_to_operand_dims")), box.type.shape or ()
+    if method is None or len(box.node.inputs) != 3:
+        return
+    box.collapse()
+    update = box.operand_type(2).shape or ()
+    window = [update[dim] for dim in ints(box.attrs.get("update_window_dims")) if dim < len(update)]
+    whole = window == [size for axis, size in enumerate(shape) if axis not in indexed]
+    if whole and len(indexed) == 1 and not box.attrs.get("input_batching_dims"):
+        indexing.draw_update(box, _along(box, indexed[0], len(shape)), method, 2)
+    else:
+        box.label = f"scatter {method}"
+
+
+def _along(box: DraftBox, axis: int, rank: int) -> str:
+    name = "".join(indexing.index_names(box, range(1, 2)))
+    return index_text([name if other == axis else ":" for other in range(rank)])
+
+
+def dot(box: DraftBox, contracting: str, batch: str) -> None:
+    """``a @ b`` or einsum letters. The arguments end the names of the attributes that list the axes."""
+    axes = [
+        [ints(box.attrs.get(f"{side}_{name}")) for side in ("lhs", "rhs")] for name in (contracting, batch)
+    ]
+    ranks = [len(box.operand_type(slot).shape or ()) for slot in range(len(box.node.inputs))]
+    fits = all(axis in range(rank) for pair in axes for side, rank in zip(pair, ranks) for axis in side)
+    if len(ranks) == 2 and fits and any(key.endswith(contracting) for key in box.attrs):
+        common.dot(box, *axes)
+
+
+def iota(box: DraftBox) -> None:
+    box.label = f"iota {shape_text(box.type)}"
+
+
+def custom_call(box: DraftBox) -> None:
+    box.label, box.closed = target_of(box.node) or box.op, True
+
+
+def target_of(node: Node) -> str:
+    return str(node.attrs.get("custom_call_target") or node.attrs.get("call_target_name") or "")
+
+
+def sharding_tag(box: DraftBox) -> None:
+    """The custom calls that only annotate a value, as ``@name`` on the edge."""
+    target = target_of(box.node).removeprefix("xla.sdy.")
+    tags = {"Sharding": "sharding", "FuncResultSharding": "sharding", "LayoutConstraint": "layout"}
+    tags |= {"SPMDFullToShardShape": "shard", "SPMDShardToFullShape": "whole"}
+    if target in tags and len(box.node.inputs) == 1:
+        box.to_edge(f"@{tags[target]}")
+
+
+def function_name(box: DraftBox) -> str:
+    """The name of the called function, without the number that made it unique."""
+    return re.sub(r"(?:\.\d+|\.clone)+$|_\d+$", "", box.bodies[0].region.name) if box.bodies else ""
+
+
+def helper(box: DraftBox) -> None:
+    """``[where]`` for the call of a small function of JAX's own."""
+    name, api = function_name(box).lstrip("_"), box.node.api
+    if not name or not (api.endswith(f".{name}") if api else _HELPERS.fullmatch(name)):
+        return
+    if sum(1 for _ in box.bodies[0].walk()) <= LARGEST_WRAPPER:
+        box.collapse()
+        name = api.removeprefix("jax.nn.") or name
+        box.label = f"[∂ {name}]" if "transpose" in box.node.transforms else f"[{name}]"
+        box.classes += ("library",)
+
+
+def call(box: DraftBox) -> None:
+    if box.label == box.op:
+        box.label = function_name(box) or box.op

@@ -1,0 +1,138 @@
+"""A view: the tree of a graph, with some groups open."""
+
+from __future__ import annotations
+
+import os
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+from ..model import Graph
+from .build import build_tree
+from .opening import open_groups
+from .options import Options
+from .tree import Box, Edge, Tree
+
+if TYPE_CHECKING:
+    from pathlib import Path
+
+    import networkx as nx
+
+
+def make_view(graph: Graph, **options: Any) -> View:
+    chosen = Options.of(**options)
+    tree = build_tree(graph, chosen)
+    return View(graph, tree, open_groups(tree, chosen.expand), chosen)
+
+
+class View:
+    """What is on screen. Each graph node is in the ``members`` of some box in ``nodes`` or edge in ``edges``."""
+
+    def __init__(self, graph: Graph, tree: Tree, expanded: frozenset[str], options: Options) -> None:
+        self.graph, self.tree, self.expanded, self.options = graph, tree, expanded, options
+
+    def with_expanded(self, ids: Iterable[str]) -> View:
+        """The same tree with just these groups open. One inside a closed group stays out of sight."""
+        return View(self.graph, self.tree, frozenset(ids), self.options)
+
+    @property
+    def groups(self) -> list[str]:
+        """The paths of all groups, open or not, as ``expand`` takes them."""
+        return [box.id for box in self.tree.boxes if box.group]
+
+    @cached_property
+    def nodes(self) -> Sequence[Box]:
+        """The boxes on screen, open groups too. A closed group has all that is inside among its members."""
+        shown = self._shown_as
+        inside: dict[str, list[str]] = defaultdict(list)
+        for box in self.tree.boxes:
+            inside[shown[box.id]] += box.members
+        for edge in self.tree.edges:
+            if shown[edge.source] == shown[edge.target]:
+                inside[shown[edge.source]] += edge.members
+        visible = (box for box in self.tree.boxes if shown[box.id] == box.id)
+        return tuple(
+            box._replace(members=tuple(dict.fromkeys(inside[box.id]))) if box.group else box
+            for box in visible
+        )
+
+    @cached_property
+    def edges(self) -> Sequence[Edge]:
+        """The edges on screen. Those that end in a closed group are drawn to the group, as one."""
+        return self._lift(edge for edge in self.tree.edges if edge.kind != "loop")
+
+    @cached_property
+    def loops(self) -> Sequence[Edge]:
+        """The edges back to a loop's next iteration. They are apart, so that ``edges`` has no cycle."""
+        return self._lift(edge for edge in self.tree.edges if edge.kind == "loop")
+
+    def to_networkx(self) -> nx.MultiDiGraph[str]:
+        """What is on screen, with plain attributes that ``write_graphml`` accepts."""
+        from ..render.networkx import view_to_networkx
+
+        return view_to_networkx(self)
+
+    def to_ipycytoscape(self) -> Any:
+        """A styled, laid-out ``ipycytoscape.CytoscapeWidget`` of what is on screen."""
+        from ..render.ipycytoscape import to_ipycytoscape
+
+        return to_ipycytoscape(self)
+
+    def export(self, path: str | os.PathLike[str], **options: Any) -> Path:
+        """Write an ``.html``, ``.svg``, ``.dot`` or cytoscape ``.json`` file."""
+        from ..render.export import export
+
+        return export(self, path, **options)
+
+    def _ipython_display_(self) -> None:
+        from ..render.display import display
+
+        display(self)
+
+    def __repr__(self) -> str:
+        """An outline of what is on screen."""
+        depth: dict[str | None, int] = {None: 0}
+        lines = [f"<View of {self.graph.name}: {len(self.nodes)} boxes, {len(self.edges)} edges>"]
+        for box in self.nodes[:80]:
+            depth[box.id] = depth[box.parent] + 1
+            sign = ("▾ " if box.id in self.expanded else "▸ ") if box.group else "  "
+            lines.append(f"{'  ' * depth[box.parent]}{sign}{box.label}   {box.detail}".rstrip())
+        return "\n".join(lines + ["  …"] * (len(self.nodes) > 80))
+
+    @cached_property
+    def _shown_as(self) -> dict[str, str]:
+        """For each box, itself if it is on screen, or else the closed group that hides it."""
+        shown: dict[str, str] = {}
+        for box in self.tree.boxes:
+            parent = box.parent
+            visible = parent is None or (parent in self.expanded and shown[parent] == parent)
+            shown[box.id] = box.id if visible or parent is None else shown[parent]
+        return shown
+
+    def _lift(self, edges: Iterable[Edge]) -> Sequence[Edge]:
+        bundles: dict[tuple[str, str, Edge | None], list[Edge]] = defaultdict(list)
+        for edge in edges:
+            source, target = self._shown_as[edge.source], self._shown_as[edge.target]
+            direct = (source, target) == (edge.source, edge.target)
+            if direct or source != target:
+                bundles[source, target, edge if direct else None].append(edge)
+        return tuple(
+            edge or _merge(source, target, bundle) for (source, target, edge), bundle in bundles.items()
+        )
+
+
+def _merge(source: str, target: str, bundle: list[Edge]) -> Edge:
+    labels = list(dict.fromkeys(edge.label for edge in bundle))
+    kinds = {edge.kind for edge in bundle}
+    named = ", ".join(labels)
+    return Edge(
+        source,
+        target,
+        named if len(labels) == 1 or (all(labels) and len(labels) <= 3 and len(named) <= 20) else "",
+        tuple(dict.fromkeys(id for edge in bundle for id in edge.members)),
+        next(kind for kind in ("data", "far", "order", "loop") if kind in kinds),
+        tuple(dict.fromkeys(name for edge in bundle for name in edge.classes if len(labels) == 1)),
+        bundle[0].value if len({edge.value for edge in bundle}) == 1 else "",
+        bundle[0].operand if len(bundle) == 1 and bundle[0].target == target else "",
+    )
