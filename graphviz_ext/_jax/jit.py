@@ -6,6 +6,7 @@ from typing import Any
 import jax
 
 from . import private
+from .equations import unspecified
 
 
 def is_jitted(function: Any) -> bool:
@@ -50,7 +51,6 @@ def with_signature(traced: Any, jaxpr: Any, arguments: Sequence[int | None]) -> 
     ``arguments`` has for each input the old one whose sharding and donation it keeps, or ``None``.
     """
     fresh = jax.jit(lambda *leaves: None).trace(*map(_abstract, jaxpr.in_avals))
-    unspecified = private("Lowering a rewritten jaxpr", "jax._src.sharding_impls:UNSPECIFIED")
 
     def pick(old: Sequence[Any], new: Sequence[Any]) -> tuple[Any, ...]:
         return tuple(new[k] if source is None else old[source] for k, source in enumerate(arguments))
@@ -60,7 +60,7 @@ def with_signature(traced: Any, jaxpr: Any, arguments: Sequence[int | None]) -> 
         params[key] = pick(params[key], fresh._params[key])
     results = len(jaxpr.out_avals)
     if results != len(traced.jaxpr.out_avals):
-        params.update(out_shardings=(unspecified,) * results, out_layouts=(None,) * results)
+        params.update(out_shardings=(unspecified(),) * results, out_layouts=(None,) * results)
     types = [
         kept if kept.aval == aval else new
         for kept, new, aval in zip(

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from ..model import Graph, Overlay, Row, Table
@@ -23,10 +24,16 @@ def has_changed(stage: Stage) -> bool:
 
 def changes_overlay(stage: Stage) -> Overlay | None:
     before = stage.previous
+    if before is not None and stage.is_pass and not stage.changed:
+        return Overlay("diff", f"{stage.name} changed nothing.")
     if before is None or before.error is not None or not before.graph.nodes:
         return None
     if before.graph.dialect == stage.graph.dialect and stage.name != "compile":
-        return Diff(before, stage).overlay_after()
+        diff = Diff(before, stage)
+        what = (
+            diff.summary if diff or not stage.is_pass else "only the order or the module's attributes changed"
+        )
+        return replace(diff.overlay_after(), summary=f"{stage.name}: {what}.")
     return _translation(before, stage)
 
 

@@ -14,8 +14,8 @@ from ..dialects.jaxpr import read_jaxpr
 from ..model import Error, Graph
 from .call import JAX_STAGES, Call
 from .jaxpr_text import jaxpr_lines
-from .origins import Tags, recover, strip_tokens
-from .program import Origins, Program, Reading, Stored, empty_graph
+from .origins import Tags, recorded, recover, strip_tokens
+from .program import Program, Reading, Stored, empty_graph
 from .tagging import Rewritten, tag
 
 if TYPE_CHECKING:
@@ -45,13 +45,14 @@ class Jaxpr(Program):
         self.value, self.traced, self.call = jaxpr, traced, call
         #: For each input, its position among the call's flat arguments, or else the value that it takes.
         self.arguments: Sequence[Any] = range(len(jaxpr.in_avals))
-        self._sources: Mapping[str, tuple[str, ...]] | None = None
+        #: For each equation, those of the stage before, if the step recorded them.
+        self.sources: Mapping[str, tuple[str, ...]] | None = None
 
     def rewritten(self, jaxpr: Any) -> Jaxpr:
         """The program that a step has made of this one."""
         after = Jaxpr(core.ClosedJaxpr(jaxpr.jaxpr, jaxpr.consts), self.traced, self.call)
         if isinstance(jaxpr, Rewritten) and jaxpr.original is self.value:
-            taken, after._sources = jaxpr.arguments, jaxpr.sources
+            taken, after.sources = jaxpr.arguments, jaxpr.sources
         else:
             taken = _same_inputs(self.value.jaxpr, jaxpr.jaxpr)
         after.arguments = [self.arguments[k] if type(k) is int else k for k in taken]
@@ -59,9 +60,9 @@ class Jaxpr(Program):
 
     def read(self, stage: Stage) -> Reading:
         graph = read_jaxpr(self.value, stage.key, stage.run.name)
-        if self._sources is None or stage.previous is None:
+        if self.sources is None or stage.previous is None:
             return Reading(graph)
-        return Reading(graph, _rewrite_origins(graph, stage.key, stage.previous, self._sources))
+        return recorded(graph, stage.previous, self.sources)
 
     def text(self) -> str:
         return self.value.pretty_print(use_color=False)
@@ -94,7 +95,7 @@ class Jaxpr(Program):
 
     def lower(self, stage: Stage, platform: str | None) -> Lowering:
         """Lower a copy in which each equation carries a token, by which it is known in the later stages."""
-        tagged, ids = tag(self.value, stage.key)
+        tagged, ids = tag(self.value, f"{stage.key}:")
         traced = self.traced or jit.blank_traced(stage.run.name)
         if self.traced and self._has_signature_of(traced.jaxpr):
             traced = jit.with_jaxpr(traced, tagged)
@@ -193,9 +194,9 @@ def program_of(value: Any, before: Stage | None) -> Program:
     if isinstance(value, Stage):
         value = value.program
     if isinstance(value, Program):
-        value = value if value is not previous else value.value
-    if isinstance(value, Program):
-        return value
+        if value is not previous:
+            return value
+        value = value.value
     if isinstance(value, core.Jaxpr):
         value = core.ClosedJaxpr(value, _constants_of(value, previous))
     if isinstance(value, core.ClosedJaxpr):
@@ -255,10 +256,3 @@ def _same_inputs(before: Any, after: Any) -> list[int | None]:
     if len(after.invars) == len(before.invars) and not all(var in position for var in after.invars):
         return list(range(len(after.invars)))
     return [position.get(var) for var in after.invars]
-
-
-def _rewrite_origins(
-    graph: Graph, key: str, before: Stage, sources: Mapping[str, tuple[str, ...]]
-) -> Origins:
-    links = {f"{key}:{id}": tuple(f"{before.key}:{old}" for old in olds) for id, olds in sources.items()}
-    return Origins(before.key, {id: olds for id, olds in links.items() if id in graph})

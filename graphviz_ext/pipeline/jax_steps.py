@@ -6,6 +6,7 @@ import jax
 
 from ..model import Error
 from .jax_programs import Executable, Function, Hlo, Jaxpr, Lowering
+from .passes import check_pass_names
 from .pipeline import Resources
 from .stage import Stage
 
@@ -39,6 +40,7 @@ def compile(stage: Stage, resources: Resources) -> Executable:
     disabled = resources.get("disable_passes") or ()
     names = [disabled] if isinstance(disabled, str) else list(disabled)
     if names:
+        check_pass_names(names, lowering, options)
         options["xla_disable_hlo_passes"] = ",".join(
             filter(None, [options.get("xla_disable_hlo_passes"), *names])
         )

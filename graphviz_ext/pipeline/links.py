@@ -30,7 +30,7 @@ def matched_origins(stage: Stage) -> Origins | None:
     """The origins of a stage that carries no tokens, from its likeness to an earlier one."""
     before = stage.previous
     # XLA keeps names and metadata, so a pass is compared with the start and the passes between stay unread.
-    while before is not None and before.key != before.name and before.previous is not None:
+    while before is not None and before.is_pass and before.previous is not None:
         before = before.previous
     if before is None or stage.error is not None:
         return None

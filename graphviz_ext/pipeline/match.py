@@ -11,7 +11,11 @@ from collections.abc import Callable, Hashable, Iterable, Sequence
 from ..model import Graph, Node
 
 #: Attributes that only name a node or say where it came from.
-_NAMES = frozenset({"name", "op_name", "instruction", "metadata", "sym_name", "callee", "location"})
+_NAMES = frozenset(
+    {"name", "op_name", "instruction", "metadata", "sym_name", "callee", "calls", "to_apply", "body"}
+    | {"condition", "branch_computations", "true_computation", "false_computation", "called_computations"}
+    | {"select", "scatter", "control-predecessors", "number"}
+)
 Key = Callable[[Node], Hashable | None]
 
 
@@ -24,7 +28,7 @@ class Matching:
         self.new_of: dict[str, str] = {}
         #: For a region of the old graph, that of the new.
         self.regions: dict[str, str] = {}
-        self._labels: dict[Node, Hashable] = {node: _label(node) for node in (*old.nodes, *new.nodes)}
+        self._labels: dict[Node, Hashable] = {node: label(node) for node in (*old.nodes, *new.nodes)}
         self._forward: list[tuple[Node, Node]] = []
         self._backward: list[tuple[Node, Node]] = []
         self._by_inputs: dict[Hashable, list[Node]] = defaultdict(list)
@@ -35,6 +39,7 @@ class Matching:
             self._pair_by(lambda node: (node.op, node.id.partition(":")[2]), spread=False)
         self._pair_regions(old.entry.id, new.entry.id)
         self._spread()
+        self._pair_by(lambda node: same_names and node.order is not None and (self._labels[node], node.order))
         self._pair_by(lambda node: _written(node) and (self._labels[node], _written(node)))
         self._pair_neighbours()
         self._pair_by(lambda node: _written(node) and (node.op, _written(node)))
@@ -155,7 +160,8 @@ class Matching:
                 self._spread()
 
 
-def _label(node: Node) -> Hashable:
+def label(node: Node) -> Hashable:
+    """What a node is, apart from its names and its operands."""
     attrs = tuple((key, repr(value)) for key, value in node.attrs.items() if key not in _NAMES)
     return node.kind, node.op, node.types, attrs
 

@@ -14,6 +14,7 @@ if TYPE_CHECKING:
 
 TOKEN = re.compile(r"gxeq(\d+)q")
 _WITH_SLASH = re.compile(r"gxeq\d+q/|/?gxeq\d+q")
+_LAST_PART = re.compile(r"(#\d+|\.\d+/\w+)$")
 #: These only pass values along or hold them. They lead to an equation only where a token says so.
 PLUMBING = frozenset({"parameter", "constant", "tuple", "get-tuple-element", "bitcast", "copy"})
 Links = dict[str, tuple[str, ...]]
@@ -47,19 +48,40 @@ def recover(graph: Graph, tags: Tags | None) -> Reading:
             links[node.id] = tuple(dict.fromkeys(ids))
     guessed = infer(graph, links)
     links.update(guessed)
-    links.update(border_links(graph, source))
+    return _reading(graph, tags.stage, links, frozenset(guessed))
 
+
+def recorded(graph: Graph, before: Stage, sources: Mapping[str, tuple[str, ...]]) -> Reading:
+    """A rewritten jaxpr, placed by the equations that each of its own came from."""
+    prefix, old = graph.entry.id, before.graph
+    links = {prefix + id: tuple(old.entry.id + was for was in ids) for id, ids in sources.items() if ids}
+    for node in graph.nodes:
+        # Literals, the borders of sub-programs and a kernel's body have ids that extend their equation's.
+        owner = node.id
+        while owner not in links and (shorter := _LAST_PART.sub("", owner)) != owner:
+            owner = shorter
+        if node.id not in links and owner in links:
+            twin = links[owner][0] + node.id.removeprefix(owner)
+            if twin in old and (old[twin].op, old[twin].types) == (node.op, node.types):
+                links[node.id] = (twin,)
+    return _reading(graph, before, links, frozenset())
+
+
+def _reading(graph: Graph, before: Stage, links: Links, inferred: frozenset[str]) -> Reading:
+    source = before.graph
+    links.update(border_links(graph, source))
     position = {node.id: k for k, node in enumerate(source.nodes)}
     nodes = []
     for node in graph.nodes:
         origin = source[links[node.id][0]] if node.id in links else None
-        nodes.append(_placed(node, origin, position[origin.id] if origin else None))
+        order = position[origin.id] if origin and graph.dialect != "jaxpr" else None
+        nodes.append(_placed(node, origin, order))
     placed = Graph(source.name, graph.dialect, nodes, graph.regions.values())
-    return Reading(placed, Origins(tags.stage.key, links, frozenset(guessed)))
+    return Reading(placed, Origins(before.key, links, inferred))
 
 
 def is_plumbing(node: Node) -> bool:
-    return node.kind != "op" or node.op in PLUMBING
+    return node.kind != "op" or node.op in PLUMBING or node.op.endswith(".return")
 
 
 def infer(graph: Graph, known: Mapping[str, tuple[str, ...]]) -> Links:

@@ -30,9 +30,11 @@ class Reading(NamedTuple):
 
 
 class Program:
-    """The base of all programs. Each method is called at most once, and only when its result is needed."""
+    """The base of all programs. Each method is called only when its result is needed."""
 
     value: Any = None
+    changed: bool | None = None
+    """Whether it differs from the program before it; ``None`` to have that found out."""
 
     def read(self, stage: Stage) -> Reading:
         """The graph, with the stage's key as the prefix of its ids."""
@@ -45,7 +47,7 @@ class Program:
         return {node.id: node.text_line for node in graph.nodes if node.text_line is not None}
 
     def function(self) -> Callable[..., Any]:
-        raise Error("this stage cannot be called: it was not made by exploring a function")
+        raise Error("this stage cannot be called: it is only text, from a file or from the middle of XLA")
 
 
 @dataclass
@@ -61,7 +63,6 @@ class Stored(Program):
     text_lines: Callable[[], Mapping[str, int]] | None = None
     seconds: float | None = None
     changed: bool | None = None
-    """Whether it differs from the program before it; ``None`` to have that found out."""
     error: BaseException | None = None
     overlay: Overlay | None = None
 

@@ -4,16 +4,17 @@ from __future__ import annotations
 
 import threading
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from functools import cached_property, partial
+from functools import partial
 from os import PathLike
 from typing import TYPE_CHECKING, Any, Protocol
 
 from ..model import Error, Node
 from .diff import Diff
+from .fates import Fates
 from .links import Followed, Linker
 from .program import Program
 from .stage import Stage
-from .trail import Fates, Trail
+from .trail import Trail
 
 if TYPE_CHECKING:
     from ..render.explorer import Explorer
@@ -22,6 +23,7 @@ if TYPE_CHECKING:
 Progress = Callable[[str, float | None], None]
 """Told what is being done, and how much of it is done where that is known."""
 Passes = Sequence[tuple[str, Program]]
+_NODES_HELD = 120_000
 
 
 class NoSuchStage(Error, LookupError):
@@ -48,10 +50,14 @@ class Run:
         self.call = call
         #: The analyses that have been made, by name.
         self.reports: dict[str, Any] = {}
+        self.linker = Linker(self)
+        #: The stage and view options with which it displays at the end of a cell.
+        self.display_options: dict[str, Any] = {}
         self.fates = Fates(self)
         self._maker = maker
         self._stages: dict[str, Stage] = {}
         self._passes: tuple[Stage, ...] | None = None
+        self._held: dict[Stage, int] = {}
         self._stepped: str | None = None
         self._lock = threading.RLock()
 
@@ -103,6 +109,16 @@ class Run:
         """The stage or pass, if it has been computed."""
         return self._stages.get(key) or next((s for s in self._passes or () if s.key == key), None)
 
+    def working_stages(self, compute: bool = True) -> list[Stage]:
+        """The stages from the first program on, up to any that fails or, without ``compute``, is not there."""
+        stages = []
+        for name in (name for name in self.stages if name != "parse"):
+            stage = self[name] if compute else self.peek(name)
+            if stage is None or stage.error is not None:
+                break
+            stages.append(stage)
+        return stages
+
     def step(self) -> Stage:
         """The next stage; ``trace`` on the first call."""
         later = self.stages[self.stages.index(self.current) + bool(self._stepped) :]
@@ -136,13 +152,22 @@ class Run:
                 self._passes = tuple(stages)
             return self._passes
 
+    def keep(self, stage: Stage, size: int) -> None:
+        """Note that a stage holds so many nodes. Of the passes only the last few read stay in memory."""
+        if stage.is_pass:
+            self._held[stage] = max(size, self._held.pop(stage, 0))
+        while len(self._held) > 3 and sum(self._held.values()) > _NODES_HELD:
+            oldest = next(iter(self._held))
+            del self._held[oldest]
+            oldest.release()
+
     def follow(self, node: Node | str) -> Trail:
         """What a node, or the node with this id, is in every stage."""
         return Trail(self, node)
 
     def follow_all(self, ids: Iterable[str], to_stage: str | int | Stage) -> Mapping[str, Followed]:
         """For each id, the ids of its nodes in another stage, and whether any link was inferred."""
-        return self._linker.follow(ids, self.stage(to_stage))
+        return self.linker.follow(ids, self.stage(to_stage))
 
     def diff(self, a: str | int | Stage, b: str | int | Stage) -> Diff:
         """What differs between two stages, of this run or of others."""
@@ -221,11 +246,7 @@ class Run:
     def _ipython_display_(self) -> None:
         from ..render.display import display
 
-        display(self)
-
-    @cached_property
-    def _linker(self) -> Linker:
-        return Linker(self)
+        display(self, **self.display_options)
 
 
 class _Fixed:

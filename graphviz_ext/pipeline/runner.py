@@ -98,8 +98,10 @@ class Runner:
             raise stage.error
         if not isinstance(stage.program, Executable) or stage.program.lowering is None:
             return None, ()
+        if progress:
+            progress("Compiling again, to record each pass", None)
         with _context_of(run):
-            return stage.previous, dump_passes(stage.program, progress)
+            return stage.previous, dump_passes(stage.program.lowering, stage.program.options)
 
     def _tell(self, event: Event) -> None:
         if self._pipeline.tracer is None:

@@ -37,6 +37,7 @@ class Stage:
         self._stored = program if isinstance(program, Stored) else None
         #: How long the step took; ``None`` where that is not known.
         self.seconds = self._stored.seconds if self._stored and seconds is None else seconds
+        self.is_pass = key is not None
         self.error = self._stored.error if self._stored else None
 
     @property
@@ -55,7 +56,9 @@ class Stage:
 
     @cached_property
     def text(self) -> str:
-        return self.program.text()
+        text = self.program.text()
+        self.run.keep(self, text.count("\n"))
+        return text
 
     @cached_property
     def lines(self) -> Mapping[str, int]:
@@ -77,9 +80,7 @@ class Stage:
     @cached_property
     def changed(self) -> bool:
         """Whether the program differs from that of the stage before it."""
-        if self._stored and self._stored.changed is not None:
-            return self._stored.changed
-        return has_changed(self)
+        return has_changed(self) if self.program.changed is None else self.program.changed
 
     @cached_property
     def overlay(self) -> Overlay | None:
@@ -101,7 +102,7 @@ class Stage:
             )
         facts = [f"{len(self.graph.nodes):,} nodes"] if "_reading" in vars(self) else []
         facts += [] if self.seconds is None else [f"{self.seconds:.3g} s"]
-        facts += ["unchanged"] if self._stored and self._stored.changed is False else []
+        facts += ["unchanged"] if self.program.changed is False else []
         return f"<Stage {self.key} of {self.run.name}{': ' if facts else ''}{', '.join(facts)}>"
 
     def _ipython_display_(self) -> None:
@@ -111,4 +112,11 @@ class Stage:
 
     @cached_property
     def _reading(self) -> Reading:
-        return self.program.read(self)
+        reading = self.program.read(self)
+        self.run.keep(self, len(reading.graph.nodes))
+        return reading
+
+    def release(self) -> None:
+        """Let go of the graph and the text. They are made again when they are next asked for."""
+        for name in ("_reading", "text", "lines", "origins", "overlay"):
+            vars(self).pop(name, None)

@@ -7,9 +7,9 @@ from typing import Any
 
 from jax.extend import core
 
-from .._jax.name_stack import prepend_scope
+from .._jax.name_stack import prepend_scope, take_scopes
 from ..dialects.jaxpr import eqn_id, region_id
-from .origins import token
+from .origins import TOKEN, token
 
 #: A kernel's name scopes are part of its program: they become tracing instructions on the device.
 OPAQUE = frozenset({"pallas_call", "core_map", "mpmd_map"})
@@ -20,12 +20,12 @@ class Rewritten(core.ClosedJaxpr):
 
     original: Any
     sources: Mapping[str, tuple[str, ...]]
-    """For a node, the nodes of the original; the ids are without their prefix."""
+    """For an equation, the equations of the original; the ids are without their prefix."""
     arguments: Sequence[Any]
     """For each input, its position in the original, or else the constant that it stands for."""
 
 
-def tag(closed: Any, prefix: str) -> tuple[Any, list[str]]:
+def tag(closed: Any, entry: str) -> tuple[Any, list[str]]:
     """A copy with its own sub-programs at each call site, and for each token's number the node's id."""
     ids: list[str] = []
 
@@ -39,10 +39,27 @@ def tag(closed: Any, prefix: str) -> tuple[Any, list[str]]:
             eqns.append(eqn.replace(source_info=info, params=params))
         return jaxpr.replace(eqns=eqns)
 
-    return core.ClosedJaxpr(visit(closed.jaxpr, f"{prefix}:"), closed.consts), ids
+    return core.ClosedJaxpr(visit(closed.jaxpr, entry), closed.consts), ids
 
 
-def map_sub_jaxprs(eqn: Any, rewrite: Callable[[Any, int], Any]) -> dict[str, Any]:
+def untag(jaxpr: Any, ids: Sequence[str]) -> tuple[Any, dict[str, tuple[str, ...]]]:
+    """A rewritten copy without its tokens, and for each equation's id the ids that its tokens stood for."""
+    sources: dict[str, tuple[str, ...]] = {}
+
+    def visit(jaxpr: Any, region: str) -> Any:
+        eqns = []
+        for position, eqn in enumerate(jaxpr.eqns):
+            id = eqn_id(region, position)
+            info, tokens = take_scopes(eqn.source_info, TOKEN.fullmatch)
+            sources[id] = tuple(ids[k] for k in sorted(map(int, TOKEN.findall("".join(tokens)))))
+            params = map_sub_jaxprs(eqn, lambda sub, k, id=id: visit(sub, region_id(id, k)))  # type: ignore[misc]
+            eqns.append(eqn.replace(source_info=info, params=params))
+        return jaxpr.replace(eqns=eqns)
+
+    return visit(jaxpr, ""), sources
+
+
+def map_sub_jaxprs(eqn: Any, rewrite: Callable[[Any, int], Any], kernels: bool = False) -> dict[str, Any]:
     """The equation's parameters with each open sub-jaxpr rewritten, numbered as the reader numbers them."""
     count = 0
 
@@ -63,4 +80,4 @@ def map_sub_jaxprs(eqn: Any, rewrite: Callable[[Any, int], Any]) -> dict[str, An
             return dict(zip(value, items))
         return type(value)(*items) if hasattr(value, "_fields") else type(value)(items)
 
-    return eqn.params if eqn.primitive.name in OPAQUE else visit(eqn.params)
+    return eqn.params if eqn.primitive.name in OPAQUE and not kernels else visit(eqn.params)

@@ -1,5 +1,62 @@
-class Fates:
-    def __init__(self, run): ...
+"""One node through all the stages of a run."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+from ..model import Error, Node
+
+if TYPE_CHECKING:
+    from .run import Run
+    from .stage import Stage
 
 
-class Trail: ...
+class Trail:
+    """``trail["compile"]`` has the nodes that the followed one is there; none where it is gone."""
+
+    def __init__(self, run: Run, node: Node | str) -> None:
+        if not isinstance(node, Node | str):
+            raise Error(f"follow needs one node, such as graph.find(op='exp')[0], not {type(node).__name__}")
+        id = node if isinstance(node, str) else node.id
+        self.run = run
+        self.node = run.linker.stage_of(id).graph[id]
+        if isinstance(node, Node) and (node.op, node.types, node.source) != (
+            self.node.op,
+            self.node.types,
+            self.node.source,
+        ):
+            raise Error(f"{node!r} is a node of another run")
+
+    def __getitem__(self, stage: str | int | Stage) -> list[Node]:
+        target = self.run.stage(stage)
+        return [target.graph[id] for id in self.run.linker.reach(self.node.id, target)]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self.run.stages)
+
+    @cached_property
+    def inferred(self) -> list[Node]:
+        """The nodes of the trail, in the run's main stages, whose link was inferred and not recorded."""
+        return [
+            stage.graph[id]
+            for stage in self.run.working_stages()
+            for id, doubt in self.run.linker.reach(self.node.id, stage).items()
+            if doubt
+        ]
+
+    @cached_property
+    def fate(self) -> str:
+        """One sentence on what became of the node. To name XLA's pass, the passes are recorded."""
+        return self.run.fates.of(self.node.id)
+
+    def __repr__(self) -> str:
+        fate = self.fate
+        lines = [f"{self.node!r}: {fate}"]
+        for stage in self.run.working_stages():
+            reached = self.run.linker.reach(self.node.id, stage)
+            names = [stage.graph[id].op + " (inferred)" * doubt for id, doubt in reached.items()]
+            more = f" and {len(names) - 6} more" if len(names) > 6 else ""
+            lines.append(f"  {stage.name}: {', '.join(names[:6]) or 'gone'}{more}")
+        return "\n".join(lines)

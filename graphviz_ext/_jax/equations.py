@@ -1,0 +1,60 @@
+"""What building a jaxpr by hand needs: effects, shardings, checks, and the printer's source map."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from . import private
+
+_FEATURE = "Rewriting a jaxpr"
+
+
+def move_effects(effects: Any, read: Callable[[Any], Any], shift: Callable[[int], int]) -> set[Any]:
+    """An equation's effects after its operands were replaced and moved. JAX names them by either."""
+
+    def moved(effect: Any) -> Any:
+        if hasattr(effect, "input"):
+            return effect.replace(input=read(effect.input))
+        if hasattr(effect, "input_index"):
+            return effect.replace(input_index=shift(effect.input_index))
+        return effect
+
+    return set(map(moved, effects))
+
+
+def effects_of(constvars: Any, invars: Any, outvars: Any, eqns: Any) -> Any:
+    collect = private(_FEATURE, "jax._src.interpreters.partial_eval:make_jaxpr_effects")
+    return collect(constvars, invars, outvars, eqns)
+
+
+def is_pure(eqn: Any) -> bool:
+    """Whether the equation has no effect. Naming a mesh axis is recorded as one, but is none."""
+    return all(type(effect).__name__ == "NamedAxisEffect" for effect in eqn.effects)
+
+
+def unspecified() -> Any:
+    """The sharding of a ``jit`` operand about which nothing was said."""
+    return private(_FEATURE, "jax._src.sharding_impls:UNSPECIFIED")
+
+
+def evaluate(eqn: Any, operands: Sequence[Any]) -> list[Any]:
+    """The results of one equation."""
+    core = private(_FEATURE, "jax._src.core")
+    variables = [core.Var(atom.aval) for atom in eqn.invars]
+    info = private(_FEATURE, "jax._src.linear_util:DebugInfo")("evaluate", "equation", None, None)
+    alone = core.Jaxpr([], variables, eqn.outvars, [eqn.replace(invars=variables)], eqn.effects, info)
+    return core.eval_jaxpr(alone, [], *operands)
+
+
+def check(jaxpr: Any) -> None:
+    private("Validating a jaxpr", "jax.extend.core:check_jaxpr", "jax._src.core:check_jaxpr")(jaxpr)
+
+
+class Marker:
+    """Stands in for an equation's traceback, and is known again in the printer's source map."""
+
+    def __init__(self, number: int) -> None:
+        self.file_name = f"equation {number}"
+
+    def raw_frames(self) -> tuple[list[Any], list[int]]:
+        """Before JAX 0.10 the map holds the user's frame, which then has the same ``file_name``."""
+        return [Marker.__init__.__code__.replace(co_filename=self.file_name)], [0]

@@ -1,0 +1,58 @@
+"""Steps about steps: looping them, and checking what they made."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from ..._jax import equations
+from ...model import Error
+from ..jax_programs import Jaxpr, program_of
+from ..pipeline import Step
+from ..stage import Stage
+from ..standard import run_of
+from .builder import jaxpr_of
+from .simplify import structure
+
+Sources = Mapping[str, tuple[str, ...]]
+
+
+def validate(stage: Any, resources: Any = None) -> Any:
+    """Fail unless the jaxpr is well formed and well typed, with the result types that it had before."""
+    closed = jaxpr_of(stage)
+    equations.check(closed.jaxpr)
+    before = stage.previous if isinstance(stage, Stage) else None
+    if before is not None and isinstance(before.program, Jaxpr):
+        old, new = ([aval.str_short() for aval in jaxpr.out_avals] for jaxpr in (before.value, closed))
+        if old != new:
+            raise Error(f"{stage.name} changed the results from {', '.join(old)} to {', '.join(new)}")
+    return closed
+
+
+def fixpoint(*steps: Step, max_rounds: int = 50) -> Step:
+    """A step that runs the given ones in turn until a round changes nothing."""
+
+    def fixpoint(stage: Any, resources: Any = None) -> Any:
+        first = stage if isinstance(stage, Stage) else run_of(jaxpr_of(stage))["trace"]
+        now, history = first, []
+        for _ in range(max_rounds):
+            start = structure(jaxpr_of(now).jaxpr)
+            for step in steps:
+                now = Stage(first.run, first.name, program_of(step(now, resources), now))
+                history.append(getattr(now.program, "sources", None))
+            if structure(jaxpr_of(now).jaxpr) == start:
+                if now is not first and isinstance(now.program, Jaxpr):
+                    now.program.sources = _compose(history)
+                return now.program if first is stage else now.value
+        raise Error(f"the steps still changed the program after {max_rounds} rounds")
+
+    return fixpoint
+
+
+def _compose(history: list[Sources | None]) -> Sources | None:
+    """From the last step's equations to those before the first; ``None`` if a step recorded nothing."""
+    known = [sources for sources in history if sources is not None]
+    if len(known) < len(history):
+        return None
+    result = known[0]
+    for sources in known[1:]:
+        result = {id: tuple(first for old in olds for first in result[old]) for id, olds in sources.items()}
+    return result
