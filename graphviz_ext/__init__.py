@@ -6,13 +6,13 @@ from typing import TYPE_CHECKING, Any
 from ._version import __version__ as __version__
 
 if TYPE_CHECKING:
+    from .api import graph as graph
+    from .magics import load_ipython_extension as load_ipython_extension
+    from .magics import unload_ipython_extension as unload_ipython_extension
     from .model import Error as Error
     from .model import Graph as Graph
     from .model import GraphWarning as GraphWarning
     from .model import Node as Node
-    from .view import Rule as Rule
-    from .view import View as View
-    from .view import cosmetics as cosmetics
     from .pipeline import Diff as Diff
     from .pipeline import Pipeline as Pipeline
     from .pipeline import Run as Run
@@ -21,9 +21,15 @@ if TYPE_CHECKING:
     from .pipeline import explore as explore
     from .pipeline import optimizing_pipeline as optimizing_pipeline
     from .pipeline import standard_pipeline as standard_pipeline
+    from .view import Rule as Rule
+    from .view import View as View
+    from .view import cosmetics as cosmetics
 
 # Each name is imported on first use, so that importing the package loads neither JAX nor the widgets.
 _HOMES = {
+    "graph": "api",
+    "load_ipython_extension": "magics",
+    "unload_ipython_extension": "magics",
     "Error": "model",
     "Graph": "model",
     "GraphWarning": "model",

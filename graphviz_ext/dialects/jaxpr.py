@@ -11,7 +11,7 @@ from jax.extend import core
 
 from .._jax.params import only_reads
 from .._jax.source import split_name_stack
-from ..model import Frame, Graph, Node, Port, Region, Type, user_frame
+from ..model import Frame, Graph, Node, Port, Region, Type, in_bulk, user_frame
 from .jaxpr_calls import SubJaxpr, bind, sub_jaxprs
 from .jaxpr_source import definition_of, join_stacks, origin_of, public_name
 from .jaxpr_values import describe_constant, describe_params, type_of
@@ -52,6 +52,7 @@ def region_id(eqn: str, position: int) -> str:
     return f"{eqn}.{position}/"
 
 
+@in_bulk()
 def read_jaxpr(jaxpr: core.ClosedJaxpr | core.Jaxpr, prefix: str = "trace", name: str | None = None) -> Graph:
     """The graph of a jaxpr. The entry region's id is the prefix and a colon."""
     opened, consts = (jaxpr.jaxpr, jaxpr.consts) if isinstance(jaxpr, core.ClosedJaxpr) else (jaxpr, None)

@@ -1,5 +1,6 @@
 """One immutable graph for every dialect, and the overlays that analyses attach to it."""
 
+from .bulk import in_bulk
 from .errors import Error, GraphWarning
 from .graph import Graph
 from .node import Call, Node, Port, Region
@@ -26,6 +27,7 @@ __all__ = [
     "Table",
     "Text",
     "Type",
+    "in_bulk",
     "library_of",
     "user_frame",
 ]

@@ -8,7 +8,7 @@ from collections.abc import Iterable, Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
-from ..model import Graph
+from ..model import Graph, in_bulk
 from .build import build_tree
 from .opening import open_groups
 from .options import Options
@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     import networkx as nx
 
 
+@in_bulk()
 def make_view(graph: Graph, **options: Any) -> View:
     chosen = Options.of(**options)
     tree = build_tree(graph, chosen)

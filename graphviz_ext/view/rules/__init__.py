@@ -1,6 +1,6 @@
 """Cosmetic rules: one table for each dialect."""
 
-from . import hlo, jaxpr, mlir
+from . import hlo, jaxpr, mlir, networkx
 from .rule import Rule, Rules
 
 cosmetics = Rules(
@@ -8,6 +8,7 @@ cosmetics = Rules(
         *jaxpr.RULES,
         *mlir.RULES,
         *hlo.RULES,
+        *networkx.RULES,
     )
 )
 
