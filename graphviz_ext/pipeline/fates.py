@@ -29,6 +29,7 @@ class Fates:
     def __init__(self, run: Run) -> None:
         self._run = run
         self._censuses: dict[str, _Census] = {}
+        self._needed: dict[str, set[str]] = {}
         self._twins: dict[str, dict[str, str]] = {}
 
     def of(self, id: str, passes: bool = True) -> str:
@@ -120,23 +121,27 @@ class Fates:
             outer = callers[0]
             if outer.op in ("pallas_call", "core_map") and self._exact(outer.id, stage):
                 return f"lowered as a part of the kernel of {_spell(outer)}"
-        if node.op in _NO_OPERATION:
-            return f"removed in lowering: {node.op} needs no operation"
-        if not graph.users(node):
+        if before.key not in self._needed:
+            self._needed[before.key] = _needed(graph)
+        if node.id not in self._needed[before.key]:
             return "removed in lowering: its result is unused"
-        return "removed in lowering: it needs no operation, or its result is not used in the end"
+        if node.calls or [graph[port].types[port.result] for port in node.inputs] == list(node.types):
+            return f"removed in lowering: this {node.op} needs no operation"
+        return "removed in lowering"
 
     def _survived(self, id: str, there: list[Node], stage: Stage, passes: Sequence[Stage]) -> str:
         graph = stage.graph
+        origins = self._origins(id, stage)
         doubt = " (inferred)" if all(self._run.linker.reach(id, stage).values()) else ""
+        main = [node for node in there if not is_plumbing(node)] or there
+        names = _list(f"{node.op} {node.name}".strip() for node in main)
+        if doubt and (k := self._first(passes, lambda census: census.alive.isdisjoint(origins))):
+            return f"rewritten by {passes[k].name}, and now {names}{doubt}"
         fusions = [c for node in there for c in graph.callers(node.region) if c.op == "fusion"]
         if fusions:
-            origins = self._origins(id, stage)
             k = self._first(passes, lambda census: not census.fused.isdisjoint(origins))
             by = "" if k is None else f" by {passes[k].name}"
             return f"fused into {_list(fusion.name for fusion in fusions)}{by}{doubt}"
-        main = [node for node in there if not is_plumbing(node)] or there
-        names = _list(f"{node.op} {node.name}".strip() for node in main)
         end = "" if stage.name == self._run.stages[-1] else f", as far as the {stage.name} stage"
         return f"kept as {names}{end}{doubt}"
 
@@ -186,11 +191,6 @@ class Fates:
         return self._twins.get(stage.key, {})
 
 
-_NO_OPERATION = frozenset(
-    {"stop_gradient", "copy", "copy_p", "name", "random_wrap", "random_unwrap", "pvary"}
-)
-
-
 def _recorded(stage: Stage) -> dict[str, tuple[str, ...]]:
     origins = stage.origins
     return {id: ids for id, ids in origins.links.items() if id not in origins.inferred} if origins else {}
@@ -207,6 +207,19 @@ def _live(graph: Graph) -> list[Node]:
             waiting += [graph[id] for id in (*(port.id for port in node.inputs), *node.after)]
             waiting += [root for call in node.calls for root in _roots(graph, call.region)]
     return list(seen.values())
+
+
+def _needed(graph: Graph) -> set[str]:
+    """The nodes of a jaxpr that lead to an output of their own sub-program, in a call that does so too."""
+    leading: set[str] = set()
+    for node in reversed(graph.nodes):
+        if node.kind == "output" or node.id in leading or not node.types:
+            leading.update((node.id, *(port.id for port in node.inputs)))
+    needed: set[str] = set()
+    for node in graph.nodes:
+        if node.id in leading and all(caller.id in needed for caller in graph.callers(node.region)):
+            needed.add(node.id)
+    return needed
 
 
 def _roots(graph: Graph, region: str) -> list[Node]:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
 from ..model import Graph, Node
@@ -17,6 +17,9 @@ _WITH_SLASH = re.compile(r"gxeq\d+q/|/?gxeq\d+q")
 _LAST_PART = re.compile(r"(#\d+|\.\d+/\w+)$")
 #: These only pass values along or hold them. They lead to an equation only where a token says so.
 PLUMBING = frozenset({"parameter", "constant", "tuple", "get-tuple-element", "bitcast", "copy"})
+_MOVES = frozenset({"transpose", "reshape", "squeeze", "broadcast_in_dim", "broadcast"})
+#: For an HLO opcode, how the names of the primitives that make it begin.
+_MADE_BY = {"dot": "dot_general", "convolution": "conv_general", "reduce": "reduce", "gather": "gather"}
 Links = dict[str, tuple[str, ...]]
 
 
@@ -39,7 +42,6 @@ def recover(graph: Graph, tags: Tags | None) -> Reading:
     """The graph without tokens, each node placed where its equation was written, and its origins."""
     if tags is None:
         return Reading(graph)
-    source = tags.stage.graph
     links: Links = {}
     for node in graph.nodes:
         # Merged names are joined by ";". In each, the outer tokens are those of the enclosing calls.
@@ -47,6 +49,7 @@ def recover(graph: Graph, tags: Tags | None) -> Reading:
         if node.kind != "output" and (ids := [tags.ids[int(numbers[-1])] for numbers in paths if numbers]):
             links[node.id] = tuple(dict.fromkeys(ids))
     guessed = infer(graph, links)
+    guessed.update(_lost_and_found(graph, tags.stage.graph, links, guessed))
     links.update(guessed)
     return _reading(graph, tags.stage, links, frozenset(guessed))
 
@@ -88,7 +91,7 @@ def infer(graph: Graph, known: Mapping[str, tuple[str, ...]]) -> Links:
     """Origins for the operations that have none: from the nearest user, else operand, else caller."""
     near = dict(known)
     missing = [node for node in graph.nodes if node.id not in near]
-    # A body with no token at all, such as a reducer, belongs to its callers rather than to what is around them.
+    # A body with no token at all, such as a reducer, belongs to its callers.
     tagged = {graph[id].region for id in known}
 
     def from_callers(node: Node) -> tuple[str, ...]:
@@ -111,6 +114,33 @@ def infer(graph: Graph, known: Mapping[str, tuple[str, ...]]) -> Links:
         still = [node for node in missing if node.id not in near]
         missing = still if len(still) < len(missing) else []
     return {id: origins for id, origins in near.items() if id not in known and not is_plumbing(graph[id])}
+
+
+def _lost_and_found(graph: Graph, source: Graph, known: Links, guessed: Links) -> Links:
+    """Instructions that are most likely an equation whose token was lost when XLA rewrote it."""
+    present = {id for ids in known.values() for id in ids}
+
+    def lost_operands(equation: Node) -> Iterator[Node]:
+        for port in equation.inputs:
+            operand = source[port]
+            if operand.kind == "op" and operand.id not in present:
+                yield operand
+                yield from lost_operands(operand) if operand.op in _MOVES else ()
+
+    found: Links = {}
+    for node in graph.nodes:
+        if node.id in known and node.op in _MADE_BY and (origin := source[known[node.id][0]]).op in _MOVES:
+            # The transpose of a dot becomes another dot, under the transpose's name.
+            if lost := [other for other in lost_operands(origin) if other.op.startswith(_MADE_BY[node.op])]:
+                found[node.id] = (lost[0].id, *known[node.id])
+        elif node.id in guessed and node.op not in _MOVES and not node.op.startswith("stablehlo"):
+            # A division by a constant becomes a nameless multiplication, which feeds the division's user.
+            shapes = [type_.shape for type_ in node.types]
+            for other in lost_operands(source[guessed[node.id][0]]):
+                if other.op not in _MOVES and [type_.shape for type_ in other.types] == shapes:
+                    found[node.id] = (other.id,)
+                    break
+    return found
 
 
 def border_links(graph: Graph, source: Graph) -> Links:

@@ -108,7 +108,7 @@ class Pipeline:
         return replace(self, steps={})._insert(0, given, named)
 
     def with_resources(self, /, **resources: Any) -> Pipeline:
-        """With settings for the steps: ``platform``, ``disable_passes``, ``compiler_options``, or your own."""
+        """With settings for steps: ``platform``, ``disable_passes``, ``compiler_options``, or your own."""
         return replace(self, resources=Resources(**{**self.resources, **resources}))
 
     def with_tracer(self, tracer: Callable[[Event], Any] | None) -> Pipeline:

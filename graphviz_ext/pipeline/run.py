@@ -110,7 +110,7 @@ class Run:
         return self._stages.get(key) or next((s for s in self._passes or () if s.key == key), None)
 
     def working_stages(self, compute: bool = True) -> list[Stage]:
-        """The stages from the first program on, up to any that fails or, without ``compute``, is not there."""
+        """The stages after ``parse``, up to any that fails or, without ``compute``, is not there yet."""
         stages = []
         for name in (name for name in self.stages if name != "parse"):
             stage = self[name] if compute else self.peek(name)
