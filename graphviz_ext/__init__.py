@@ -7,6 +7,7 @@ from ._version import __version__ as __version__
 
 if TYPE_CHECKING:
     from .api import graph as graph
+    from .files.load import load as load
     from .magics import load_ipython_extension as load_ipython_extension
     from .magics import unload_ipython_extension as unload_ipython_extension
     from .model import Error as Error
@@ -28,6 +29,7 @@ if TYPE_CHECKING:
 # Each name is imported on first use, so that importing the package loads neither JAX nor the widgets.
 _HOMES = {
     "graph": "api",
+    "load": "files.load",
     "load_ipython_extension": "magics",
     "unload_ipython_extension": "magics",
     "Error": "model",

@@ -8,7 +8,7 @@ import re
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from ...model import Call, Graph, Node, Port, Region, Type
+from ...model import Call, Graph, Node, Port, Region, Type, in_bulk
 from ...model.node import Kind
 from ..op_names import Place, place_of
 from ..text import ParseError, check_calls, constant_attrs, plain_value, unquote, warn_truncated
@@ -38,6 +38,7 @@ class _Details(NamedTuple):
     after: tuple[str, ...]
 
 
+@in_bulk()
 def read_hlo(
     text: str,
     prefix: str = "hlo",

@@ -9,7 +9,7 @@ from collections import ChainMap
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from ...model import Call, Graph, Node, Port, Region, Type
+from ...model import Call, Graph, Node, Port, Region, Type, in_bulk
 from ..op_names import Place
 from ..text import STRING, ParseError, check_calls, warn_truncated
 from .functions import Function, contents, declared_name, is_function, read_function
@@ -47,6 +47,7 @@ class _Step(NamedTuple):
     attrs: dict[str, Any]
 
 
+@in_bulk()
 def read_mlir(module: Any, prefix: str = "lower", *, name: str | None = None) -> Graph:
     """The graph of a module or its text. Raises ``ParseError``; warns if the text is truncated."""
     if not isinstance(module, str):

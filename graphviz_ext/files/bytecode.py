@@ -1,0 +1,57 @@
+"""MLIR bytecode as text, whether it stands alone or lies in a serialized ``jax.export`` artifact.
+
+jaxlib reads it in a process of its own, because damaged bytecode can crash the reader.
+"""
+
+import subprocess
+import sys
+from pathlib import Path
+
+from ..model import Error
+
+MAGIC = b"ML\xefR"
+_SECONDS = 300
+_PRINTED_ELEMENTS = 1024
+
+
+def find_bytecode(data: bytes) -> bytes | None:
+    """The bytecode that the data is or holds.
+
+    An export is a flatbuffer, in which the module is a vector of bytes with its length in front. Taking it from
+    there works for every version of the format, and without the pytree types that the exporter had registered.
+    """
+    at = data.find(MAGIC)
+    if at == 0:
+        return data
+    is_flatbuffer = at >= 8 and int.from_bytes(data[:4], "little") < at
+    return data[at : at + int.from_bytes(data[at - 4 : at], "little")] if is_flatbuffer else None
+
+
+def bytecode_text(bytecode: bytes, label: str) -> str:
+    home = str(Path(__file__).parents[2])
+    program = f"import sys; sys.path.append(sys.argv[1]); from {__name__} import convert; convert()"
+    try:
+        done = subprocess.run(
+            [sys.executable, "-P", "-c", program, home], input=bytecode, capture_output=True, timeout=_SECONDS
+        )
+    except (OSError, subprocess.TimeoutExpired) as error:
+        raise Error(f"{label}: jaxlib could not be run on this MLIR bytecode: {error}") from None
+    if done.returncode != 0:
+        said = done.stdout.decode(errors="replace")[:300] or "it crashed"
+        raise Error(
+            f"{label}: expected MLIR bytecode that this jaxlib can read, not damaged or newer: {said}"
+        )
+    return done.stdout.decode(errors="replace")
+
+
+def convert() -> None:
+    """Standard input's bytecode as text on standard output, or the reason why not."""
+    from .._jax.bytecode import read_bytecode
+
+    try:
+        module = read_bytecode(sys.stdin.buffer.read())
+        text = module.operation.get_asm(enable_debug_info=True, large_elements_limit=_PRINTED_ELEMENTS)
+    except Exception as error:  # jaxlib raises several kinds, none of them exported.
+        sys.stdout.buffer.write(" ".join(str(error).split()).encode(errors="replace"))
+        sys.exit(1)
+    sys.stdout.buffer.write(text.encode(errors="replace"))

@@ -1,0 +1,145 @@
+"""Finds the modules in a text that has been through terminals, web pages and chat, and tells their dialect."""
+
+import ast
+import html
+import re
+from collections.abc import Iterator
+from contextlib import suppress
+from itertools import pairwise
+from typing import NamedTuple
+
+from ..dialects.text import ParseError
+
+_NAME = r"%?[\w.$-]++"
+_MLIR = (
+    r'(?:builtin\.)?module[ \t]*+(?:@|\{|attributes\b)|"(?:builtin\.module|func\.func)"|(?:func\.)?func[ \t]++'
+    r'(?:public |private )?[ \t]*+@|[#!][\w$.-]++ = |sdy\.mesh |%[\w:$.-]++ = "?[a-z]\w*+\.[a-z]'
+)
+_HLO = (
+    rf"[^\n/]{{0,200}}?(?=\bHloModule[ \t]++{_NAME}[ \t]*+(?:,|$|//|/\*|ENTRY))|(?=HloModule\b|ENTRY[ \t]++{_NAME}\s*+[({{]"
+    rf"|FileNames$|{_NAME}[ \t]*+(?:\([^\n]*?\)[ \t]*+->[^\n]*\{{|\{{[ \t]*+(?:$|//|/\*|ROOT )|\({_NAME}: \(*+\w++\[)"
+    rf"|(?:ROOT )?{_NAME} = \(*+\w++\[[\d,<=? ]*+\](?:\{{|,|\)| [\w-]++\())"
+)
+# A block comment that begins a line is skipped whole, as it may quote a program.
+_START = re.compile(
+    rf"^[ \t]*+(?:(?P<comment>/\*[\s\S]*?\*/)|(?P<mlir>(?={_MLIR}))|(?P<hlo>{_HLO}))", re.MULTILINE
+)
+_BOUNDARY = re.compile(
+    r'\n(?=[ \t]*+HloModule[ \t]|// -----|(?:builtin\.)?module[ \t]*+(?:@|\{|attributes\b)|"builtin\.module")'
+)
+_FENCE = re.compile(r"^[ \t]*+(?:```++|~~~++)[^\n`]*+$", re.MULTILINE)
+_HASH_COMMENT = re.compile(r"\n[ \t]*+#(?:[ \t#][^\n]*+|(?=\n))")
+_CODE = re.compile(r"^[ \t]*+(?:[%})^]|ROOT |[#!][\w$.-]++ =|\{-#|#-\}|\*/)|[{}][ \t]*+$", re.MULTILINE)
+_ONLY_COMMENTS = re.compile(r"(?:\s++|//[^\n]*+|/\*[\s\S]*?\*/)*+")
+_ALIAS = re.compile(r"[#!][\w$.-]++ = ")
+_COLOUR = re.compile(r"\x1b\[[\d;]*+m")
+_BLANKS = re.compile("[\u00a0\u2000-\u200a\u202f\u205f\u3000]")
+_INVISIBLE = re.compile("[\ufeff\u200b-\u200f\u2060\u00ad]")
+_TITLE = re.compile(r"^[ \t]*+(?:HloModule[ \t]++%?|(?:builtin\.)?module[ \t]*+@)([\w.$-]++)", re.MULTILINE)
+
+
+class Piece(NamedTuple):
+    """One module's text."""
+
+    name: str
+    dialect: str
+    """``hlo`` or ``mlir``."""
+    text: str
+    skipped: int
+    """The number of the file's lines above it."""
+
+
+def pieces_of(text: str) -> list[Piece]:
+    """The modules in a text. Raises ``ParseError`` if there is none."""
+    text = tidy(text)
+    pieces, skipped = [], 0
+    for start, end in pairwise([0, *_boundaries(text), len(text)]):
+        if piece := _piece(text[start:end], skipped):
+            pieces.append(piece)
+        skipped += text.count("\n", start, end)
+    if not pieces:
+        start = len(text) - len(text.lstrip())
+        found = repr(text[start : start + 60].partition("\n")[0]) if text.strip() else "an empty file"
+        what = "HLO ('HloModule ...' or 'ENTRY ...') or MLIR ('module {' or 'func.func ...')"
+        raise ParseError(text.count("\n", 0, start) + 1, f"expected {what}, found {found}")
+    return pieces
+
+
+def has_module(text: str) -> bool:
+    return _first(tidy(text)) is not None
+
+
+def tidy(text: str) -> str:
+    """The text without what editors, terminals and web pages add. Lines keep their numbers."""
+    if not text.isascii():
+        text = _BLANKS.sub(" ", _INVISIBLE.sub("", text))
+        text = text if '"' in text else text.replace("“", '"').replace("”", '"')
+    if "\r" in text:
+        text = text.replace("\r\r\n", "\n").replace("\r\n", "\n").replace("\r", "\n")
+    if "\x1b" in text:
+        text = _COLOUR.sub("", text)
+    if text[:1] in "'\"" and text.count("\n") < 2 and "\\n" in text:  # a string's repr, from a notebook
+        with suppress(SyntaxError, ValueError, MemoryError, RecursionError):
+            text = str(ast.literal_eval(text.strip()))
+    if "-&gt;" in text and "->" not in text:
+        text = html.unescape(text)
+    if text.startswith(">") and not re.search(r"\n[^>\n]", text):  # quoted in a reply
+        text = re.sub(r"(?m)^> ?", "", text)
+    return _HASH_COMMENT.sub("\n", "\n" + text)[1:] if "#" in text else text
+
+
+def _boundaries(text: str) -> list[int]:
+    found = (
+        [at for fence in _FENCE.finditer(text) for at in fence.span()] if re.search("```|~~~", text) else []
+    )
+    previous = 0
+    for boundary in _BOUNDARY.finditer(text):
+        found.append(_before_aliases(text, previous, boundary.end()))
+        previous = found[-1]
+    return sorted(found)
+
+
+def _before_aliases(text: str, previous: int, at: int) -> int:
+    """Where a module's own aliases begin. Those of the module before it may stand right above them."""
+    starts = list(_aliases_above(text, previous, at))[::-1]
+    if not starts:
+        return at
+    above = text[previous : starts[0]]
+    if "loc(#" not in above:
+        return starts[0]
+    defined = set(_ALIAS.findall(above))
+    for start in starts:
+        name = text[start : text.index(" = ", start) + 3]
+        if name in defined:
+            return start
+        defined.add(name)
+    return at
+
+
+def _aliases_above(text: str, previous: int, at: int) -> Iterator[int]:
+    while at > previous:
+        at = max(text.rfind("\n", previous, at - 1) + 1, previous)
+        if _ALIAS.match(text, at):
+            yield at
+        elif not text.startswith(("\n", "//"), at):
+            return
+
+
+def _first(text: str) -> re.Match[str] | None:
+    return next((found for found in _START.finditer(text) if not found["comment"]), None)
+
+
+def _piece(text: str, skipped: int) -> Piece | None:
+    """The module in a part of the file, without the prose above and below it."""
+    first = _first(text)
+    if first is None:
+        return None
+    start = 0 if _ONLY_COMMENTS.fullmatch(text, 0, first.end()) else first.end()
+    # Below the last line that closes something, all is prose unless some of it looks like code.
+    last = max(text.rfind("\n}"), text.rfind("\n#loc"), text.rfind("\n#-}"))
+    end = text.find("\n", last + 1) + 1 if last > start else 0
+    if not end or _CODE.search(text, end) or _first(text[end:]) or _ONLY_COMMENTS.fullmatch(text, end):
+        end = len(text)
+    title = _TITLE.search(text[first.end() : first.end() + (1 << 20)])
+    dialect = "hlo" if first["mlir"] is None else "mlir"
+    return Piece(title[1] if title else "", dialect, text[start:end], skipped + text.count("\n", 0, start))

@@ -1,0 +1,26 @@
+"""Takes the paths of the author's machine out of what is shared."""
+
+import re
+
+_INSTALLED = re.compile(r".*/(?:site|dist)-packages/")
+_FOLDER = r"""[^\s/\\"'`<>|:;,()\[\]{}=]++"""
+# A root, then folders; the file's name is left. Only after a quote or at the start may a folder hold blanks.
+_ROOT = r"(?:/|~/|file:///?|[A-Za-z]:(?:\\++|/)|\\\\++(?=\w))"
+_SEPARATOR = r"(?:/|\\++(?:5C)?)"
+_QUOTED = re.compile(
+    rf"""(?:(?<=["'])|\A){_ROOT}(?:[^\n/\\"']{{1,255}}+{_SEPARATOR})*+(?=[^\n/\\"']*\.\w++(?:[\\"':]|\Z))"""
+)
+_BARE = re.compile(rf"""(?<![^\s"'`=(\[,@]){_ROOT}(?:{_FOLDER}{_SEPARATOR})++(?=\w)""")
+
+
+def without_paths(text: str) -> str:
+    """The text with each absolute path cut down to its file's name, or to its place in an installed package."""
+    if "/" not in text and "\\" not in text:
+        return text
+    return _BARE.sub(_kept, _QUOTED.sub(_kept, text))
+
+
+def _kept(folders: re.Match[str]) -> str:
+    path = re.sub(r"\\+(?:5C)?", "/", folders[0])
+    installed = _INSTALLED.match(path)
+    return path[installed.end() :] if installed else ""

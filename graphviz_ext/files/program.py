@@ -1,0 +1,59 @@
+"""One file's bytes as the modules that it offers, whatever kind of file it is."""
+
+import re
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import partial
+
+from ..dialects.hlo import read_header, read_hlo
+from ..dialects.mlir import read_mlir
+from ..dialects.text import ParseError
+from ..model import Error, Graph
+from ..pipeline import Stored
+from . import reopen
+from .bytecode import bytecode_text, find_bytecode
+from .content import decode
+from .pieces import Piece, pieces_of
+from .run import FileRun, Module
+
+
+def modules_in(data: bytes, label: str, buffers: Callable[[], str] | None = None) -> list[Module]:
+    """``label`` names the file in messages. ``buffers`` gives XLA's buffer listing, if one lies beside it."""
+    if data.startswith(reopen.MAGIC):
+        run = reopen.reopen(data, label)
+        return [Module(run.name, len(data), lambda: run)]
+    stem = re.split(r"[/\\]", label)[-1].partition(".")[0]
+    return [
+        Module(piece.name or stem, len(piece.text), partial(_open, piece, label, piece.name or stem, buffers))
+        for piece in pieces_in(data, label)
+    ]
+
+
+def pieces_in(data: bytes, label: str) -> list[Piece]:
+    bytecode = find_bytecode(data)
+    with _errors_in(label, 0):
+        return pieces_of(bytecode_text(bytecode, label) if bytecode else decode(data, label))
+
+
+def graph_of(piece: Piece, label: str, prefix: str) -> Graph:
+    with _errors_in(label, piece.skipped):
+        return (read_hlo if piece.dialect == "hlo" else read_mlir)(piece.text, prefix)
+
+
+def _open(piece: Piece, label: str, name: str, buffers: Callable[[], str] | None) -> FileRun:
+    """A run whose one stage is named for how far the compiler had come."""
+    stage = "lower"
+    if piece.dialect == "hlo":
+        stage = "compile" if read_header(piece.text).attributes.get("is_scheduled") == "true" else "hlo"
+    run = FileRun.of(name, {stage: Stored(partial(graph_of, piece, label), lambda: piece.text)})
+    assert isinstance(run, FileRun)
+    run.buffer_listing = buffers
+    return run
+
+
+@contextmanager
+def _errors_in(label: str, skipped: int) -> Iterator[None]:
+    try:
+        yield
+    except ParseError as error:
+        raise Error(f"{label}:{error.line + skipped}: {error.problem}") from None

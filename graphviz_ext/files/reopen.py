@@ -1,0 +1,163 @@
+"""Reads a saved run. Its index is checked at once, and each stage when it is first asked for."""
+
+import io
+import json
+import zipfile
+import zlib
+from collections.abc import Sequence
+from functools import cache, partial
+from typing import Any
+
+from ..analyses.report import FixedReport
+from ..dialects.text import check_calls
+from ..model import Error, Graph, Node
+from ..pipeline import Origins, Progress, Run, Stage, Stored
+from . import content, records
+from .run import FileRun
+from .saved_format import BUFFERS, FORMAT, INDEX, VERSION, Index, StageEntry, StageFile
+
+MAGIC = b"PK\x03\x04"
+# What zipfile raises for damaged, encrypted or exotic archives.
+_DAMAGE = (
+    zipfile.BadZipFile,
+    zlib.error,
+    EOFError,
+    KeyError,
+    ValueError,
+    RuntimeError,
+    OSError,
+    OverflowError,
+)
+
+
+class SavedError(Error):
+    """The error that a stage had when its run was saved."""
+
+
+def reopen(data: bytes, label: str) -> FileRun:
+    archive = _Archive(data, label)
+    index = archive.index
+    run = FileRun(index.name, archive)
+    run.source_lines = {file: dict(lines) for file, lines in index.source_lines.items()}
+    if BUFFERS in archive.members:
+        run.buffer_listing = partial(archive.text, BUFFERS)
+    for report in index.reports:
+        FixedReport(run, report.stage, report.overlay)
+    return run
+
+
+class _Archive:
+    """Makes the stages of a saved run."""
+
+    def __init__(self, data: bytes, label: str) -> None:
+        self._label = label
+        try:
+            self._zip = zipfile.ZipFile(io.BytesIO(data))
+        except _DAMAGE as error:
+            raise Error(
+                f"{label}: expected a saved run, but the archive is damaged or cut short: {error}"
+            ) from None
+        self.members = set(self._zip.namelist())
+        found = self._json(INDEX) if INDEX in self.members else None
+        if not isinstance(found, dict) or found.get("format") != FORMAT:
+            raise Error(
+                f"{label}: a ZIP archive, but no saved run; if it is a dump, unpack it and open the folder"
+            )
+        if type(version := found.get("version")) is int and version > VERSION:
+            raise Error(
+                f"{label}: saved in format version {version}, which is newer than this graphviz_ext reads "
+                f"(up to {VERSION}); upgrade graphviz_ext"
+            )
+        self.index: Index = self._record(Index, INDEX, found)
+        self.names: Sequence[str] = [entry.name for entry in self.index.stages]
+        if problem := self._fault_in_index():
+            raise Error(f"{label}, {INDEX}: expected {problem}")
+
+    def _fault_in_index(self) -> str | None:
+        index, names = self.index, set(self.names)
+        entries = (*index.stages, *index.passes)
+        if index.version < 1 or not names or len(names) < len(self.names) or not index.stages[0].reached:
+            return "a version from 1 up, and stages with different names"
+        if not {index.passes_start, *(report.stage for report in index.reports)} <= {None, *names}:
+            return "only the names of its own stages"
+        needed = (f"{k}.{end}" for k, entry in enumerate(entries) if entry.reached for end in ("json", "txt"))
+        return next(
+            (f"the member {name}, which is missing" for name in needed if name not in self.members), None
+        )
+
+    def stage(self, run: Run, name: str, progress: Progress | None) -> Stage:
+        number = self.names.index(name)
+        earlier = [other for other in self.names[:number] if other != "parse"]
+        if not self.index.stages[number].reached:
+            raise (earlier and run[earlier[-1]].error) or Error(
+                f"{name} was not reached when the run was saved"
+            )
+        program = self._program(number, self.index.stages[number])
+        return Stage(run, name, program, partial(run.stage, earlier[-1]) if earlier else None)
+
+    def passes(self, run: Run, progress: Progress | None) -> tuple[Stage | None, list[tuple[str, Stored]]]:
+        start, numbered = self.index.passes_start, enumerate(self.index.passes, len(self.names))
+        return run[start] if start else None, [(entry.name, self._program(k, entry)) for k, entry in numbered]
+
+    def _program(self, number: int, entry: StageEntry) -> Stored:
+        member = f"{number}.json"
+        file = cache(lambda: self._record(StageFile, member, self._json(member)))
+        return Stored(
+            graph=lambda prefix: self._graph(file(), member),
+            source=partial(self.text, f"{number}.txt"),
+            origins=lambda: self._origins(file(), number),
+            text_lines=lambda: file().lines,
+            seconds=entry.seconds,
+            changed=entry.changed,
+            error=SavedError(entry.error) if entry.error else None,
+            overlay=file().overlay if entry.error else None,
+        )
+
+    def _origins(self, file: StageFile, number: int) -> Origins | None:
+        earlier = [entry.key for entry in (*self.index.stages, *self.index.passes)[:number]]
+        if file.origins and file.origins.stage not in earlier:
+            raise Error(f"{self._label}, {number}.json: expected origins in an earlier stage")
+        return file.origins
+
+    def _graph(self, file: StageFile, member: str) -> Graph:
+        try:
+            stacks = [tuple(file.frames[k] for k in stack) for stack in file.stacks]
+            nodes = []
+            for entry in file.nodes:
+                source = None if entry.source is None else file.frames[entry.source]
+                stack = () if entry.stack is None else stacks[entry.stack]
+                nodes.append(Node(**{**vars(entry), "source": source, "stack": stack}))
+            graph = Graph(file.name, file.dialect, nodes, file.regions)
+            graph.check()
+            callees = {
+                id: [c.region for node in graph.nodes_in(id) for c in node.calls] for id in graph.regions
+            }
+            check_calls(callees, dict.fromkeys(callees, 1), recursion=True)
+        except IndexError:
+            raise Error(
+                f"{self._label}, {member}: expected the index of a frame or stack that is there"
+            ) from None
+        except Error as error:
+            raise Error(f"{self._label}, {member}: {error}") from None
+        return graph
+
+    def text(self, member: str) -> str:
+        try:
+            if self._zip.getinfo(member).file_size > content.MAX_BYTES:
+                raise content.too_large(f"{self._label}, {member}")
+            with self._zip.open(member) as file:
+                return file.read(content.MAX_BYTES).decode()
+        except _DAMAGE as error:
+            raise Error(f"{self._label}, {member}: damaged: {error}") from None
+
+    def _json(self, member: str) -> Any:
+        try:
+            return json.loads(self.text(member))
+        except (ValueError, RecursionError) as error:
+            raise Error(f"{self._label}, {member}: expected JSON: {error}") from None
+
+    def _record(self, kind: type, member: str, data: Any) -> Any:
+        try:
+            return records.read(kind, data)
+        except (records.Invalid, RecursionError) as error:
+            raise Error(f"{self._label}, {member}: {error}") from None

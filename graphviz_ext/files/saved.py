@@ -1,0 +1,182 @@
+"""Writes a run to one file. ``saved_format`` has the records, and ``reopen`` reads them."""
+
+import io
+import json
+import linecache
+import re
+import zipfile
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import cache
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+from .._atomic import atomic_write
+from ..analyses import catalog
+from ..model import Frame, Node, Overlay, Text
+from ..pipeline import Progress, Run, Stage
+from . import records
+from .private import without_paths
+from .saved_format import BUFFERS, FORMAT, INDEX, VERSION, Index, ReportEntry, StageEntry
+
+_OF_VALUES = ("values", "nan")
+_CONSTANT_ATTRS = ("value", "min", "max", "checksum")
+
+
+def save(
+    run: Run,
+    path: str | PathLike[str],
+    *,
+    stages: Sequence[str] | None = None,
+    passes: bool | None = None,
+    source: bool = True,
+    values: bool = True,
+    progress: Progress | None = None,
+) -> Path:
+    """Save the run's stages, computing those that are not yet, with the overlays that it has.
+
+    ``stages`` names the only ones to save. XLA's passes are saved if they have been asked for, or as ``passes``
+    says. ``source=False`` leaves out all Python text. ``values=False`` leaves out what the program computed,
+    its constants' values, and the stages' text, which spells those.
+    """
+    names = run.stages if stages is None else [run.stage(name, progress).name for name in stages]
+    names = [name for name in run.stages if name in names and (source or name != "parse")]
+    reached = _reach(run, names, progress)
+    with_passes = names[-1:] == run.stages[-1:] and len(reached) == len(names) and not reached[-1].error
+    with_passes = with_passes and (run.passes_loaded if passes is None else passes)
+    steps = run.load_passes(progress) if with_passes else ()
+
+    content = io.BytesIO()
+    with zipfile.ZipFile(content, "w", zipfile.ZIP_DEFLATED) as archive:
+        writer = _Writer(run, archive, {stage.key for stage in (*reached, *steps)}, source, values)
+        for number, stage in [*enumerate(reached), *enumerate(steps, len(names))]:
+            if progress:
+                progress(f"Saving {stage.name}", number / (len(names) + len(steps)))
+            writer.stage(number, stage)
+        start = steps[0].previous if steps else None
+        index = Index(
+            *(FORMAT, VERSION, run.name),
+            (
+                *map(_entry, reached),
+                *(StageEntry(name, name, reached=False) for name in names[len(reached) :]),
+            ),
+            tuple(map(_entry, steps)),
+            start.key if start and start.key in names else None,
+        )
+        writer.index(index)
+    return atomic_write(path, content.getvalue())
+
+
+def _reach(run: Run, names: Sequence[str], progress: Progress | None) -> list[Stage]:
+    """The stages up to the first that fails. Nothing waits for ``parse``."""
+    reached = []
+    for name in names:
+        reached.append(run.stage(name, progress))
+        if reached[-1].error is not None and name != "parse":
+            break
+    return reached
+
+
+def _entry(stage: Stage) -> StageEntry:
+    error = stage.error and f"{type(stage.error).__name__}: {stage.error}"
+    return StageEntry(stage.name, stage.key, stage.seconds, stage.changed, error)
+
+
+class _Writer:
+    def __init__(
+        self, run: Run, archive: zipfile.ZipFile, keys: set[str], source: bool, values: bool
+    ) -> None:
+        self._run, self._archive, self._keys = run, archive, keys
+        self._source, self._values = source, values
+        self._text = cache(without_paths)
+        self._files: dict[str, str] = {}
+        self._lines: dict[str, dict[int, str]] = defaultdict(dict)
+
+    def stage(self, number: int, stage: Stage) -> None:
+        graph, origins = stage.graph, stage.origins
+        stacks: dict[tuple[Frame, ...], int] = {}
+        frames: dict[Frame, int] = {}
+        nodes = [self._node(node, frames, stacks) for node in graph.nodes]
+        listed = [[frames.setdefault(frame, len(frames)) for frame in stack] for stack in stacks]
+        has_text = self._values or graph.dialect == "python"
+        data = {
+            "name": self._text(graph.name),
+            "dialect": graph.dialect,
+            "regions": records.write(tuple(graph.regions.values()), str),
+            "nodes": nodes,
+            "frames": [self._frame(frame) for frame in frames],
+            "stacks": listed,
+            "lines": dict(stage.lines) if has_text else {},
+            "origins": records.write(origins, str) if origins and origins.stage in self._keys else None,
+            "overlay": self._plain(self._overlay(stage.overlay)) if stage.error and stage.overlay else None,
+        }
+        self._add(f"{number}.json", json.dumps(data, separators=(",", ":")))
+        self._add(f"{number}.txt", without_paths(stage.text) if has_text else "")
+
+    def index(self, index: Index) -> None:
+        reports = [
+            ReportEntry(report.stage, self._overlay(report.overlay()))
+            for report in catalog.computed(self._run)
+            if report.stage in self._keys and (self._values or report.name not in _OF_VALUES)
+        ]
+        lines = {file: tuple(sorted(lines.items())) for file, lines in self._lines.items()}
+        self._add(INDEX, json.dumps(self._plain(replace(index, reports=tuple(reports), source_lines=lines))))
+        if listing := getattr(self._run, "buffer_listing", None):
+            self._add(BUFFERS, listing())
+
+    def _plain(self, value: Any) -> Any:
+        return records.write(value, self._text)
+
+    def _add(self, name: str, text: str) -> None:
+        # With no date in it, the same run gives the same file.
+        self._archive.writestr(zipfile.ZipInfo(name), text.encode(errors="replace"), zipfile.ZIP_DEFLATED)
+
+    def _node(
+        self, node: Node, frames: dict[Frame, int], stacks: dict[tuple[Frame, ...], int]
+    ) -> dict[str, Any]:
+        attrs = node.attrs
+        if node.kind == "constant" and not self._values:
+            attrs = {key: value for key, value in attrs.items() if key not in _CONSTANT_ATTRS}
+            attrs |= {"value": "elided", "elided": True}
+        fields = {
+            **{"name": self._text(node.name), "inputs": node.inputs, "types": node.types},
+            **{"attrs": self._plain(attrs), "scope": self._plain(node.scope), "transforms": node.transforms},
+            **{"api": node.api, "calls": node.calls, "after": node.after},
+            "source": frames.setdefault(node.source, len(frames)) if node.source else None,
+            "stack": stacks.setdefault(node.stack, len(stacks)) if node.stack else None,
+            **{"order": node.order, "text_line": node.text_line},
+        }
+        given = {key: value for key, value in fields.items() if value or value == 0}
+        return {"id": node.id, "kind": node.kind, "op": node.op, "region": node.region, **given}
+
+    def _frame(self, frame: Frame) -> Frame:
+        """The frame with a short name for its file. Its line is noted, if it is the user's."""
+        if frame.file not in self._files:
+            short = without_paths(frame.file)
+            short = re.split(r"[/\\]", short)[-1] if re.match(r"[/\\]|\w:", short) else short
+            taken = short in self._files.values()  # by a file of the same name in another folder
+            self._files[frame.file] = f"{len(self._files)}/{short}" if taken else short
+        if self._source and frame.library is None:
+            for number in range(frame.line, min(frame.end_line or frame.line, frame.line + 20) + 1):
+                if text := self._source_line(frame.file, number):
+                    self._lines[self._files[frame.file]][number] = text
+        return frame._replace(file=self._files[frame.file])
+
+    def _source_line(self, file: str, number: int) -> str:
+        """A file that only a dump names is never read: the dump may be a stranger's."""
+        known = getattr(self._run, "source_lines", None)
+        return (
+            linecache.getline(file, number).rstrip() if known is None else known.get(file, {}).get(number, "")
+        )
+
+    def _overlay(self, overlay: Overlay) -> Overlay:
+        if self._source:
+            return overlay
+
+        def kept(blocks: Sequence[Any]) -> tuple[Any, ...]:
+            return tuple(block for block in blocks if not (isinstance(block, Text) and block.code))
+
+        notes = {id: kept(blocks) for id, blocks in overlay.notes.items()}
+        return replace(overlay, blocks=kept(overlay.blocks), notes=notes)

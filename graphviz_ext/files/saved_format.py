@@ -1,0 +1,83 @@
+"""The records of a saved run, which docs/files.md describes. Files of every version must stay readable.
+
+A saved run is a ZIP archive of ``run.json``, and of ``N.json`` and ``N.txt`` for its N-th stage or pass.
+"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+from ..model import Call, Frame, Overlay, Port, Region, Type
+from ..model.node import Kind
+from ..pipeline import Origins
+
+FORMAT = "graphviz_ext run"
+VERSION = 1
+INDEX = "run.json"
+BUFFERS = "buffers.txt"
+
+
+@dataclass(frozen=True)
+class StageEntry:
+    name: str
+    key: str
+    seconds: float | None = None
+    changed: bool | None = None
+    error: str | None = None
+    reached: bool = True
+    """False for the stages after one that failed. They have no files."""
+
+
+@dataclass(frozen=True)
+class ReportEntry:
+    stage: str
+    overlay: Overlay
+
+
+@dataclass(frozen=True)
+class Index:
+    format: str
+    version: int
+    name: str
+    stages: tuple[StageEntry, ...]
+    passes: tuple[StageEntry, ...] = ()
+    passes_start: str | None = None
+    """The stage that the first pass was given."""
+    reports: tuple[ReportEntry, ...] = ()
+    source_lines: Mapping[str, tuple[tuple[int, str], ...]] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class NodeEntry:
+    """A node, with its frames as indices into the stage's tables."""
+
+    id: str
+    kind: Kind
+    op: str
+    region: str
+    name: str = ""
+    inputs: tuple[Port, ...] = ()
+    types: tuple[Type, ...] = ()
+    attrs: Mapping[str, Any] = field(default_factory=dict)
+    source: int | None = None
+    stack: int | None = None
+    scope: tuple[str, ...] = ()
+    transforms: tuple[str, ...] = ()
+    api: str = ""
+    calls: tuple[Call, ...] = ()
+    after: tuple[str, ...] = ()
+    order: int | None = None
+    text_line: int | None = None
+
+
+@dataclass(frozen=True)
+class StageFile:
+    name: str
+    dialect: Literal["python", "jaxpr", "mlir", "hlo", "networkx"]
+    regions: tuple[Region, ...]
+    nodes: tuple[NodeEntry, ...]
+    frames: tuple[Frame, ...] = ()
+    stacks: tuple[tuple[int, ...], ...] = ()
+    lines: Mapping[str, int] = field(default_factory=dict)
+    origins: Origins | None = None
+    overlay: Overlay | None = None

@@ -1,0 +1,116 @@
+"""The cosmetic rules for HLO. The table is at the end."""
+
+import re
+
+from ..draft import DraftBox
+from . import common, hlo_fusion, xla
+from . import jaxpr_indexing as indexing
+from .rule import table
+from .spelling import ints, shape_text
+
+_ELEMENTWISE = [op.replace("_", "-") for op in xla.ELEMENTWISE]
+_COLLECTIVES = [op.replace("_", "-") + ending for op in xla.COLLECTIVES for ending in ("", "-start")]
+_RESHAPES = ("broadcast", "reshape", "bitcast")
+
+
+def _root_tuple(box: DraftBox) -> None:
+    if box.body.owner is None and box.node.inputs:
+        xla.take_terminator(box)
+
+
+def _arguments(box: DraftBox) -> None:
+    if box.op == "conditional":
+        box.splice_inputs()
+    else:
+        common.splice(box)
+
+
+def _slice(box: DraftBox) -> None:
+    ranges = re.findall(r"\[(\d{1,18}):(\d{1,18})(?::(\d{1,18}))?\]", str(box.attrs.get("slice")))
+    xla.static_slice(box, [[int(bound or 1) for bound in bounds] for bounds in ranges])
+
+
+def _bitcast(box: DraftBox) -> None:
+    """A ``bitcast`` that changes the shape is left to the rules for shapes."""
+    if box.operand_type().dtype != box.type.dtype:
+        common.bitcast(box)
+    elif box.operand_type().shape == box.type.shape:
+        box.to_edge(f"!{box.type.dtype}{box.attrs.get('layout', '')}")
+
+
+def _pair(box: DraftBox) -> None:
+    """One box for an asynchronous operation's start and its end."""
+    start = box.inputs[0].source if box.op.endswith("-done") and len(box.inputs) == 1 else None
+    if start and start.op == box.op.replace("-done", "-start") and start.only_user is box:
+        if start.bodies:
+            start.label, start.closed = f"start {xla.function_name(start)}", True
+        elif start.body is box.body:
+            box.absorb(start)
+            box.label, box.category = f"async {str(start.label).replace('-start', '')}", start.category
+
+
+def _convolution(box: DraftBox) -> None:
+    window = dict(re.findall(r"(\w+)=(\w+)", str(box.attrs.get("window"))))
+    stride = f" stride {window['stride']}" if "stride" in window else ""
+    box.label = re.sub(r"(?<=\d)x", "×", f"conv {window.get('size', '')}{stride}".strip())
+
+
+def _loop(box: DraftBox) -> None:
+    count = re.search(r"known_trip_count\W+n\W+(\d+)", str(box.attrs.get("backend_config")))
+    box.detail = f"{count[1]} steps" if count else "" if len(box.type) > 40 else None
+
+
+def _parameter(box: DraftBox) -> None:
+    """A parameter of a sub-program goes by its number, and a long tuple by its length."""
+    if box.body.owner is not None:
+        box.label = f"parameter {box.attrs['number']}"
+    if box.type.startswith("(") and len(box.type) > 40:
+        box.detail = f"{box.type.count(', ') + 1} arrays"
+
+
+def _constant(box: DraftBox) -> None:
+    if box.attrs.get("value") == "elided":
+        box.label = f"elided constant {shape_text(box.type)}"
+
+
+RULES = table(
+    "hlo",
+    ("make_tuple", "tuple", _root_tuple),
+    ("array_map", "call", xla.helper),
+    ("resolve", "fusion", hlo_fusion.describe),
+    ("arguments", ("fusion", "call", "conditional"), _arguments),
+    ("distributed_constant", "kind:constant", common.constant_in_place),
+    ("distributed_constant", _RESHAPES, common.broadcast_constant),
+    ("getitem", "get-tuple-element", xla.element),
+    ("getitem", "slice", _slice),
+    ("getitem", "dynamic-slice", xla.dynamic_slice),
+    ("getitem", "gather", xla.gather),
+    ("setitem", "dynamic-update-slice", indexing.dynamic_update),
+    ("setitem", "scatter", xla.scatter),
+    ("sum", ("reduce", "reduce-window"), xla.reduction),
+    ("hastag", "conditional", common.selector),
+    ("cast", "convert", common.cast),
+    ("cast", "bitcast-convert", common.bitcast),
+    ("casttag", "bitcast", _bitcast),
+    ("tagged", "custom-call", xla.sharding_tag),
+    ("tagged", "copy", lambda box: box.to_edge("@copy")),
+    ("to_array", _RESHAPES, common.to_array),
+    ("to_scalar", _RESHAPES, common.to_scalar),
+    ("distribute", _RESHAPES, common.distribute),
+    ("transpose", "transpose", lambda box: common.transpose(box, ints(box.attrs.get("dimensions")))),
+    ("resolve", _ELEMENTWISE, xla.elementwise),
+    ("resolve", "dot", lambda box: xla.dot(box, "contracting_dims", "batch_dims")),
+    ("resolve", "convolution", _convolution),
+    ("resolve", _COLLECTIVES, xla.collective),
+    ("resolve", "custom-call", xla.custom_call),
+    ("resolve", "call", xla.call),
+    ("resolve", "while", _loop),
+    ("resolve", "iota", xla.iota),
+    ("resolve", "kind:constant", _constant),
+    ("resolve", "kind:input", _parameter),
+    ("resolve", "*", _pair),
+    ("array_map", _ELEMENTWISE, common.chain),
+    ("make_tuple", "tuple", xla.make_tuple),
+    ("record_getitem", "kind:input", common.record_getitem),
+    ("make_tuple", "kind:output", common.make_tuple),
+)

@@ -1,0 +1,90 @@
+"""A fusion's label says what it computes: as a formula if that is short, else by its main operations."""
+
+from collections import Counter
+from collections.abc import Iterator
+
+from ...model import Graph, Node
+from ..draft import DraftBox, Formula
+from ..tree import Category
+from .spelling import Operand, apply, constant_text
+from .xla import COLLECTIVES, operator_of, plain_op, reducer_of
+
+_MOST_STEPS = 5
+_LONGEST_FORMULA = 34
+_MOST_NAMES = 4
+_PLUMBING = {"broadcast", "reshape", "bitcast", "copy", "convert", "transpose", "tuple", "get_tuple_element"}
+_CATEGORIES: dict[str, Category] = {
+    **dict.fromkeys(("dot", "convolution", "ragged_dot", "scaled_dot"), "contraction"),
+    **dict.fromkeys(COLLECTIVES, "collective"),
+    **dict.fromkeys(("reduce", "reduce_window"), "reduction"),
+}
+
+
+def describe(box: DraftBox) -> None:
+    graph, node = box.draft.graph, box.node
+    if not node.calls:
+        return
+    inside = list(_operations(graph, node))
+    work = [each for each in inside if plain_op(each) not in _PLUMBING]
+    box.closed = True
+    box.label = f"fusion: {_formula(graph, node, work) or _names(graph, work or inside) or 'constant'}"
+    ops = {plain_op(each) for each in work}
+    plain: Category = "elementwise" if any(map(operator_of, work)) else "movement"
+    box.category = next((category for op, category in _CATEGORIES.items() if op in ops), plain)
+
+
+def _operations(graph: Graph, fusion: Node, depth: int = 0) -> Iterator[Node]:
+    for node in graph.nodes_in(fusion.calls[0].region):
+        if node.op == "fusion" and node.calls and depth < 2:
+            yield from _operations(graph, node, depth + 1)
+        elif node.kind == "op":
+            yield node
+
+
+def _name(graph: Graph, node: Node) -> str:
+    operator = operator_of(node) or ""
+    if node.op == "reduce":
+        return reducer_of(graph, node) or "reduce"
+    return operator if operator.isidentifier() else node.op
+
+
+def _names(graph: Graph, work: list[Node]) -> str:
+    """The operations that say most come first: contractions and reductions, then functions, then operators."""
+
+    def weight(node: Node) -> int:
+        operator = operator_of(node)
+        return 0 if plain_op(node) in _CATEGORIES else 1 if operator is None or operator.isidentifier() else 2
+
+    names = list(Counter(_name(graph, node) for node in sorted(work, key=weight)))
+    return ", ".join(names[:_MOST_NAMES]) + (", …" if len(names) > _MOST_NAMES else "")
+
+
+def _formula(graph: Graph, fusion: Node, work: list[Node]) -> str | None:
+    """Such as ``tanh(a + b)``, with a letter for each operand. Changes of shape and type are left out."""
+    region = graph.regions[fusion.calls[0].region]
+    if not 0 < len(work) <= _MOST_STEPS or any(node.region != region.id for node in work):
+        return None
+    letters: dict[str, str] = {}
+
+    def spell(node: Node) -> Operand:
+        while plain_op(node) in _PLUMBING and len(node.inputs) == 1:
+            node = graph[node.inputs[0]]
+        if node.kind == "input" and node.attrs["number"] < len(fusion.inputs):
+            node = graph[fusion.inputs[node.attrs["number"]]]
+        if node.region != region.id or node.kind != "op":
+            text = constant_text(node) if node.kind == "constant" else None
+            return text or letters.setdefault(node.id, chr(ord("a") + len(letters) % 26))
+        if len(node.inputs) > _MOST_STEPS:
+            return f"{node.op}(…)"
+        operands = node.inputs[:1] if node.op == "reduce" and len(node.inputs) == 2 else node.inputs
+        name = "" if node.op == "tuple" else operator_of(node) or _name(graph, node)
+        return apply(name, *(spell(graph[port]) for port in operands))
+
+    if sum(node.op == "tuple" for node in graph.nodes_in(region.id)) > 1:
+        return None
+    text = _text(spell(graph[graph[region.outputs[0]].inputs[0]]))
+    return text if len(text) <= _LONGEST_FORMULA else None
+
+
+def _text(formula: Operand) -> str:
+    return "".join(map(_text, formula.parts)) if isinstance(formula, Formula) else str(formula)

@@ -1,0 +1,94 @@
+"""The cosmetic rules for StableHLO, MHLO, CHLO and Shardy. The table is at the end."""
+
+import re
+
+from ..draft import DraftBox
+from . import common, xla
+from . import jaxpr_indexing as indexing
+from .rule import table
+from .spelling import ints
+
+
+def _ops(*names: str) -> list[str]:
+    return [f"{dialect}.{name}" for dialect in ("stablehlo", "mhlo", "chlo") for name in names]
+
+
+_ELEMENTWISE = _ops(*xla.ELEMENTWISE)
+_RESHAPES = _ops("broadcast_in_dim", "broadcast", "reshape")
+_CALLS = ("func.call", "stablehlo.composite", "sdy.named_computation")
+_TERMINATORS = (*_ops("return"), "func.return", "sdy.return", "scf.yield")
+
+
+def _slice(box: DraftBox) -> None:
+    bounds = (ints(box.attrs.get(name)) for name in ("start_indices", "limit_indices", "strides"))
+    xla.static_slice(box, list(zip(*bounds)))
+
+
+def _selector(box: DraftBox) -> None:
+    wire = box.operand(0)
+    if wire and wire.source and xla.plain_op(wire.source.node) == "convert" and wire.source.only_user:
+        wire.source.to_edge("")
+    common.selector(box)
+
+
+def _constraint(box: DraftBox) -> None:
+    """``@P(x, None)`` for ``<@mesh, [{"x"}, {}]>``."""
+    dims = re.findall(r"\{([^{}]*)\}", str(box.attrs.get("sharding")).partition("]")[0])
+    axes = [re.findall(r'"([^"]*)"', dim) for dim in dims]
+    spec = ", ".join(
+        repr(tuple(names)) if len(names) > 1 else repr(next(iter(names), None)) for names in axes
+    )
+    box.to_edge(f"@P({spec})")
+
+
+def _manual(box: DraftBox) -> None:
+    axes = ", ".join(re.findall(r'"([^"]*)"', str(box.attrs.get("manual_axes"))))
+    box.label, box.detail = "shard_map", f"over {axes}" if axes else ""
+
+
+def _plain_name(box: DraftBox) -> None:
+    if box.label == box.op and box.op.startswith(("stablehlo.", "mhlo.", "chlo.")):
+        box.label = xla.plain_op(box.node)
+
+
+RULES = table(
+    "mlir",
+    ("make_tuple", _TERMINATORS, xla.take_terminator),
+    ("array_map", "func.call", xla.helper),
+    ("arguments", _CALLS, common.splice),
+    ("distributed_constant", "kind:constant", common.constant_in_place),
+    ("distributed_constant", _RESHAPES, common.broadcast_constant),
+    ("getitem", _ops("get_tuple_element"), xla.element),
+    ("getitem", _ops("slice"), _slice),
+    ("getitem", _ops("dynamic_slice"), xla.dynamic_slice),
+    ("getitem", _ops("gather"), xla.gather),
+    ("setitem", _ops("dynamic_update_slice"), indexing.dynamic_update),
+    ("setitem", _ops("scatter"), xla.scatter),
+    ("sum", _ops("reduce", "reduce_window"), xla.reduction),
+    ("hastag", _ops("case", "if"), _selector),
+    ("cast", _ops("convert"), common.cast),
+    ("cast", _ops("bitcast_convert"), common.bitcast),
+    ("tagged", ("sdy.sharding_constraint", "sdy.reshard"), _constraint),
+    ("tagged", _ops("custom_call"), xla.sharding_tag),
+    ("to_array", _RESHAPES, common.to_array),
+    ("to_scalar", _RESHAPES, common.to_scalar),
+    ("distribute", _RESHAPES, common.distribute),
+    ("transpose", _ops("transpose"), lambda box: common.transpose(box, ints(box.attrs.get("permutation")))),
+    ("resolve", _ELEMENTWISE, xla.elementwise),
+    (
+        "resolve",
+        _ops("dot_general"),
+        lambda box: xla.dot(box, "contracting_dimensions", "batching_dimensions"),
+    ),
+    ("resolve", _ops(*xla.COLLECTIVES), xla.collective),
+    ("resolve", _ops("custom_call"), xla.custom_call),
+    ("resolve", _ops("iota"), xla.iota),
+    ("resolve", _CALLS, xla.call),
+    ("resolve", "sdy.manual_computation", _manual),
+    ("make_tuple", _ops("tuple"), xla.make_tuple),
+    ("array_map", _ELEMENTWISE, common.chain),
+    ("resolve", "*", _plain_name),
+    ("getitem", "*", common.one_of_many),
+    ("record_getitem", "kind:input", common.record_getitem),
+    ("make_tuple", "kind:output", common.make_tuple),
+)
