@@ -6,6 +6,9 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any, NamedTuple
 
+import jax
+import numpy as np
+
 from . import private
 
 Invoke = Callable[[Callable[..., Any], tuple[Any, ...], dict[str, Any]], Any]
@@ -29,6 +32,11 @@ def take_apart(function: Any) -> Wrapped | None:
     return None
 
 
+def holds_numbers_static(function: Any) -> bool:
+    """Whether Python's numbers are static arguments to this function, as they are to ``eqx.filter_jit``."""
+    return type(function).__module__ == "equinox._jit"
+
+
 def copy_state(tree: Any) -> Any:
     """The tree with its NNX modules and variables copied, sharing their arrays."""
     nnx = sys.modules.get("flax.nnx")
@@ -41,7 +49,18 @@ def _call_equinox(wrapper: Any, stand_in: Callable[..., Any], args: Any, kwargs:
     after = private(feature, "equinox._jit:_postprocess")
     function = wrapper._signature, wrapper._dynamic_fun, wrapper._static_fun
     info = (*function, wrapper.donate_first, wrapper.donate_rest)
-    return after(stand_in(*before(info, args, kwargs, return_static=True)))
+    # Equinox would hold an abstract array static, so a real one takes its place while they are sorted.
+    abstract: dict[int, Any] = {}
+
+    def disguise(leaf: Any) -> Any:
+        if not isinstance(leaf, jax.ShapeDtypeStruct):
+            return leaf
+        blank = np.zeros(())
+        abstract[id(blank)] = leaf
+        return blank
+
+    *dynamic, static = before(info, *jax.tree.map(disguise, (args, kwargs)), return_static=True)
+    return after(stand_in(*jax.tree.map(lambda leaf: abstract.get(id(leaf), leaf), dynamic), static))
 
 
 def _call_nnx(wrapper: Any, stand_in: Callable[..., Any], args: Any, kwargs: Any) -> Any:

@@ -30,12 +30,12 @@ class Call:
                 f"{type(function).__name__}; gx.graph draws a jaxpr or a Traced, Lowered or Compiled object"
             )
         self.function, self.args, self.kwargs = function, args, kwargs
-        self.name = _name_of(function)
+        self.name = name_of(function)
         #: Once traced: the leaves of the arguments in the jaxpr's order, and whether each is donated.
         self.flat: list[Any] = []
         self.donated: tuple[bool, ...] = ()
         self._flags = current_context()
-        self._inner, self._bound_args, self._bound_kwargs = _unbind(function)
+        self._inner, self._bound_args, self._bound_kwargs = unbind(function)
         self._library = take_apart(self._inner)
         self._traced: Any = None
         self._fixed: Any = None
@@ -124,7 +124,8 @@ class _Held:
         return repr(self.value)
 
 
-def _refused(leaf: Any) -> bool:
+def refused(leaf: Any) -> bool:
+    """Whether ``jit`` would not take the leaf."""
     if isinstance(leaf, jax.Array | jax.ShapeDtypeStruct | jax.core.AbstractValue | int | float):
         return False
     try:
@@ -134,25 +135,27 @@ def _refused(leaf: Any) -> bool:
     return False
 
 
-def _split(function: Any, args: Any, kwargs: Any) -> tuple[Any, dict[Any, Any]]:
-    return jit.split_static(function, args, kwargs) if jit.is_jitted(function) else ((args, kwargs), {})
+def split_arguments(function: Any, args: Any, kwargs: Any) -> tuple[Any, dict[Any, Any]]:
+    """The traced ``(args, kwargs)``, and those that the function declares static, by position or name."""
+    jitted = getattr(function, "jitted_fn", function)
+    return jit.split_static(jitted, args, kwargs) if jit.is_jitted(jitted) else ((args, kwargs), {})
 
 
 def _hold(function: Any, args: Any, kwargs: Any) -> tuple[tuple[Any, ...], dict[str, Any], bool]:
     """The arguments with their refused leaves held, and whether there were any."""
-    traced, static = _split(function, args, kwargs)
-    if not any(map(_refused, jax.tree.leaves(traced))):
+    traced, static = split_arguments(function, args, kwargs)
+    if not any(map(refused, jax.tree.leaves(traced))):
         return args, kwargs, False
 
     def hold(key: int | str, value: Any) -> Any:
-        return value if key in static else jax.tree.map(lambda x: _Held(x) if _refused(x) else x, value)
+        return value if key in static else jax.tree.map(lambda x: _Held(x) if refused(x) else x, value)
 
     return tuple(map(hold, range(len(args)), args)), {k: hold(k, v) for k, v in kwargs.items()}, True
 
 
 def _flatten(function: Any, args: Any, kwargs: Any) -> tuple[list[Any], Any]:
     """The leaves that are traced, and everything about the call that is not."""
-    traced, static = _split(function, *_hold(function, args, kwargs)[:2])
+    traced, static = split_arguments(function, *_hold(function, args, kwargs)[:2])
     leaves, tree = jax.tree.flatten(traced)
     return leaves, (tree, static)
 
@@ -172,15 +175,17 @@ def _releasing(function: Any, any_held: bool) -> Callable[..., Any]:
         return function(*args, **kwargs)
 
     functools.update_wrapper(wrapper, function, updated=())
-    wrapper.__name__ = _name_of(function)
+    wrapper.__name__ = name_of(function)
     return wrapper
 
 
-def _unbind(function: Any) -> tuple[Any, tuple[Any, ...], dict[str, Any]]:
+def unbind(function: Any) -> tuple[Any, tuple[Any, ...], dict[str, Any]]:
     """A jitted function under partials, bound methods and ``__call__``, with the arguments that they add."""
     inner, args, kwargs = function, (), {}
     while not jit.is_jitted(inner) and take_apart(inner) is None:
-        if isinstance(inner, functools.partial) or _is_equinox_partial(inner):
+        if "stands_for" in getattr(inner, "__dict__", ()):  # a `gx.watch`
+            inner = inner.stands_for
+        elif isinstance(inner, functools.partial) or _is_equinox_partial(inner):
             inner, args, kwargs = inner.func, (*inner.args, *args), {**inner.keywords, **kwargs}
         elif isinstance(inner, types.MethodType) or type(inner).__name__ == "BoundMethod":
             inner, args = inner.__func__, (inner.__self__, *args)
@@ -191,11 +196,16 @@ def _unbind(function: Any) -> tuple[Any, tuple[Any, ...], dict[str, Any]]:
     return inner, args, kwargs
 
 
+def is_jitted_call(function: Any) -> bool:
+    inner = unbind(function)[0]
+    return jit.is_jitted(inner) or take_apart(inner) is not None
+
+
 def _is_equinox_partial(function: Any) -> bool:
     return type(function).__name__ == "Partial" and type(function).__module__.startswith("equinox")
 
 
-def _name_of(function: Any) -> str:
+def name_of(function: Any) -> str:
     while isinstance(function, functools.partial) or _is_equinox_partial(function):
         function = function.func
     name = getattr(function, "__name__", None)

@@ -83,15 +83,17 @@ class Jaxpr(Program):
 
         return self.as_function(run)
 
+    def inputs(self, leaves: Sequence[Any]) -> list[Any]:
+        """This jaxpr's inputs, from the flat arguments of the call."""
+        if any(k is None for k in self.arguments):
+            raise Error("a step added inputs to the jaxpr, and the function's arguments do not give them")
+        return [leaves[k] if type(k) is int else k for k in self.arguments]
+
     def as_function(self, run: Callable[[list[Any]], list[Any]]) -> Callable[..., Any]:
         """A function of the user's own arguments, around one of this jaxpr's flat inputs."""
-
-        def run_flat(leaves: Sequence[Any]) -> list[Any]:
-            if any(k is None for k in self.arguments):
-                raise Error("a step added inputs to the jaxpr, and the function's arguments do not give them")
-            return run([leaves[k] if type(k) is int else k for k in self.arguments])
-
-        return self.call.as_function(run_flat) if self.call else lambda *args: run_flat(jax.tree.leaves(args))
+        if self.call is None:
+            return lambda *args: run(self.inputs(jax.tree.leaves(args)))
+        return self.call.as_function(lambda leaves: run(self.inputs(leaves)))
 
     def lower(self, stage: Stage, platform: str | None) -> Lowering:
         """Lower a copy in which each equation carries a token, by which it is known in the later stages."""

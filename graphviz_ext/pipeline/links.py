@@ -160,7 +160,7 @@ class Linker:
             return {}
         trace = self._run["trace"]
         if self._source_links is None:
-            from ..dialects.python_links import link
+            from ..dialects.python import link
 
             self._source_links = link(self._run["parse"].graph, trace.graph)
         found: Reached = {}

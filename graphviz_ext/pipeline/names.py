@@ -19,7 +19,7 @@ class LeafNames:
         self._alive = []
         for name, tree in trees:
             for path, leaf in jax.tree.leaves_with_path(tree):
-                self._paths[id(leaf)].append(name + _spell(path))
+                self._paths[id(leaf)].append(name + spell(path))
                 self._alive.append(leaf)
 
     @classmethod
@@ -37,7 +37,7 @@ class LeafNames:
         return [paths.pop(0) if paths else None for paths in found]
 
 
-def _spell(path: Sequence[Any]) -> str:
+def spell(path: Sequence[Any]) -> str:
     """As one would type it. NNX keeps a variable's array in ``.value``, which says nothing."""
     return jax.tree_util.keystr(tuple(path)).removesuffix(".value")
 

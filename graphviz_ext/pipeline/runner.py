@@ -9,6 +9,7 @@ from contextlib import AbstractContextManager, nullcontext
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
+from .._jax.tracing import shorten_traceback, whole_tracebacks
 from ..model import Error, GraphWarning, Overlay, Text
 from . import failure
 from .call import Call
@@ -81,11 +82,13 @@ class Runner:
         began = time.perf_counter()
         with _context_of(run):
             try:
-                program = program_of(self._pipeline.steps[name](before, self._pipeline.resources), before)
+                with whole_tracebacks():
+                    program = program_of(self._pipeline.steps[name](before, self._pipeline.resources), before)
                 seconds = time.perf_counter() - began
             except Exception as error:
                 seconds = time.perf_counter() - began
                 program = _wreck(error, name, before)
+                shorten_traceback(error)
         stage = Stage(run, name, program, partial(run.stage, before) if earlier else None, seconds)
         self._tell(Event("end" if stage.error is None else "fail", name, stage))
         return stage

@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
-from ..model import Graph, Overlay
+from ..model import Graph, Overlay, in_bulk
 from .changes import changes_overlay, has_changed
 from .links import matched_origins
 from .program import Origins, Program, Reading, Stored
@@ -112,7 +112,8 @@ class Stage:
 
     @cached_property
     def _reading(self) -> Reading:
-        reading = self.program.read(self)
+        with in_bulk():
+            reading = self.program.read(self)
         self.run.keep(self, len(reading.graph.nodes))
         return reading
 

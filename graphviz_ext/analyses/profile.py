@@ -1,0 +1,177 @@
+"""Measured time: runs the executable under JAX's profiler, and puts each instruction's time on the graph."""
+
+from __future__ import annotations
+
+import tempfile
+import time
+from collections import Counter, defaultdict
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Any
+
+import jax
+
+from ..model import Error, Facts, Frame, Graph, Overlay, Row, Table
+from ..pipeline import Progress, Run
+from ..pipeline.jax_programs import Executable
+from .plain import count, figure, place
+from .profile_events import Span, covered, own_seconds, read_spans
+from .report import Report
+
+#: By default the program is repeated for about this many seconds, and at most this often.
+_BUDGET, _MAX_REPEATS = 0.5, 10
+_MAX_ROWS = 200
+
+
+class Profile(Report):
+    """All figures are seconds for one call, averaged over the repeats and the devices."""
+
+    name = "profile"
+
+    def __init__(self, run: Run, spans: list[Span], wall: float, repeats: int) -> None:
+        graph = run["compile"].graph
+        known = [span for span in spans if f"compile:{span.instruction}" in graph]
+        self.repeats = repeats
+        #: From the call until its results were ready.
+        self.seconds = wall / repeats
+        #: Each instruction's own time: that of a loop is without its body's.
+        self.by_node: Mapping[str, float] = {
+            id: seconds / repeats for id, seconds in own_seconds(known, graph, "compile").items()
+        }
+        #: The part of :attr:`seconds` in which no instruction of the graph was seen to run.
+        self.unplaced = max(0.0, wall - covered(known)) / repeats
+        self._ids_by_line: dict[Frame | None, dict[str, float]] = defaultdict(lambda: defaultdict(float))
+        for id, seconds in self.by_node.items():
+            sources = _sources(run, graph, id)
+            for source in sources:
+                self._ids_by_line[source][id] += seconds / len(sources)
+        #: By the user's source line. A fusion's time is shared equally among the equations in it.
+        self.by_line = {line: sum(ids.values()) for line, ids in self._ids_by_line.items()}
+        super().__init__(run, "compile")
+
+    def _draw(self) -> Overlay:
+        graph, total = self.run["compile"].graph, sum(self.by_node.values())
+        summary = (
+            f"One call takes {figure(self.seconds, 'seconds')}, measured over {count(self.repeats, 'call')}. "
+            f"{figure(self.unplaced, 'seconds')} of it ({self.unplaced / self.seconds:.0%}) could not be "
+            "placed on any instruction: dispatch, transfers and waiting."
+        )
+        if total > self.seconds:
+            summary += f" Instructions ran side by side, and add up to {figure(total, 'seconds')}."
+
+        def share(seconds: float) -> str:
+            return f"{seconds / total:.1%}" if total else ""
+
+        lines = tuple(
+            Row((place(line), seconds, share(seconds)), tuple(self._ids_by_line[line]))
+            for line, seconds in Counter(self.by_line).most_common(_MAX_ROWS)
+        )
+        slowest = [(graph[id], seconds) for id, seconds in Counter(self.by_node).most_common(_MAX_ROWS)]
+        instructions = tuple(
+            Row((node.name, seconds, share(seconds), node.op, place(node.source)), (node.id,))
+            for node, seconds in slowest
+        )
+        return Overlay(
+            self.name,
+            summary,
+            "measured",
+            heat=self.by_node,
+            unit="seconds",
+            notes={
+                id: (
+                    Facts("Measured time", (("own", figure(seconds, "seconds")), ("share", share(seconds)))),
+                )
+                for id, seconds in self.by_node.items()
+            },
+            blocks=(
+                Table(
+                    "By source line (a fusion's time is shared equally: an estimate)",
+                    ("source", "time", "share"),
+                    lines,
+                    ("", "seconds", ""),
+                ),
+                Table(
+                    "Slowest instructions",
+                    ("instruction", "time", "share", "operation", "source"),
+                    instructions,
+                    ("", "seconds", "", "", ""),
+                ),
+            ),
+        )
+
+
+def profile(run: Run, repeats: int | None = None, progress: Progress | None = None) -> Profile:
+    """Run the compiled program on copies of what it donates or mutates. One with effects runs just once."""
+    if repeats is not None and repeats < 1:
+        raise Error(f"repeats must be at least 1, not {repeats}")
+    prepare, execute = _callables(run, progress)
+    if progress:
+        progress("Running under the profiler", None)
+    if repeats is not None or not run["trace"].value.effects:
+        execute(prepare())
+        repeats = repeats or max(1, min(_MAX_REPEATS, int(_BUDGET / execute(prepare()))))
+    repeats = repeats or 1
+
+    options = jax.profiler.ProfileOptions()
+    options.python_tracer_level = 0
+    with tempfile.TemporaryDirectory(prefix="graphviz_ext-") as folder:
+        try:
+            jax.profiler.start_trace(folder, profiler_options=options)
+        except RuntimeError as error:
+            raise Error(f"JAX's profiler cannot start: {error}") from error
+        try:
+            wall = sum(execute(prepare()) for _ in range(repeats))
+        finally:
+            jax.profiler.stop_trace()
+        module = run["compile"].value.runtime_executable().hlo_modules()[0].name
+        spans = [span for file in Path(folder).rglob("*.xplane.pb") for span in read_spans(file, module)]
+    return Profile(run, spans, wall, repeats)
+
+
+def _callables(run: Run, progress: Progress | None) -> tuple[Callable[[], list[Any]], Callable[[Any], float]]:
+    """One function that makes the inputs for a call, and one that times the call."""
+    call = run.call
+    if call is None or "compile" not in run:
+        raise Error("profile runs the program, so it needs a run from gx.explore that has a compile stage")
+    if any(isinstance(leaf, jax.ShapeDtypeStruct) for leaf in call.flat):
+        raise Error("profile runs the program, so it needs real arguments, not jax.ShapeDtypeStruct")
+    stage = run.stage("compile", progress)
+    if stage.error is not None:
+        raise stage.error
+    program = stage.program
+    if not isinstance(program, Executable) or program.lowering is None or program.lowering.jaxpr is None:
+        raise Error("profile cannot tell which arguments this compile stage takes")
+    jaxpr = program.lowering.jaxpr
+
+    def prepare() -> list[Any]:
+        with call.context():
+            return jax.block_until_ready(jaxpr.inputs(list(map(_spare, call.flat, call.donated))))
+
+    def execute(inputs: list[Any]) -> float:
+        # The executable is tied to the refs that the function closes over, so those are put back.
+        saved = [(value, value[...]) for value in run["trace"].value.consts if isinstance(value, jax.Ref)]
+        try:
+            with call.context():
+                start = time.perf_counter()
+                jax.block_until_ready(program.run_flat(inputs))
+                return time.perf_counter() - start
+        finally:
+            for ref, value in saved:
+                ref[...] = value
+
+    return prepare, execute
+
+
+def _spare(leaf: Any, donated: bool) -> Any:
+    if isinstance(leaf, jax.Ref):
+        return jax.new_ref(leaf[...])
+    if isinstance(leaf, jax.Array) and leaf.is_deleted():
+        raise Error("an argument has been donated or deleted since the call was explored; explore it again")
+    return leaf.copy() if donated and isinstance(leaf, jax.Array) else leaf
+
+
+def _sources(run: Run, graph: Graph, id: str) -> list[Frame | None]:
+    """The line of each equation behind an instruction."""
+    trace = run["trace"].graph
+    found = [trace[other].source for other in run.follow_all([id], "trace")[id].ids] or [graph[id].source]
+    return [source and Frame(source.file, source.line, source.function) for source in found]

@@ -1,0 +1,76 @@
+"""From the events in a profile to the time of each instruction."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+import jax
+
+from ..model import Graph
+
+
+class Span(NamedTuple):
+    """One execution of one instruction, in seconds."""
+
+    instruction: str
+    device: tuple[str, int]
+    start: float
+    end: float
+
+
+def read_spans(file: Path, module: str) -> list[Span]:
+    """The executions of a module's instructions. An accelerator's own events replace the host's."""
+    started: list[tuple[Span, object]] = []
+    ended: dict[object, float] = {}
+    for plane in jax.profiler.ProfileData.from_file(str(file)).planes:
+        for event in (event for line in plane.lines for event in line.events):
+            stats = dict(event.stats)
+            if "hlo_op" in stats and stats.get("hlo_module", module) == module:
+                device = plane.name, stats.get("device_ordinal", 0)
+                span = Span(stats["hlo_op"], device, event.start_ns * 1e-9, event.end_ns * 1e-9)
+                started.append((span, stats.get("_p")))
+            elif event.name.startswith("end: ") and "_c" in stats:
+                # On the CPU, work that is handed to other threads ends with an event of its own.
+                ended[stats["_c"]] = event.start_ns * 1e-9
+    spans = [span._replace(end=max(span.end, ended.get(key, 0.0))) for span, key in started]
+    return [span for span in spans if span.device[0].startswith("/device")] or spans
+
+
+def own_seconds(spans: Sequence[Span], graph: Graph, prefix: str) -> dict[str, float]:
+    """For each node its time on an average device. A loop or call has an event around those of its body."""
+    by_node: dict[str, list[Span]] = defaultdict(list)
+    for span in spans:
+        by_node[f"{prefix}:{span.instruction}"].append(span)
+
+    def timed_inside(id: str) -> Iterable[Span]:
+        for call in graph[id].calls:
+            for node in graph.nodes_in(call.region):
+                yield from by_node.get(node.id) or timed_inside(node.id)
+
+    own = {}
+    devices = len(_devices(spans))
+    for id, executions in by_node.items():
+        inner = list(timed_inside(id))
+        seconds = sum(
+            _length([*executions, *inner], device) - _length(inner, device) for device in _devices(executions)
+        )
+        own[id] = max(0.0, seconds) / devices
+    return own
+
+
+def covered(spans: Iterable[Span]) -> float:
+    """The time in which at least one of the spans was running."""
+    total, reached = 0.0, 0.0
+    for start, end in sorted((span.start, span.end) for span in spans):
+        total += max(0.0, end - max(start, reached))
+        reached = max(reached, end)
+    return total
+
+
+def _devices(spans: Iterable[Span]) -> set[tuple[str, int]]:
+    return {span.device for span in spans}
+
+
+def _length(spans: Iterable[Span], device: tuple[str, int]) -> float:
+    return covered(span for span in spans if span.device == device)

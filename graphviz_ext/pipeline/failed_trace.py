@@ -1,0 +1,246 @@
+"""The graph of a trace that failed: the equations so far, and one more node for the operation that failed.
+
+The exception's frames hold every trace that was under way. Those that the program's own code ran in become
+nested regions. Whatever JAX did after the program's last frame called it is the failing operation.
+"""
+
+from __future__ import annotations
+
+import linecache
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from itertools import islice
+from types import FrameType
+from typing import Any, NamedTuple
+
+import jax
+import numpy as np
+from jax.extend import core
+
+from .._jax.tracing import Unfinished, staged, unfinished_in
+from ..dialects import jaxpr as ids
+from ..dialects.jaxpr_source import definition_of, public_name
+from ..dialects.jaxpr_values import describe_constant, type_of
+from ..model import Call, Frame, Graph, Node, Port, Region, Type, library_of, user_frame
+
+_CONVERSIONS = {
+    "__bool__": "bool",
+    "__int__": "int",
+    "__float__": "float",
+    "__index__": "index",
+    "__array__": "np.array",
+}
+_MOST_OPERANDS = 32
+
+
+class _Live(NamedTuple):
+    """A frame of the exception."""
+
+    frame: FrameType
+    place: Frame
+
+    @property
+    def is_program(self) -> bool:
+        return self.place.library not in ("jax", "python", "graphviz_ext")
+
+
+class _Level(NamedTuple):
+    """One trace, and the frames from its start to the next one's."""
+
+    unfinished: Unfinished
+    frames: list[_Live]
+
+
+def read_failed_trace(error: BaseException, prefix: str, name: str) -> tuple[Graph, Node | None]:
+    """The graph, and the failing node if the frames show one."""
+    levels = _levels(list(_frames(error)))
+    if not levels:
+        return Graph(name, "jaxpr", (), [Region(f"{prefix}:", name)]), None
+    builder = _Builder()
+    culprit = builder.add(levels, prefix, ())
+    return Graph(name, "jaxpr", builder.nodes, builder.regions), culprit
+
+
+def _frames(error: BaseException) -> Iterator[_Live]:
+    entry = error.__traceback__
+    while entry is not None:
+        code = entry.tb_frame.f_code
+        _, last, column, last_column = next(islice(code.co_positions(), max(entry.tb_lasti, 0) // 2, None))
+        file = code.co_filename
+        yield _Live(
+            entry.tb_frame,
+            Frame(file, entry.tb_lineno, code.co_qualname, column, last, last_column, library_of(file)),
+        )
+        entry = entry.tb_next
+
+
+def _levels(frames: Sequence[_Live]) -> list[_Level]:
+    levels: list[_Level] = []
+    for live in frames:
+        unfinished = unfinished_in(live.frame) if live.place.library == "jax" else None
+        if unfinished and not (levels and levels[-1].unfinished.trace is unfinished.trace):
+            levels.append(_Level(unfinished, []))
+        if levels:
+            levels[-1].frames.append(live)
+    # The innermost traces may be those of JAX's own functions, such as jnp.matmul: they belong to the call.
+    while len(levels) > 1 and not any(live.is_program for live in levels[-1].frames):
+        levels[-2].frames.extend(levels.pop().frames)
+    return levels
+
+
+class _Builder:
+    def __init__(self) -> None:
+        self.nodes: list[Node] = []
+        self.regions: list[Region] = []
+        self._ports: dict[Any, Port] = {}
+
+    def add(self, levels: Sequence[_Level], prefix: str, outer: tuple[Frame, ...]) -> Node:
+        """Add a level and those inside it. Gives the failing node."""
+        level, region = levels[0], f"{prefix}:"
+        self._read(level.unfinished.jaxpr, prefix, outer)
+        stack = (*outer, *(live.place for live in level.frames if live.is_program))
+        id = ids.eqn_id(region, len(level.unfinished.jaxpr.eqns))
+        called = _after_last(level.frames, lambda live: live.is_program)
+        op, api = _operation(called)
+        values = _arguments(called) or _arguments(
+            _after_last(level.frames, lambda live: not live.place.library)
+        )
+        values = values or ([] if levels[1:] else _named_in_line(level.frames))
+        inputs = tuple(self._port(value, id, slot, region) for slot, value in enumerate(values))
+        attrs = {"failed": True, "called": api, "operand_types": tuple(_type(value) for value in values)}
+        # JAX has unwound its name stack by now: take that of the function's last equation.
+        kin = [x for x in self.nodes if x.region == region and x.kind == "op" and x.stack[:-1] == stack[:-1]]
+        scopes = (kin[-1].scope, kin[-1].transforms) if kin else ((), ())
+        node = Node(id, "op", op, region, "", inputs, (), attrs, user_frame(stack), stack, *scopes)
+        position = len(self.nodes)
+        self.nodes.append(node)
+
+        if levels[1:]:
+            inner = levels[1].unfinished
+            culprit = self.add(levels[1:], f"{id}.0", stack)
+            call = Call(f"{id}.0:", "", _binding(values, inner.jaxpr))
+            name = inner.jaxpr.jaxpr.debug_info.func_name
+            attrs = {"name": name} if inner.traced_for == "jit" else attrs
+            self.nodes[position] = replace(node, op=inner.traced_for, name=name, attrs=attrs, calls=(call,))
+            return culprit
+        # A loop or branch that JAX refused had its functions traced first.
+        calls = []
+        for k, closed in enumerate(_finished_jaxprs(called)):
+            self._read(closed, f"{id}.{k}", stack)
+            role = closed.jaxpr.debug_info.func_name
+            calls.append(Call(f"{id}.{k}:", role, _binding(values, closed), (None,) * len(closed.out_avals)))
+        self.nodes[position] = replace(node, calls=tuple(calls))
+        return self.nodes[position]
+
+    def _read(self, closed: core.ClosedJaxpr, prefix: str, outer: tuple[Frame, ...]) -> None:
+        graph, region, jaxpr = ids.read_jaxpr(closed, prefix), f"{prefix}:", closed.jaxpr
+        self.regions += graph.regions.values()
+        # What a nested function closes over is a value of the trace around it.
+        tracers = {ids.const_id(region, k): staged(const)[1] for k, const in enumerate(closed.consts)}
+        moved = {
+            Port(id): self._ports[var]
+            for id, var in tracers.items()
+            if isinstance(var, core.Var) and var in self._ports
+        }
+        for node in graph.nodes:
+            if Port(node.id) not in moved:
+                stack = node.stack if node.stack[: len(outer)] == outer else outer + node.stack
+                self.nodes.append(
+                    replace(node, inputs=tuple(moved.get(port, port) for port in node.inputs), stack=stack)
+                )
+        self._ports.update({var: Port(ids.input_id(region, k)) for k, var in enumerate(jaxpr.invars)})
+        for k, var in enumerate(jaxpr.constvars):
+            self._ports[var] = moved.get(Port(ids.const_id(region, k)), Port(ids.const_id(region, k)))
+        for k, eqn in enumerate(jaxpr.eqns):
+            self._ports.update(
+                {var: Port(ids.eqn_id(region, k), result) for result, var in enumerate(eqn.outvars)}
+            )
+
+    def _port(self, value: Any, user: str, slot: int, region: str) -> Port:
+        atom = staged(value)[1]
+        if isinstance(atom, core.Var) and atom in self._ports:
+            return self._ports[atom]
+        id = ids.literal_id(user, slot)
+        attrs = describe_constant(atom.val if isinstance(atom, core.Literal) else value)
+        self.nodes.append(Node(id, "constant", "literal", region, "", (), (_type(value),), attrs))
+        return Port(id)
+
+
+def _after_last(frames: Sequence[_Live], test: Any) -> Sequence[_Live]:
+    return frames[max((k + 1 for k, live in enumerate(frames) if test(live)), default=0) :]
+
+
+def _operation(called: Sequence[_Live]) -> tuple[str, str]:
+    """The name of what failed, and the JAX function that the program called for it."""
+    names = [live.frame.f_code.co_name for live in called]
+    if conversion := next((_CONVERSIONS[name] for name in names if name in _CONVERSIONS), None):
+        return conversion, ""
+    api = next(filter(None, (public_name(live.place.file, name) for live, name in zip(called, names))), "")
+    bound = (
+        live.frame.f_locals.get("self") for live, name in zip(called[::-1], names[::-1]) if name == "bind"
+    )
+    primitive = next((x.name for x in bound if isinstance(x, core.Primitive)), None)
+    if "_getitem" in names:
+        return "getitem", "getitem"
+    return primitive or api.rpartition(".")[2] or "raise", api
+
+
+def _arguments(called: Sequence[_Live]) -> list[Any]:
+    """The arrays that the first of these frames to get any was called with."""
+    for live in called[:4]:
+        code, local = live.frame.f_code, live.frame.f_locals
+        starred = bool(code.co_flags & 4) + bool(code.co_flags & 8)
+        names = code.co_varnames[: code.co_argcount + code.co_kwonlyargcount + starred]
+        if found := _arrays([local.get(name) for name in names]):
+            return found
+    return []
+
+
+def _named_in_line(frames: Sequence[_Live]) -> list[Any]:
+    """For an error of Python's own, the arrays in the variables that the failing line names."""
+    live = next((live for live in reversed(frames) if live.is_program), None)
+    if live is None:
+        return []
+    words = dict.fromkeys(
+        re.findall(r"(?<![\w.])[^\W\d]\w*", linecache.getline(live.place.file, live.place.line))
+    )
+    return _arrays([live.frame.f_locals.get(word) for word in words])
+
+
+def _arrays(values: Sequence[Any]) -> list[Any]:
+    found = []
+    for value in values:
+        try:
+            leaves = jax.tree.leaves(value)
+        except (TypeError, ValueError):  # A container that cannot be flattened may be the very error.
+            continue
+        found += [x for x in leaves if isinstance(x, jax.Array | jax.core.Tracer | np.ndarray | float)]
+    return found[:_MOST_OPERANDS] if any(not isinstance(x, float) for x in found) else []
+
+
+def _type(value: Any) -> Type:
+    try:
+        return type_of(jax.typeof(value))
+    except TypeError:
+        return Type(type(value).__name__)
+
+
+def _binding(values: Sequence[Any], closed: core.ClosedJaxpr) -> tuple[int | None, ...]:
+    """The operands are the function's inputs if they are as many, and of the same element types."""
+    inner = [type_of(aval).dtype for aval in closed.in_avals]
+    return tuple(range(len(inner))) if [_type(x).dtype for x in values] == inner else (None,) * len(inner)
+
+
+def _finished_jaxprs(called: Sequence[_Live]) -> list[core.ClosedJaxpr]:
+    """The program's own functions that JAX had traced for the failing call."""
+    found: dict[Any, core.ClosedJaxpr] = {}
+    for live in called:
+        if "control_flow" not in live.place.file:
+            continue
+        for value in live.frame.f_locals.values():
+            for item in value if isinstance(value, tuple | list) else [value]:
+                defined = definition_of(item.jaxpr) if isinstance(item, core.ClosedJaxpr) else None
+                if defined is not None and defined.library != "jax":
+                    found.setdefault((defined, *item.out_avals), item)
+    return list(found.values())
