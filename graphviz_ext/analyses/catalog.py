@@ -23,7 +23,7 @@ class Entry:
     stage: str
     """The stage that the analysis reads."""
     function: str
-    """``module.function`` in this package, imported on first use. It takes the run, and makes a ``Report``."""
+    """``module.function`` in this package, imported on first use. It takes the run and makes a report."""
     runs_program: bool = False
     """It executes the user's program, and so takes a ``progress`` argument too."""
     needs_call: bool = True
@@ -54,6 +54,7 @@ OVERLAYS = (
     Entry("profile", "Measured time", "compile", "profile.profile", runs_program=True),
     Entry("memory", "Memory at the peak", "compile", "memory.memory", needs_call=False),
     Entry("collectives", "Collectives", "compile", "collectives.collectives", needs_call=False),
+    Entry("sharding", "Shardings", "lower", "sharding.sharding", needs_call=False),
 )
 
 

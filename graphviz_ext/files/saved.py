@@ -15,6 +15,7 @@ from typing import Any
 
 from .._atomic import atomic_write
 from ..analyses import catalog
+from ..analyses.memory.listing import known_listing
 from ..model import Frame, Node, Overlay, Text
 from ..pipeline import Progress, Run, Stage
 from . import records
@@ -123,8 +124,8 @@ class _Writer:
         ]
         lines = {file: tuple(sorted(lines.items())) for file, lines in self._lines.items()}
         self._add(INDEX, json.dumps(self._plain(replace(index, reports=tuple(reports), source_lines=lines))))
-        if listing := getattr(self._run, "buffer_listing", None):
-            self._add(BUFFERS, listing())
+        if "compile" in self._keys and (listing := known_listing(self._run)):
+            self._add(BUFFERS, listing)
 
     def _plain(self, value: Any) -> Any:
         return records.write(value, self._text)

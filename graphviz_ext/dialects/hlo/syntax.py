@@ -13,9 +13,9 @@ from ..text import MAX_NESTING, STRING, Cursor, ParseError, group
 _GROUP = group()
 _NAME = r"[\w.$-]++"
 # A value may hold blanks, as in `literal=f32[2] {1, 2}`, but not run into whatever else is on its line.
-_VALUE = (
-    rf'(?:[^\s,()\[\]{{}}"]++|{STRING}|{_GROUP}|[ \t]++(?=[^\s,}}])(?!ROOT\b|ENTRY\b|%?{_NAME}\s*[={{(]))++'
-)
+_BLANKS_IN_VALUE = rf"[ \t]++(?=[^\s,}}])(?!ROOT\b|ENTRY\b|%?{_NAME}\s*[={{(])"
+_MESH_DEVICES = r"(?<=\]), device_ids="
+_VALUE = rf'(?:[^\s,()\[\]{{}}"]++|{STRING}|{_GROUP}|{_BLANKS_IN_VALUE}|{_MESH_DEVICES})++'
 _ATTRIBUTE = re.compile(rf"\s*+,\s*+({_NAME})\s*+=\s*+({_VALUE})")
 _INSTRUCTION = re.compile(
     rf"\s*+(?:(?P<root>ROOT)\s++(?!=))?(?:%?(?P<name>{_NAME})\s*+=)?\s*+"

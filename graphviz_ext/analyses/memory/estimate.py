@@ -1,0 +1,129 @@
+"""Lifetimes worked out from a scheduled module's text alone, where XLA's own listing is missing.
+
+A buffer lives from the instruction that writes it to the last that reads it. Loops, updates of slices and
+donated arguments work in place. Padding, scratch space, and what XLA keeps in a result's space before the result
+is written are not known.
+"""
+
+import re
+from collections.abc import Iterator, Sequence
+
+from ...model import Graph, Node, Type
+from .lifetimes import Lifetime, Schedule
+
+#: The buffers of an instruction's result: one, or a tuple of such.
+Value = Lifetime | tuple["Value", ...]
+
+_SAME_BUFFER = {
+    "bitcast",
+    "opt-barrier",
+    "add-dependency",
+    "domain",
+    "dynamic-update-slice",
+    "all-reduce-done",
+}
+_TOKEN = re.compile(r"[()]|\w+(?:\[[^\]]*\])?")
+_DONATED = re.compile(r"\{(\d{0,9})\}: \((\d{1,9}), \{\}")
+
+
+def estimate_schedule(graph: Graph, aliases: str) -> Schedule:
+    """``aliases`` is the module's ``input_output_alias``."""
+    walk = _Walk(graph)
+    results = walk.region(graph.entry.id, None)
+    end = len(walk.steps) - 1
+    arguments = {buffer for id in graph.entry.inputs for buffer in _leaves(walk.values[id])}
+    for buffer in (*arguments, *_leaves(results)):
+        buffer.first, buffer.last, buffer.is_result = 0, end, buffer not in arguments
+    for output, _ in _DONATED.findall(aliases):
+        for buffer in _leaves(results[int(output or 0) :][:1]):
+            buffer.bytes = buffer.bytes if buffer in arguments else 0
+    return Schedule(walk.steps, [buffer for buffer in walk.buffers if buffer.bytes])
+
+
+def _leaves(value: Value) -> Iterator[Lifetime]:
+    if isinstance(value, Lifetime):
+        yield value
+    else:
+        for part in value:
+            yield from _leaves(part)
+
+
+class _Walk:
+    def __init__(self, graph: Graph) -> None:
+        self.steps: list[Node | None] = []
+        self.buffers: list[Lifetime] = []
+        self.values: dict[str, Value] = {}
+        self._graph = graph
+        self._walked: set[str] = set()
+
+    def region(self, id: str, arguments: Sequence[Value] | None) -> tuple[Value, ...]:
+        """Go through a computation, and give the value of each output."""
+        self._walked.add(id)
+        region = self._graph.regions[id]
+        self.values.update(zip(region.inputs, arguments or ()))
+        for input in region.inputs if arguments is None else ():
+            self.values[input] = self._fresh(self._graph[input])
+        for node in self._graph.nodes_in(id):
+            if node.kind == "input":
+                continue
+            operands = tuple(self.values[port.id] for port in node.inputs)
+            self.values[node.id] = operands[0] if node.kind == "output" else self._result(node, operands)
+            if node.kind != "output":
+                # Taking one element of a tuple does not keep the others.
+                for buffer in _leaves(self.values[node.id] if node.op == "get-tuple-element" else operands):
+                    buffer.last = len(self.steps)
+                self.steps.append(node)
+        self.steps += [] if self.steps else [None]
+        return tuple(self.values[output] for output in region.outputs)
+
+    def _result(self, node: Node, operands: tuple[Value, ...]) -> Value:
+        if node.op == "tuple":
+            return operands
+        if node.op == "get-tuple-element" and operands and isinstance(parts := operands[0], tuple):
+            index = node.attrs.get("index")
+            return parts[index] if index in range(len(parts)) else self._fresh(node)
+        if operands and (node.op in _SAME_BUFFER or node.op == "while"):
+            self._inner(node, operands, in_place=True)
+            return operands[0]
+        if node.op == "call" and (results := self._inner(node, operands, in_place=False)):
+            return results[0]
+        if node.op == "conditional":
+            self._inner(node, operands, in_place=False)
+        updated = self._updated_operand(node) if node.op == "fusion" and node.calls else None
+        return self._fresh(node) if updated is None else operands[updated]
+
+    def _inner(self, node: Node, operands: tuple[Value, ...], in_place: bool) -> list[Value]:
+        """The results of the computations that the node runs."""
+        results = []
+        for call in node.calls:
+            if call.region not in self._walked and None not in call.operands:
+                start = len(self.buffers)
+                results += self.region(call.region, [operands[slot or 0] for slot in call.operands])
+                for buffer in set(_leaves(results[-1])) & set(self.buffers[start:]) if in_place else ():
+                    buffer.bytes = 0
+        return results
+
+    def _updated_operand(self, fusion: Node) -> int | None:
+        """The operand that a fusion writes a slice into."""
+        graph, call = self._graph, fusion.calls[0]
+        region = graph.regions[call.region]
+        node, updates = graph[region.outputs[0]], False
+        while node.inputs and node.op in ("output", "bitcast", "dynamic-update-slice", "scatter"):
+            node, updates = graph[node.inputs[0]], updates or node.op in ("dynamic-update-slice", "scatter")
+        return call.operands[region.inputs.index(node.id)] if updates and node.kind == "input" else None
+
+    def _fresh(self, node: Node) -> Value:
+        """New buffers in the shape of the node's type. Those in other memory spaces take no bytes."""
+        elsewhere = "S(" in str(node.attrs.get("layout", "")) and not node.types[0].startswith("(")
+        nested: list[list[Value]] = [[]]
+        for token in _TOKEN.findall(node.types[0]):
+            if token == "(":
+                nested.append([])
+            elif token == ")" and len(nested) > 1:
+                parts = tuple(nested.pop())
+                nested[-1].append(parts)
+            else:
+                size = 0 if elsewhere else Type(token.replace("<=", "")).nbytes or 0
+                self.buffers.append(Lifetime(node, Type(token), size, len(self.steps), len(self.steps)))
+                nested[-1].append(self.buffers[-1])
+        return nested[0][0] if nested[0] else ()

@@ -1,0 +1,126 @@
+"""Partition specs on the edges, and the grid of devices in the side panel.
+
+A program names only a few shardings. XLA works out the rest in one pass and then cuts the arrays up, so those
+are read from that pass's snapshot, and carried to the nodes of the same shape in other stages.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from functools import cache
+from typing import TYPE_CHECKING
+
+from ...model import Block, Error, Facts, Node, Overlay, Row, Table
+from ..plain import count, place
+from ..report import Report
+from .mesh import meshes_of, read_mesh
+from .tiling import Tiling, read_tiling
+
+if TYPE_CHECKING:
+    from ...pipeline import Run, Stage
+
+_PROPAGATION = ("shardy-xla", "sharding-propagation")
+_MOST_ROWS = 500
+
+
+def sharding(run: Run) -> Shardings:
+    names = [name for name in ("lower", "hlo", "compile") if name in run]
+    if not names:
+        raise Error(f"shardings are read from the lowered program, and {run.name} has no such stage")
+    if (stage := run[names[0]]).error is not None:
+        raise stage.error
+    return Shardings(stage)
+
+
+class Shardings(Report):
+    name = "sharding"
+
+    def __init__(self, stage: Stage) -> None:
+        self._meshes = meshes_of(stage.run)
+        self._read = cache(self._read_tiling)
+        self._written = self._tilings(stage)
+        self._propagated = _propagation(stage.run) if self._written or self._meshes else None
+        super().__init__(stage.run, stage.name)
+
+    def overlay(self, stage: str | None = None) -> Overlay:
+        return self._overlay if stage in (None, self.stage) else self._on(self.run[stage or self.stage])
+
+    def _draw(self) -> Overlay:
+        return self._on(self.run[self.stage])
+
+    def _read_tiling(self, text: str, rank: int, mesh: str) -> Tiling | None:
+        own = read_mesh(mesh or text.partition("]")[0])
+        return read_tiling(text, rank, [own] if own else self._meshes)
+
+    def _tilings(self, stage: Stage) -> dict[str, Tiling]:
+        """The shardings that a stage's own nodes have."""
+        found = {}
+        for node in stage.graph.nodes:
+            text = node.attrs.get("sharding") or node.attrs.get("out_shardings")
+            shape = node.types[0].shape if len(node.types) == 1 else None
+            if text and shape is not None and stage.graph.dialect != "jaxpr":
+                found[node.id] = self._read(str(text), len(shape), str(node.attrs.get("mesh", "")))
+        return {id: tiling for id, tiling in found.items() if tiling}
+
+    def _carried(self, source: Stage, target: Stage) -> Iterator[tuple[str, Tiling]]:
+        """The shardings of one stage on those of their counterparts that have the same shape, or a shard's."""
+        tilings, cut = self._tilings(source), self._is_cut_up(target)
+        for id, (there, _) in self.run.follow_all(tilings, target).items():
+            node, tiling = source.graph[id], tilings[id]
+            shape = tiling.shard_shape(node.types[0].shape) if cut else node.types[0].shape
+            for other in (target.graph[each] for each in there):
+                alike = (other.kind == "input") == (node.kind == "input") and len(other.types) == 1
+                if alike and other.types[0].shape == shape:
+                    yield other.id, tiling
+
+    def _is_cut_up(self, stage: Stage) -> bool:
+        if stage.is_pass and self._propagated:
+            return self.run.passes.index(stage) > self.run.passes.index(self._propagated)
+        return stage.name == "compile"
+
+    def _on(self, stage: Stage) -> Overlay:
+        tilings: dict[str, Tiling] = {}
+        for source in (self._propagated, self.run[self.stage]):
+            if source is not None and source is not stage:
+                tilings.update(self._carried(source, stage))
+        tilings.update(self._tilings(stage))
+        nodes = [node for node in stage.graph.nodes if node.id in tilings and node.types[0].shape]
+        if not nodes:
+            return Overlay(self.name, "No array here has a sharding.")
+        rows = [Row((_name(n), str(n.types[0]), tilings[n.id].spec, place(n.source)), (n.id,)) for n in nodes]
+        whose = "as XLA propagated them" if self._propagated else "as the program names them"
+        meshes = "; ".join(
+            ", ".join(map("{}={}".format, each.axes, each.devices.shape)) for each in self._meshes
+        )
+        notes = {
+            id(tiling): _notes(tiling) for tiling in {id(each): each for each in tilings.values()}.values()
+        }
+        return Overlay(
+            self.name,
+            f"The shardings of {count(len(nodes), 'array')}, {whose}."
+            + (f" Mesh: {meshes}." if meshes else ""),
+            "xla",
+            edge_labels={node.id: tilings[node.id].spec for node in nodes},
+            notes={node.id: notes[id(tilings[node.id])] for node in nodes},
+            blocks=(Table("Shardings", ("Array", "Shape", "Sharding", "Source"), tuple(rows[:_MOST_ROWS])),),
+        )
+
+
+def _propagation(run: Run) -> Stage | None:
+    """The pass after which every instruction has its sharding, if the program compiles here."""
+    if (
+        "compile" in run
+        and run["hlo" if "hlo" in run else "compile"].error is None
+        and not run["compile"].error
+    ):
+        return next((stage for stage in reversed(run.passes) if stage.name in _PROPAGATION), None)
+    return None
+
+
+def _name(node: Node) -> str:
+    return node.name if node.kind in ("input", "output") and node.name else node.op
+
+
+def _notes(tiling: Tiling) -> tuple[Block, ...]:
+    grid = tiling.grid()
+    return Facts("Sharding", (("spec", tiling.spec),)), *([grid] if grid else [])
