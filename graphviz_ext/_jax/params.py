@@ -53,7 +53,7 @@ def grid_facts(mapping: Any) -> dict[str, Any]:
     for position, block in enumerate(mapping.block_mappings):
         shape = ", ".join(str(getattr(dim, "block_size", "·")) for dim in block.block_shape)
         space = getattr(block.block_aval, "memory_space", None)
-        where = f" in {space}" if space is not None else ""
+        where = f" in {space}" if space is not None and str(space) != "default" else ""
         facts[f"block {block.origin or position}"] = (
             f"({shape}){where} at {_index_map(block.index_map_jaxpr)}"
         )
@@ -64,7 +64,7 @@ def _index_map(closed: Any) -> str:
     names = dict(zip(closed.jaxpr.invars, "ijklmnopq"))
 
     def spell(atom: Any) -> str:
-        return str(atom.val) if hasattr(atom, "val") else names.get(atom, "computed")
+        return str(int(atom.val)) if hasattr(atom, "val") else names.get(atom, "computed")
 
     return f"({', '.join(map(spell, closed.jaxpr.outvars))})"
 

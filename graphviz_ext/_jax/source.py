@@ -1,12 +1,16 @@
 """Columns in JAX's tracebacks, and the parts of a name stack."""
 
+import dis
 import re
 from collections.abc import Iterator
+from functools import lru_cache
+from types import CodeType
 from typing import Any
 
 from . import Moved, private
 
 Position = tuple[int, int | None, int | None, int | None]
+_BACKWARD = {opcode for name, opcode in dis.opmap.items() if "JUMP_BACKWARD" in name}
 
 
 def raw_frames(traceback: Any) -> Iterator[tuple[str, str, Any]]:
@@ -29,6 +33,21 @@ def position(handle: Any) -> Position:
     except Moved:
         return next(line for _, end, line in code.co_lines() if offset < end), None, None, None
     return locate(code, offset)
+
+
+def in_loop(handle: Any) -> bool | None:
+    """Whether the frame's function can come back to where it is."""
+    if isinstance(handle, int):
+        return None
+    code, offset = handle
+    return any(start <= offset <= stop for start, stop in _loops(code))
+
+
+@lru_cache(maxsize=2048)
+def _loops(code: CodeType) -> list[tuple[int, int]]:
+    if not _BACKWARD.intersection(code.co_code[::2]):
+        return []
+    return [(step.argval, step.offset) for step in dis.get_instructions(code) if step.opcode in _BACKWARD]
 
 
 def split_name_stack(name_stack: Any) -> tuple[tuple[str, ...], tuple[str, ...]]:

@@ -5,7 +5,7 @@ import sys
 from functools import lru_cache
 from typing import Any
 
-from .._jax.source import position, raw_frames
+from .._jax.source import in_loop, position, raw_frames
 from ..model import Frame, library_of
 
 # Where JAX defines a function, the module that exports it, and that module's familiar name.
@@ -28,6 +28,14 @@ _NAMESPACES = (
 )
 # Frames that stand between the caller and the function that it meant.
 _WRAPPERS = ("_src/traceback_util", "_src/numpy/array_methods", "_src/numpy/ufunc_api")
+# Parts of JAX that are programs written in it, whose inner functions are worth a group each.
+_PROGRAMS = (
+    "experimental/pallas/ops/",
+    "experimental/sparse/linalg",
+    "experimental/ode",
+    "example_libraries/",
+)
+_PROGRAMS += ("_src/scipy/sparse/", "_src/scipy/optimize/")
 _AT = "_IndexUpdateRef."
 
 
@@ -47,12 +55,12 @@ def origin_of(traceback: Any) -> tuple[tuple[Frame, ...], str]:
         library = library_of(file)
         if library == "graphviz_ext":
             traced = len(frames)  # Whatever is outside our outermost frame merely asked for the trace.
-        elif library == "jax" and "/experimental/pallas/ops/" not in file.replace("\\", "/"):
+        elif library == "jax" and not _path_in_jax(file).startswith(_PROGRAMS):
             if not frames:
                 inside_jax.append((file, function))
         elif library != "python":
             line, column, end_line, end_column = position(handle)
-            frames.append(Frame(file, line, function, column, end_line, end_column, library))
+            frames.append(Frame(file, line, function, column, end_line, end_column, library, in_loop(handle)))
     return tuple(reversed(frames[:traced])), _called(inside_jax[::-1])
 
 
@@ -67,6 +75,7 @@ def _called(frames: list[tuple[str, str]]) -> str:
     return ""
 
 
+@lru_cache(maxsize=4096)
 def _path_in_jax(file: str) -> str:
     return file.replace("\\", "/").rpartition("/jax/")[2]
 
@@ -77,6 +86,8 @@ def public_name(file: str, function: str) -> str:
     if library_of(file) != "jax":
         return ""
     path, name = _path_in_jax(file), function.lstrip("_")
+    if path == "_src/pmap.py":
+        return "jax.pmap"
     for prefix, module, familiar in _NAMESPACES:
         if path.startswith(prefix) and name in getattr(sys.modules.get(module), "__dict__", ()):
             return f"{familiar}.{name}"

@@ -118,7 +118,9 @@ def _plain(value: Any) -> Any:
         return value.name
     if isinstance(value, np.dtype):
         return value.name
-    if isinstance(value, float | np.generic) or (hasattr(value, "__array__") and hasattr(value, "shape")):
+    if isinstance(value, float | int | np.generic) or (
+        hasattr(value, "__array__") and hasattr(value, "shape")
+    ):
         return describe_constant(value)["value"]
     if isinstance(value, Mapping):
         return tuple((str(key), _plain(item)) for key, item in value.items())

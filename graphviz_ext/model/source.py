@@ -25,6 +25,8 @@ class Frame(NamedTuple):
     end_column: int | None = None
     library: str | None = None
     """The package that the code belongs to; ``None`` for the user's own."""
+    looping: bool | None = None
+    """Whether the place lies in a loop of its function, where that is known."""
 
     def __str__(self) -> str:
         return f"{os.path.basename(self.file)}:{self.line} in {self.function}"

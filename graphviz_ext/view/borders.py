@@ -3,6 +3,7 @@
 from collections import defaultdict
 
 from .draft import Draft, DraftBox, Wire
+from .paths import short_path, split_path
 
 
 def connect(draft: Draft) -> None:
@@ -19,12 +20,12 @@ def _operands(box: DraftBox) -> None:
     for body in box.bodies:
         for input, slot in zip(body.inputs, body.call.operands if body.call else ()):
             if input.current.alive:
-                receivers[slot].append(input.current)
+                receivers[slot].append((input.current, short_path(split_path(input.node.name)[1])))
     bound = [wire for wire in box.inputs if wire.slot in receivers]
     box.inputs = [wire for wire in box.inputs if wire.slot not in receivers]
     for wire in bound:
-        for input in receivers[wire.slot]:
-            wire.copy_to(input)
+        for input, key in receivers[wire.slot]:
+            wire.copy_to(input).operand = key if len(input.members) > 1 else wire.operand
         wire.detach()
 
 

@@ -30,7 +30,7 @@ def build_tree(graph: Graph, options: Options) -> Tree:
 
     draft = dress(fresh, options.rules)
     connect(draft)
-    writer = _Writer(options)
+    writer = _Writer(graph, options)
     writer.write(arrange(draft, options.fold_repeats), None)
     edges = writer.edges(draft)
     boxes = _with_results(writer.boxes, edges, writer.sizes)
@@ -41,8 +41,9 @@ def build_tree(graph: Graph, options: Options) -> Tree:
 
 
 class _Writer:
-    def __init__(self, options: Options) -> None:
-        self.options = options
+    def __init__(self, graph: Graph, options: Options) -> None:
+        self.graph, self.options = graph, options
+        self._taken: set[str] = set()
         self.boxes: list[Box] = []
         self.sizes: dict[str, int] = {}
         """The number of operations in each group that has no detail of its own."""
@@ -58,32 +59,29 @@ class _Writer:
         )
 
     def _group(self, group: Group, parent: str | None, seen: Counter[str]) -> int:
-        owner = group.owner
-        if owner is not None and not group.children:
-            return self._leaf(owner, parent)
+        if group.owners and not group.children and len(group.owners) == 1:
+            return self._leaf(group.owners[0], parent)
         label = labels.clip(group.name) + (f" ×{group.repeat}" if group.repeat else "")
-        step = label.replace("/", "∕").replace("#", "＃").replace(":", "∶")
-        seen[step] += 1
-        id = (f"{parent}/" if parent else "") + step + (f"#{seen[step]}" if seen[step] > 1 else "")
-        if owner is None:
-            box = Box(id, label, group.detail or "", group.category, parent, (), True, group.repeat)
-        else:
-            classes = (*owner.classes, "library") if owner.closed else owner.classes
-            box = Box(
-                id,
-                label,
-                labels.clip(owner.detail or ""),
-                _category(owner),
-                parent,
-                _members(owner),
-                True,
-                classes=classes,
+        id = path = (f"{parent}/" if parent else "") + label.replace("/", "∕")
+        while id in self._taken or id in self.graph:
+            seen[path] += 1
+            id = f"{path}#{seen[path] + 1}"
+        self._taken.add(id)
+        box = Box(
+            id, label, group.detail or "", group.category, parent, (), bool(group.children), group.repeat
+        )
+        if group.owners:
+            owner = group.owners[-1]
+            box = box._replace(
+                detail=labels.clip(owner.detail or ""),
+                category=_category(owner),
+                members=tuple(id for owner in reversed(group.owners) for id in _members(owner)),
+                classes=(*owner.classes, "library") if owner.closed else owner.classes,
             )
-        if key := owner or group.body:
-            self._ids[key] = id
-        self.boxes.append(box)
+        self._ids.update((key, id) for key in (*group.owners, group.body) if key is not None)
+        self.boxes.append(box if group.children else box._replace(detail="does nothing"))
         size = self.write(group.children, id)
-        if not box.detail:
+        if group.children and not box.detail:
             self.sizes[id] = size
         return size
 
@@ -101,13 +99,13 @@ class _Writer:
         self.boxes.append(
             Box(box.id, label, detail, category, parent, _members(box), slots=box.slots, classes=box.classes)
         )
-        return sum(box.draft.graph[id].kind == "op" for id in box.members)
+        return sum(self.graph[id].kind == "op" for id in box.members)
 
     def edges(self, draft: Draft) -> list[Edge]:
         return self._applications + [edge for box in draft.boxes if box.alive for edge in self._into(box)]
 
     def _into(self, box: DraftBox) -> Iterator[Edge]:
-        """One edge for each value that the box takes, however often it takes it."""
+        """One edge for each value that the box takes. A dressed box may use it several times."""
         edges: dict[object, Edge] = {}
         for wire in box.inputs:
             if wire.source is None:
@@ -123,7 +121,15 @@ class _Writer:
             if "selector" in classes and len(box.bodies) > 1:
                 for k, body in enumerate(box.bodies):
                     yield edge._replace(target=self._ids[body], label=f"{label} ?{k}".strip())
-            elif (same := edges.setdefault(key := (source, label, value, wire.result), edge)) is not edge:
+                continue
+            key = (
+                source,
+                label,
+                value,
+                wire.result,
+                wire.slot if box.label == box.op or not wire.value.types else -1,
+            )
+            if (same := edges.setdefault(key, edge)) is not edge:
                 operands = dict.fromkeys(filter(None, (*same.operand.split(", "), edge.operand)))
                 members = tuple(dict.fromkeys(same.members + edge.members))
                 edges[key] = same._replace(members=members, operand=labels.clip(", ".join(operands)))

@@ -7,7 +7,7 @@ members of some box or wire, so no rule can lose one.
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
@@ -161,8 +161,9 @@ class DraftBox:
 
     @property
     def only_user(self) -> DraftBox | None:
-        """The box that takes the result, if it is used exactly once."""
-        return next(iter(self.uses)).target if len(self.uses) == 1 else None
+        """The box that takes the result, if it is used exactly once and nothing is drawn on the way."""
+        use = next(iter(self.uses)) if len(self.uses) == 1 else None
+        return use.target if use and not use.marks else None
 
     @property
     def current(self) -> DraftBox:
@@ -172,18 +173,19 @@ class DraftBox:
             box = box.absorbed_by
         return box
 
-    def to_edge(self, label: str, slot: int = 0, classes: Sequence[str] = ()) -> bool:
+    def to_edge(self, label: str | Callable[[int], str], slot: int = 0, classes: Sequence[str] = ()) -> bool:
         """Become a label on the edges from one operand to the users; other operands go straight to the users.
 
+        For a node with several results, the label may be a function of the result's index.
         Where there is no such edge, or the box is all that its sub-program does, it stays, and this gives False.
         """
         main = self.operand(slot)
         if main is None or not self.uses or self.bodies or self._is_pinned(main):
             return False
         others = [wire for wire in self.inputs if wire is not main]
-        members = self.members + [id for wire in others if wire.source is None for id in wire.members]
+        members = self.members + [id for wire in others for id in wire.members]
         for use in list(self.uses):
-            use.continue_from(main, str(label), members, classes)
+            use.continue_from(main, label(use.result) if callable(label) else str(label), members, classes)
             for wire in others:
                 if wire.source is not None:
                     wire.copy_to(use.target).classes += ("index",)

@@ -56,7 +56,8 @@ def _name_operands(wires: list[Wire], lettered: bool) -> dict[Wire, str]:
     for wire in wires:
         sliced = any(mark.startswith("[") for mark in wire.marks["field" in wire.classes :])
         if wire.source is not None and wire.value.kind == "input" and wire.value.name and not sliced:
-            name = leaf_name(wire.value.name)
+            path = wire.value.name
+            name = leaf_name(path.rpartition("[")[0] or path if "whole" in wire.classes else path)
             if name not in names.values() and len(name) <= 14:
                 names[value(wire)] = name
     others = list(dict.fromkeys(value(wire) for wire in wires if wire.source and value(wire) not in names))
@@ -78,10 +79,14 @@ def constant(wire: Wire) -> str:
 def edge_label(wire: Wire) -> str:
     """The marks in their order. Of several reshapes in a row, the last one says it all."""
     marks = wire.marks
-    kept = [mark for mark, after in zip(marks, (*marks[1:], "")) if not (mark[:1] == after[:1] == "→")]
+    kept = [mark for mark, after in zip(marks, (*marks[1:], "")) if not _covered(mark, after)]
     if len(kept) > 5:
         kept = [*kept[:2], "…", *kept[-2:]]
     return clip(" ".join(kept).replace("] [", "]["))
+
+
+def _covered(mark: str, after: str) -> bool:
+    return mark[:1] == after[:1] == "→" or (mark == after and mark.startswith("@"))
 
 
 def box_detail(box: DraftBox) -> str:

@@ -69,10 +69,8 @@ class _FirstView:
             queue.remove(box)
             share = self.weight[box.id] / self.weight[None]
             large = (
-                share >= 0.1
-                and 3 * self.weight[box.id] >= self.weight[box.parent]
-                or box.category == "forward"
-            )
+                share >= 0.1 and 3 * self.weight[box.id] >= self.weight[box.parent]
+            ) or box.category == "forward"
             bare = self._count(opened) < 5 and len(self.children[box.id]) <= MOST_BOXES + 5
             if bare or (large and self._fits(opened | {box.id})):
                 opened.add(box.id)

@@ -3,14 +3,14 @@
 Every group is a run of an order in which each box follows those it needs, so groups cannot form a cycle.
 """
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterator, Sequence
 from itertools import groupby, pairwise
-from typing import NamedTuple
+from typing import NamedTuple, TypeGuard, TypeVar
 
 from ..draft import Body, Draft, DraftBox
 from ..paths import split_path
-from . import lanes, parts, repeats
+from . import lanes, parts, phases, repeats
 from .calls import restarts
 from .group import MOST_BOXES, Group, Item, Why, needs_of, stem
 from .ordering import authors_order, keep_together
@@ -21,12 +21,16 @@ FEW = 24
 DEEPEST = 48
 """Python calls below this depth, as in a long recursion, make no groups."""
 
+Key = TypeVar("Key", bound=Hashable)
+
 
 class _Level(NamedTuple):
     """How many name scopes and Python calls the groups around some boxes already stand for."""
 
     scopes: int
     calls: int
+    transforms: tuple[str, ...] = ()
+    """The transformations that all of the boxes went through."""
 
 
 def arrange(draft: Draft, fold_repeats: bool) -> list[Item]:
@@ -55,7 +59,8 @@ class _Arranger:
         inner = authors_order([box for box in boxes if box not in border], self.needs)
         self.places.add(inner, self.needs)
         before, after = self._border(inputs, "arguments"), self._border(outputs, "results")
-        items = self._phases(inner, _Level(0, 0))
+        plain = body.owner is not None and body.owner.closed and len(inner) <= FEW
+        items = list(map(self._item, inner)) if plain else self._phases(inner, _Level(0, 0))
         return [*before, *parts.split(items, self.needs, MOST_BOXES + 8 - len(before + after)), *after]
 
     def _border(self, boxes: list[DraftBox], name: str) -> list[Item]:
@@ -73,34 +78,24 @@ class _Arranger:
         ]
 
     def _phases(self, boxes: list[DraftBox], level: _Level) -> list[Item]:
-        phases = [self.places[box].phase for box in boxes]
-        if "backward" not in phases or len(set(phases)) == 1:
+        keys = phases.phase_keys(boxes, self.places, self.needs)
+        if not any(keys):
             return self._level(boxes, level, top=True)
-        derived = set()
-        for k, box in enumerate(boxes):
-            if phases[k] == "backward" or not derived.isdisjoint(self.needs[box]):
-                derived.add(box)
-        first = phases.index("backward")
-        keys = [
-            phase or ("after" if k > first or box in derived else "")
-            for k, (box, phase) in enumerate(zip(boxes, phases))
-        ]
         items: list[Item] = []
         for phase, run in self._runs(boxes, keys):
-            if phase in ("forward", "backward"):
-                items.append(Group(phase, self._level(run, level, top=True), "phase", phase))
-            elif phase == "after" and _updates_arguments(run, derived):
-                inside = self._lanes(run, level, lanes.update_name(run)) if len(run) > FEW // 2 else None
+            if phase == "forward" or phase == "backward":
+                inside = self._level(run, level, top=True)
+                items.append(Group(phase, inside, "phase", phase, phases.transformations(run)))
+            elif phase == "after" and phases.is_optimizer(run):
+                apart = self._lanes(run, level, lanes.update_name(run)) if len(run) > FEW // 2 else None
                 items.append(
-                    Group("optimizer", inside or self._level(run, level, top=True), "phase", "optimizer")
+                    Group("optimizer", apart or self._level(run, level, top=True), "phase", "optimizer")
                 )
             else:
                 items += self._level(run, level, top=True)
         return self._fold(items)
 
-    def _runs(
-        self, boxes: Sequence[DraftBox], keys: Sequence[Hashable]
-    ) -> Iterator[tuple[Hashable, list[DraftBox]]]:
+    def _runs(self, boxes: Sequence[DraftBox], keys: Sequence[Key]) -> Iterator[tuple[Key, list[DraftBox]]]:
         key_of = dict(zip(boxes, keys))
         if not boxes[0].body.region.ordered:
             boxes = keep_together(boxes, [key or box for box, key in key_of.items()], self.needs)
@@ -110,8 +105,10 @@ class _Arranger:
         """The children of one group. At the ``top`` of a body or phase, what all boxes share makes no group."""
         if not boxes:
             return []
-        if top and (owner := boxes[0].body.owner) is not None:
-            level = level._replace(scopes=max(level.scopes, len(self.places[owner].scope)))
+        if top:
+            owner = boxes[0].body.owner
+            scopes = max(level.scopes, len(self.places[owner].scope) if owner else 0)
+            level = _Level(scopes, level.calls, _shared_transforms(boxes))
         items = self._partition(boxes, level)
         while (
             top
@@ -143,10 +140,8 @@ class _Arranger:
                 for part in self._entries(run, key, level):
                     items += self._group(key, part, "scope", level._replace(scopes=level.scopes + 1))
             else:
-                callee = self.places[run[0]].stack[level.calls + 1]
-                why: Why = (
-                    "library" if callee.library and self.places[run[0]].stack[level.calls].library else "call"
-                )
+                site, callee = self.places[run[0]].stack[level.calls : level.calls + 2]
+                why: Why = "library" if site.library and callee.library else "call"
                 for part in self._split(run, level.calls + 1):
                     items += self._group(
                         function_name(callee), part, why, level._replace(calls=level.calls + 1)
@@ -180,37 +175,51 @@ class _Arranger:
             # The callee opens the scope itself, so each call is an entry.
             calls = groupby(run, lambda box: self.places[box].stack[depth])
             return [part for _, call in calls for part in self._split(list(call), depth + 1)]
-        return self._split(run, depth) if stem(scope) == scope else [run]
+        return self._split(run, depth, called=False) if stem(scope) == scope else [run]
 
-    def _split(self, run: list[DraftBox], depth: int) -> list[list[DraftBox]]:
-        stacks = (self.places[box].stack for box in run)
-        starts = restarts([stack[depth] if depth < len(stack) else None for stack in stacks])
+    def _split(self, run: list[DraftBox], depth: int, called: bool = True) -> list[list[DraftBox]]:
+        stacks = [self.places[box].stack for box in run]
+        site = stacks[0][depth - 1] if called and depth <= len(stacks[0]) else None
+        starts = restarts([stack[depth] if depth < len(stack) else None for stack in stacks], site)
         return [run[start:stop] for start, stop in pairwise([*starts, len(run)])]
 
     def _group(self, name: str, boxes: list[DraftBox], why: Why, level: _Level) -> list[Item]:
         """A group, or just its child where the group would add nothing."""
-        children = self._level(boxes, level)
+        shared = _shared_transforms(boxes)
+        children = self._level(boxes, level._replace(transforms=shared))
+        added = Counter(shared) - Counter(level.transforms)
         only = children[0] if len(children) == 1 else None
         if isinstance(only, Group) and only.why in ("call", "library"):
-            if why == "library" and only.why == "call":
+            if why == "library" and only.why == "call" and not added:
                 return children
             children = only.children
-        elif only is not None and why != "scope":
+        elif (
+            only is not None
+            and not added
+            and (_says(only, name) or not (why == "scope" or _is_loop(only, why)))
+        ):
             return children
+        for transform in added.elements():
+            name = f"{transform}({name})"
         return [Group(name, children, why)]
 
     def _item(self, box: DraftBox) -> Item:
         if not box.bodies:
             return box
         name = box.label if isinstance(box.label, str) else box.op
-        if len(box.bodies) == 1:
-            children = self.body(box.bodies[0])
-        else:
+        if len(box.bodies) > 1:
             roles = [body.call.role or body.region.name if body.call else "" for body in box.bodies]
-            children = [
+            bodies = (
                 Group(role, self.body(body), "program", body=body) for role, body in zip(roles, box.bodies)
-            ]
-        return Group(name, parts.split(children, self.needs, 60), "program", owner=box)
+            )
+            return Group(name, parts.split(list(bodies), self.needs), "program", owners=(box,))
+        group = Group(name, self.body(box.bodies[0]), "program", owners=(box,))
+        # A wrapper around a function of the same name is one group, not two.
+        if len(group.children) == 1 and isinstance(only := group.children[0], Group) and not only.repeat:
+            if _says(only, name.rpartition(" ")[2]) or _says(group, only.name):
+                longer = max(name, only.name, key=len)
+                return Group(longer, only.children, "program", owners=(box, *only.owners))
+        return group
 
     def _lanes(self, boxes: list[DraftBox], level: _Level, name: str) -> list[Item] | None:
         items: list[Item] = []
@@ -232,23 +241,32 @@ class _Arranger:
         return parts.split(self._fold(list(map(self._item, boxes))), self.needs)
 
 
-def _without_inner_functions(items: list[Item]) -> list[Item]:
-    opened = (
-        item.children if isinstance(item, Group) and item.why == "library" else [item] for item in items
+def _shared_transforms(boxes: Sequence[DraftBox]) -> tuple[str, ...]:
+    """The batching and forward derivatives that all of the boxes' equations went through."""
+    kinds = {box.node.transforms for box in boxes if box.node.stack and box.node.kind == "op"}
+    return tuple(
+        name for name in ("jvp", "vmap") for _ in range(min((k.count(name) for k in kinds), default=0))
     )
-    return [item for children in opened for item in children]
+
+
+def _says(item: Item, name: str) -> bool:
+    """Whether the item is a group whose name has this one in it."""
+    return isinstance(item, Group) and name.strip("_") in item.name
+
+
+def _is_loop(item: Item, why: Why) -> bool:
+    """Whether the item is a loop that the user's function, which ``why`` stands for, is made of."""
+    return why == "call" and isinstance(item, Group) and item.repeat > 0
+
+
+def _without_inner_functions(items: list[Item]) -> list[Item]:
+    def inner(item: Item) -> TypeGuard[Group]:
+        if not isinstance(item, Group) or item.why != "library":
+            return False
+        return not any(isinstance(child, Group) and child.why == "part" for child in item.children)
+
+    return [child for item in items for child in (item.children if inner(item) else [item])]
 
 
 def _used_within(box: DraftBox) -> bool:
     return any(use.target.body is box.body and use.kind != "loop" for use in box.uses)
-
-
-def _updates_arguments(run: list[DraftBox], derived: set[DraftBox]) -> bool:
-    """Whether work after the backward pass is an optimizer's: Optax's, or new values for arguments."""
-    if any(frame.library == "optax" for box in run for frame in box.node.stack):
-        return True
-    for box in run:
-        if box in derived and any(use.target.node.kind == "output" for use in box.uses):
-            if any(wire.value.kind == "input" and wire.value.types == box.node.types for wire in box.inputs):
-                return True
-    return False

@@ -24,8 +24,8 @@ class Group:
     category: Category = "group"
     detail: str | None = None
     repeat: int = 0
-    owner: DraftBox | None = None
-    """The box whose sub-programs this group holds."""
+    owners: tuple[DraftBox, ...] = ()
+    """The box whose sub-programs this group holds, and then those of wrappers within it that add nothing."""
     body: Body | None = None
     """The sub-program that this group is, where its owner has several."""
 
@@ -39,8 +39,7 @@ def leaves(items: Iterable[Item]) -> Iterator[DraftBox]:
         if isinstance(item, DraftBox):
             yield item
         else:
-            if item.owner is not None:
-                yield item.owner
+            yield from item.owners
             yield from leaves(item.children)
 
 
@@ -49,8 +48,8 @@ def own_boxes(items: Iterable[Item]) -> Iterator[DraftBox]:
     for item in items:
         if isinstance(item, DraftBox):
             yield item
-        elif item.owner is not None:
-            yield item.owner
+        elif item.owners:
+            yield item.owners[0]
         else:
             yield from own_boxes(item.children)
 

@@ -59,7 +59,7 @@ class Places(dict[DraftBox, Place]):
             scope = tuple(name for name in node.scope if "->" not in name)
             self[box] = Place(phase_of(node), scope, self._stacks[id(node.stack)])
         lost = {box for box in boxes if self[box] == NOWHERE or box.op == "const"}
-        if len(lost) == len(boxes):
+        if len(lost) == len(boxes) or boxes[0].draft.graph.dialect == "networkx":
             return
         for box in reversed(boxes):
             for before in needs[box] if lost and self[box] != NOWHERE else ():

@@ -92,7 +92,12 @@ def _token(item: Item) -> Hashable:
     """A cheap first test of sameness."""
     if isinstance(item, DraftBox):
         return item.op, item.node.types, len(item.members)
-    return item.why, item.owner.op if item.owner else stem(item.name), item.repeat
+    return item.why, item.owners[0].op if item.owners else _family(item), item.repeat
+
+
+def _family(group: Group) -> str:
+    """Libraries number the scopes of a module's instances; a function's name is all its own."""
+    return stem(group.name) if group.why == "scope" else group.name
 
 
 def _turns(items: list[Item], tokens: list[int], start: int, sameness: Sameness) -> list[list[Item]]:
@@ -129,7 +134,7 @@ def _repeat(turns: list[list[Item]]) -> Group:
 
 
 def _name(turn: list[Item]) -> str:
-    groups = [name for name, _ in groupby(stem(item.name) for item in turn if isinstance(item, Group))]
+    groups = [name for name, _ in groupby(_family(item) for item in turn if isinstance(item, Group))]
     if 0 < len(groups) <= 3:
         return ", ".join(groups)
     boxes = list(own_boxes(turn))
@@ -141,5 +146,6 @@ def describe(boxes: Sequence[DraftBox]) -> str:
     sources = [box.node.source for box in boxes if box.node.source is not None]
     if sources and len({source.file for source in sources}) == 1:
         first, last = min(source.line for source in sources), max(source.line for source in sources)
-        return f"line {first}" if first == last else f"lines {first}–{last}"
-    return f"{boxes[0].op} … {boxes[-1].op}"
+        if first < last or all(box.node.stack[-1:] == (box.node.source,) for box in boxes):
+            return f"line {first}" if first == last else f"lines {first}–{last}"
+    return " … ".join(box.node.api or box.op for box in (boxes[0], boxes[-1]))

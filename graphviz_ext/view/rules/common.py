@@ -20,7 +20,10 @@ def constant_in_place(box: DraftBox) -> None:
     text = constant_text(box.node)
     if text is None:
         return
-    if box.draft.duplicate_constants:
+    if not box.uses and box.op == "literal" and box.body.owner is not None:
+        box.body.owner.members += box.members  # It went to a result that no caller takes.
+        box.alive = False
+    elif box.draft.duplicate_constants:
         box.to_constant(text)
     elif box is next(other for other in box.body.boxes if other.alive and _is_short_constant(other)):
         equal = defaultdict(list)
@@ -93,13 +96,20 @@ def reduction(box: DraftBox, name: str, before: Type | None = None) -> None:
     box.category = "reduction"
 
 
-def dot(box: DraftBox, contracting: Sequence[Sequence[int]], batch: Sequence[Sequence[int]]) -> None:
-    """``a @ b``, or einsum letters."""
-    left, right = box.operand(0), box.operand(1)
+def dot(
+    box: DraftBox,
+    contracting: Sequence[Sequence[int]],
+    batch: Sequence[Sequence[int]],
+    operands: tuple[Wire | None, Wire | None] | None = None,
+    ranks: tuple[int, int] | None = None,
+) -> None:
+    """``a @ b``, or einsum letters. The operands are the first two, unless others are given with their ranks."""
+    left, right = operands or (box.operand(0), box.operand(1))
     shapes = box.operand_type(0).shape, box.operand_type(1).shape
     if left and right and shapes[0] is not None and shapes[1] is not None:
-        letters = einsum((len(shapes[0]), len(shapes[1])), contracting, batch)
+        letters = einsum(ranks or (len(shapes[0]), len(shapes[1])), contracting, batch)
         box.label = Formula((f"{letters} (", left, ", ", right, ")")) if letters else apply("@", left, right)
+        box.category = "contraction"
 
 
 def elementwise(box: DraftBox, name: str, *extra: str) -> None:

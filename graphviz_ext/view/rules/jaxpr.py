@@ -7,6 +7,7 @@ from ..draft import DraftBox
 from . import common
 from . import jaxpr_indexing as indexing
 from . import jaxpr_library as library
+from . import jaxpr_sparse as sparse
 from .rule import table
 from .spelling import shape_text
 
@@ -15,9 +16,50 @@ _OPERATORS = {
     "and": "&", "or": "|", "xor": "^", "shift_left": "<<", "shift_right_logical": ">>",
     "eq": "==", "ne": "!=", "lt": "<", "le": "<=", "gt": ">", "ge": ">=", "logistic": "sigmoid",
 }  # fmt: skip
-_FUNCTIONS = """abs acos acosh asin asinh atan atan2 atanh cbrt ceil clamp conj cos cosh digamma erf erf_inv erfc
-    exp exp2 expm1 floor imag integer_pow is_finite lgamma log log1p max min real rem round rsqrt select_n sign
-    sin sinh sqrt square tan tanh""".split()
+_FUNCTIONS = [
+    "abs",
+    "acos",
+    "acosh",
+    "asin",
+    "asinh",
+    "atan",
+    "atan2",
+    "atanh",
+    "cbrt",
+    "ceil",
+    "clamp",
+    "conj",
+    "cos",
+    "cosh",
+    "digamma",
+    "erf",
+    "erf_inv",
+    "erfc",
+    "exp",
+    "exp2",
+    "expm1",
+    "floor",
+    "imag",
+    "integer_pow",
+    "is_finite",
+    "lgamma",
+    "log",
+    "log1p",
+    "max",
+    "min",
+    "real",
+    "rem",
+    "round",
+    "rsqrt",
+    "select_n",
+    "sign",
+    "sin",
+    "sinh",
+    "sqrt",
+    "square",
+    "tan",
+    "tanh",
+]
 _REDUCTIONS = {
     "reduce_sum": "sum", "reduce_prod": "prod", "reduce_max": "max", "reduce_min": "min", "reduce_and": "all",
     "reduce_or": "any", "reduce_xor": "xor", "argmax": "argmax", "argmin": "argmin",
@@ -28,8 +70,19 @@ _PLAIN_CALLS = {
     "custom_jvp_call": "custom_jvp", "custom_vjp_call": "custom_vjp", "custom_vjp_call_jaxpr": "custom_vjp",
 }  # fmt: skip
 _RESHAPES = ("broadcast_in_dim", "reshape", "squeeze", "expand_dims")
-_COLLECTIVES = """psum psum2 psum_invariant pmax pmin all_gather all_gather_invariant all_to_all ppermute
-    reduce_scatter axis_index""".split()
+_COLLECTIVES = [
+    "psum",
+    "psum2",
+    "psum_invariant",
+    "pmax",
+    "pmin",
+    "all_gather",
+    "all_gather_invariant",
+    "all_to_all",
+    "ppermute",
+    "reduce_scatter",
+    "axis_index",
+]
 
 
 def _arguments(box: DraftBox) -> None:
@@ -102,6 +155,14 @@ def _convolution(box: DraftBox) -> None:
     box.label = f"conv {window}{stride}" + (f" in {groups} groups" if groups > 1 else "")
 
 
+def _pool(box: DraftBox) -> None:
+    window, strides = (
+        [n for n in box.attrs[key] if n > 1] for key in ("window_dimensions", "window_strides")
+    )
+    stride = " stride " + "×".join(map(str, strides)) if strides else ""
+    box.label = f"{box.op.rpartition('_')[2]} pool {'×'.join(map(str, window)) or 1}{stride}"
+
+
 def _collective(box: DraftBox) -> None:
     axes = box.attrs.get("axes", box.attrs.get("axis_name"))
     names = ", ".join(map(str, axes)) if isinstance(axes, tuple) else axes
@@ -113,8 +174,8 @@ def _call(box: DraftBox) -> None:
     function = node.name or box.bodies[0].region.name if box.bodies else ""
     if not box.bodies or box.label != box.op:
         return
-    if box.closed:
-        box.label = library.familiar(node)
+    if box.closed or (node.api == "jax.pmap" and box.op != "shard_map"):
+        box.label = library.familiar(box)
     elif box.op in _PLAIN_CALLS:
         wrapper = _PLAIN_CALLS[box.op]
         box.label = f"{wrapper} {function}".strip() if wrapper else function or box.op
@@ -129,7 +190,7 @@ def _call(box: DraftBox) -> None:
             node.api if node.api.startswith("lax.") else "lax.cond" if len(box.bodies) == 2 else "lax.switch"
         )
     elif box.op == "shard_map":
-        box.label = f"shard_map {function}".strip()
+        box.label = "jax.pmap" if node.api == "jax.pmap" else f"shard_map {function}".strip()
         box.detail = "mesh " + ", ".join(map("=".join, re.findall(r"'(\w+)': (\d+)", str(attrs.get("mesh")))))
     elif box.op == "pallas_call":
         box.label = f"pallas_call {function}".strip()
@@ -148,7 +209,9 @@ def _plain_name(box: DraftBox) -> None:
     """A lone equation takes the name of the function that the author called, if that is all it does."""
     node = box.node
     if node.api and box.label == box.op and node.api.startswith(("jax.random", "jnp.arange", "jnp.linalg")):
-        box.label = library.familiar(node)
+        box.label = library.familiar(box)
+    elif box.label == box.op and box.op in ("program_id", "num_programs"):
+        box.label = f"pl.{box.op}({node.attrs['axis']})"
     elif box.label == box.op == "iota":
         box.label = f"iota {shape_text(box.type)}"
 
@@ -162,6 +225,7 @@ RULES = table(
     ("distributed_constant", "kind:constant", common.constant_in_place),
     ("distributed_constant", "broadcast_in_dim", common.broadcast_constant),
     ("getitem", "slice", indexing.static_slice),
+    ("getitem", ("split", "unstack"), indexing.split),
     ("getitem", "rev", indexing.reverse),
     ("getitem", "dynamic_slice", indexing.dynamic_slice),
     ("getitem", "gather", indexing.gather),
@@ -184,6 +248,7 @@ RULES = table(
     ("resolve", (*_OPERATORS, *_FUNCTIONS), _elementwise),
     ("resolve", "dot_general", _dot),
     ("resolve", "conv_general_dilated", _convolution),
+    ("resolve", ("reduce_window_max", "reduce_window_min", "reduce_window_sum"), _pool),
     ("resolve", _COLLECTIVES, _collective),
     ("resolve", ("dma_start", "dma_wait"), indexing.dma),
     ("resolve", "kind:call", _call),
@@ -191,5 +256,6 @@ RULES = table(
     ("array_map", (*_OPERATORS, *_FUNCTIONS), common.chain),
     ("getitem", "*", common.one_of_many),
     ("record_getitem", "kind:input", common.record_getitem),
+    ("sparse", sparse.OPS, sparse.sparse),
     ("make_tuple", "kind:output", common.make_tuple),
 )

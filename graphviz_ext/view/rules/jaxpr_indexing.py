@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from itertools import accumulate
 
 from ..draft import DraftBox, Formula, Wire
 from ..paths import leaf_name
@@ -31,6 +32,16 @@ def static_slice(box: DraftBox) -> None:
         for axis, (start, stop, step, size) in enumerate(zip(starts, stops, steps, shape))
     ]
     draw_subscript(box, index_text(axes), dropped)
+
+
+def split(box: DraftBox) -> None:
+    """Each piece of a split or unstacked array is a subscript."""
+    axis, shape = box.attrs["axis"], box.operand_type().shape or ()
+    if box.op == "unstack":
+        box.to_edge(lambda result: index_text([":"] * axis + [str(result)]))
+    elif all(isinstance(size, int) for size in box.attrs["sizes"]):
+        cuts = [0, *accumulate(box.attrs["sizes"])]
+        box.to_edge(lambda k: index_text([":"] * axis + [slice_text(cuts[k], cuts[k + 1], 1, shape[axis])]))
 
 
 def reverse(box: DraftBox) -> None:

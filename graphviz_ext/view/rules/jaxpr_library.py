@@ -17,10 +17,29 @@ _SPELLED_OUT = ("getitem", ".at[]", "lax.dynamic_", "lax.cond", "lax.switch", "j
 _REDUCTIONS = {"mean", "var", "std", "logsumexp", "sum", "max", "min", "norm"}
 
 
-def familiar(node: Node) -> str:
-    """The name under which the author knows the call that made this node."""
+def familiar(box: DraftBox) -> str:
+    """The name under which the author knows the call that made this box."""
+    node = box.node
     name = node.api.removeprefix("jax.nn.") or node.name.lstrip("_") or node.op
-    return f"∂ {name}" if "transpose" in node.transforms else name
+    return f"∂ {name}" if _primal(box) else name
+
+
+def _is_backward(node: Node) -> bool:
+    return "transpose" in node.transforms and "rematted_computation" not in node.scope
+
+
+def _primal(box: DraftBox) -> Node | None:
+    """For a part of a derivative, the first forward equation from the same place.
+
+    A custom derivative's own code has none: it runs in the backward pass, but is written as it stands.
+    """
+    if not _is_backward(box.node):
+        return None
+    memo = box.draft.memo
+    if _primal not in memo:
+        forward = (node for node in reversed(box.draft.graph.nodes) if not _is_backward(node))
+        memo[_primal] = {node.stack: node for node in forward if node.kind == "op"}
+    return memo[_primal].get(box.node.stack)
 
 
 def is_library(box: DraftBox) -> bool:
@@ -32,13 +51,18 @@ def is_library(box: DraftBox) -> bool:
 
 def wrapper(box: DraftBox) -> None:
     """``[relu]`` for a small ``jit`` or custom derivative from JAX's own library."""
-    if not (box.node.api and is_library(box)) or box.node.api in ("lax.scan", "lax.map", "lax.cond"):
+    if not (box.node.api and is_library(box)) or box.node.api in (
+        "lax.scan",
+        "lax.map",
+        "lax.cond",
+        "jax.pmap",
+    ):
         return
     if sum(1 for body in box.bodies for _ in body.walk()) > LARGEST_WRAPPER:
         box.closed = True
     else:
         box.collapse()
-        _name(box, familiar(box.node))
+        _name(box, familiar(box))
 
 
 def call(box: DraftBox) -> None:
@@ -55,7 +79,7 @@ def call(box: DraftBox) -> None:
         if sum(other.op not in _PLUMBING for other in run if other not in saved) < 2:
             continue
         if node.api:
-            _merge(run, [other for other in run if other not in saved][-1], familiar(node))
+            _merge(run, [other for other in run if other not in saved][-1], familiar(box))
         elif function := _differentiated(box):
             _merge(run, run[-1], f"∂ {function}")
 
@@ -84,11 +108,7 @@ def _saved(run: Sequence[DraftBox]) -> list[DraftBox]:
 
 def _differentiated(box: DraftBox) -> str:
     """The function of one argument that was called at the place that this backward equation comes from."""
-    memo = box.draft.memo
-    if _differentiated not in memo:
-        forward = (node for node in reversed(box.draft.graph.nodes) if "transpose" not in node.transforms)
-        memo[_differentiated] = {node.stack: node for node in forward if node.kind == "op"}
-    node = memo[_differentiated].get(box.node.stack)
+    node = _primal(box)
     return node.op if node and len(node.inputs) == 1 and category_of(node.op) == "elementwise" else ""
 
 
@@ -121,7 +141,12 @@ def _calls_ending_at(box: DraftBox) -> list[list[DraftBox]]:
 
 def _same_call(a: DraftBox, b: DraftBox) -> bool:
     one, other = a.node, b.node
-    return one.api == other.api and one.stack == other.stack and one.transforms == other.transforms
+    return (one.api, one.stack, one.scope, one.transforms) == (
+        other.api,
+        other.stack,
+        other.scope,
+        other.transforms,
+    )
 
 
 def _period(run: Sequence[DraftBox]) -> int:
@@ -138,7 +163,7 @@ def _merge(run: Sequence[DraftBox], last: DraftBox, title: str) -> None:
     last.absorb(*rest, *filter(None, own))
     _name(last, title)
     name = last.node.api.rpartition(".")[2]
-    if before and name in _REDUCTIONS and "transpose" not in last.node.transforms:
+    if before and name in _REDUCTIONS and not _primal(last):
         reduction(last, name, before)
 
 

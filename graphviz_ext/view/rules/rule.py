@@ -93,6 +93,8 @@ def dress(make_draft: Callable[[], Draft], rules: Rules) -> Draft:
 def _index(draft: Draft) -> dict[str, list[int]]:
     index = defaultdict(list)
     for position, box in enumerate(draft.boxes):
+        if "failed" in box.attrs:  # It has no result and may lack its parameters, and must stay in sight.
+            continue
         index[box.node.op].append(position)
         if box.node.kind != "op":
             index[f"kind:{box.node.kind}"].append(position)

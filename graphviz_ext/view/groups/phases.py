@@ -1,0 +1,56 @@
+"""Tells the forward pass, the backward pass and the optimizer apart."""
+
+from collections import Counter
+from collections.abc import Sequence
+
+from ..draft import DraftBox
+from .group import Needs
+from .places import Places
+
+
+def phase_keys(boxes: Sequence[DraftBox], places: Places, needs: Needs) -> list[str]:
+    """``forward``, ``backward``, ``after`` or nothing for each box. Without a gradient, nothing for all."""
+    phases = [places[box].phase for box in boxes]
+    if "backward" not in phases or len(set(phases)) == 1:
+        return [""] * len(boxes)
+    # Under an outer forward-mode derivative, as in a Hessian, everything has a "jvp" in its name.
+    depth = min(box.node.transforms.count("jvp") for box, phase in zip(boxes, phases) if phase == "backward")
+    first = phases.index("backward")
+    derived: set[DraftBox] = set()
+    keys = []
+    for k, (box, phase) in enumerate(zip(boxes, phases)):
+        if phase == "backward" or not derived.isdisjoint(needs[box]):
+            derived.add(box)
+        if phase == "forward" and 0 < box.node.transforms.count("jvp") < depth:
+            phase = ""
+        keys.append(phase or ("after" if k > first or box in derived else ""))
+    return keys
+
+
+def is_optimizer(run: Sequence[DraftBox]) -> bool:
+    """Whether work after the backward pass is an optimizer's: Optax's, or new values for most of its arguments."""
+    if any(frame.library == "optax" for box in run for frame in box.node.stack):
+        return True
+    inside = [inner for box in run for inner in (box, *(b for body in box.bodies for b in body.walk()))]
+    wires = [wire for box in inside for wire in box.inputs if wire.source is not None]
+    depth = run[0].body.depth
+    arguments = {
+        w.value.types[:1]
+        for w in wires
+        if w.source and w.source.body.depth <= depth and w.value.kind == "input"
+    }
+    results = [
+        use.value.types[:1]
+        for box in inside
+        for use in box.uses
+        if use.target.node.kind == "output" and use.target.body.depth <= depth
+    ]
+    return bool(results) and 2 * sum(types in arguments for types in results) > len(results)
+
+
+def transformations(run: Sequence[DraftBox]) -> str | None:
+    """``vmap(jvp(…))`` for a phase that went through more than one plain gradient's transformations."""
+    usual = Counter(box.node.transforms for box in run).most_common(1)[0][0]
+    if usual in ((), ("jvp",), ("transpose", "jvp")):
+        return None
+    return "(".join(usual) + ")" * (len(usual) - 1)

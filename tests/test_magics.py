@@ -1,0 +1,120 @@
+import linecache
+import subprocess
+import sys
+
+import pytest
+from IPython.core.interactiveshell import InteractiveShell
+from IPython.utils.capture import capture_output
+
+import graphviz_ext as gx
+from graphviz_ext._jax import Moved, private
+
+WIDGET = "application/vnd.jupyter.widget-view+json"
+
+
+@pytest.fixture
+def shell():
+    shell = InteractiveShell.instance()
+    shell.run_cell("%load_ext graphviz_ext\nimport jax, jax.numpy as jnp\nx = jnp.ones(3)").raise_error()
+    shell.run_cell("def f(a, *more, scale=1.0):\n    return jnp.sin(a) * scale").raise_error()
+    yield shell
+    shell.run_cell("%unload_ext graphviz_ext")
+    InteractiveShell.clear_instance()
+
+
+def shows_a_widget(shell, code):
+    with capture_output() as captured:
+        shell.run_cell(code).raise_error()
+    return any(WIDGET in output.data for output in captured.outputs)
+
+
+def input_names(run):
+    return [node.name for node in run["trace"].graph.nodes if node.kind == "input"]
+
+
+def test_a_call_is_explored_with_its_arguments(shell):
+    shell.run_cell("run = %graph f(x, *[{'k': x}], **{'scale': 2.0})  # {x} $x").raise_error()
+    assert input_names(shell.user_ns["run"]) == ["a", "more[0]['k']", "scale"]
+
+
+def test_the_call_is_not_run(shell):
+    shell.run_cell("ran = []\ndef g(a):\n    jax.debug.callback(ran.append, a)")
+    assert shows_a_widget(shell, "%graph g(x)")
+    assert shell.user_ns["ran"] == []
+
+
+def test_a_functions_own_variables_are_seen(shell):
+    shell.run_cell(
+        "def look(y):\n    run = %graph f(y)\n    return run\nrun = look(jnp.ones(7))"
+    ).raise_error()
+    assert shell.user_ns["run"]["trace"].graph.find(op="sin")[0].types == ("f32[7]",)
+
+
+def test_a_cell_runs_all_but_its_last_line_and_keeps_its_source(shell):
+    run = shell.run_cell("%%graph --raw --expand 2\ndef g(a):\n    return jnp.exp(a)\ny = g(\n    x)").result
+    source = run["trace"].graph.find(op="exp")[0].source
+    assert (source.line, linecache.getline(source.file, source.line).strip()) == (3, "return jnp.exp(a)")
+    assert "g" in shell.user_ns and "y" not in shell.user_ns
+    assert run.display_options == {"rules": (), "expand": 2}
+
+
+def test_a_stage_can_be_jumped_to(shell):
+    assert shell.run_cell("%graph --stage compile f(x)").result.peek("compile") is not None
+
+
+def test_a_call_that_cannot_be_traced_is_still_shown(shell):
+    result = shell.run_cell("%graph jnp.add(x, jnp.ones(4))")
+    assert result.success
+    assert "incompatible shapes" in str(result.result["trace"].error).lower()
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        ("", "needs a call"),
+        ("f(x", "cannot read"),
+        ("--fast f(x)", "no option --fast"),
+        ("--stage", "needs a value"),
+        ("--stage link f(x)", "no stage 'link'"),
+        ("--direction up f(x)", "'TB' or 'LR'"),
+        ("3", "int"),
+        ("x(1)", "callable|function"),
+    ],
+)
+def test_a_bad_command_names_its_cause(shell, line, message):
+    with pytest.raises(gx.Error, match=message):
+        shell.run_line_magic("graph", line)
+
+
+@pytest.mark.parametrize("what", ["", ".jaxpr", ".jaxpr.jaxpr", ".lower()", ".lower().compile()"])
+def test_jaxs_objects_display_as_graphs_until_the_extension_is_unloaded(shell, what):
+    assert shows_a_widget(shell, f"jax.jit(f).trace(x){what}")
+    shell.run_cell("%unload_ext graphviz_ext")
+    assert not shows_a_widget(shell, f"jax.jit(f).trace(x){what}")
+    assert shell.find_line_magic("graph") is None and shell.find_cell_magic("graph") is None
+
+
+def test_unloading_gives_back_an_earlier_formatter(shell):
+    shell.run_cell("%unload_ext graphviz_ext")
+    formatter, traced = shell.display_formatter.ipython_display_formatter, shell.ev("jax.stages.Traced")
+    formatter.for_type(traced, print)
+    shell.run_cell("%load_ext graphviz_ext\n%reload_ext graphviz_ext\n%unload_ext graphviz_ext")
+    assert formatter.lookup_by_type(traced) is print
+
+
+@pytest.mark.parametrize("thing", [3, "text", None, len])
+def test_what_is_no_program_has_no_graph(thing):
+    with pytest.raises(gx.Error, match="no program|jaxpr"):
+        gx.graph(thing)
+
+
+def test_importing_the_package_does_not_import_jax():
+    code = (
+        "import sys, graphviz_ext as gx; gx.cosmetics, gx.graph, gx.explore; sys.exit('jax' in sys.modules)"
+    )
+    assert subprocess.run([sys.executable, "-c", code]).returncode == 0
+
+
+def test_a_private_name_that_moved_names_the_version_and_the_feature():
+    with pytest.raises(Moved, match=r"Magic is not available with JAX 0\.\d+.*jax\._src\.core\.wand"):
+        private("Magic", "jax._src.core:wand", "jax._src.nowhere:wand")
