@@ -104,7 +104,7 @@ def test_unloading_gives_back_an_earlier_formatter(shell):
 
 @pytest.mark.parametrize("thing", [3, "text", None, len])
 def test_what_is_no_program_has_no_graph(thing):
-    with pytest.raises(gx.Error, match="no program|jaxpr"):
+    with pytest.raises(gx.Error, match=r"no program|jaxpr"):
         gx.graph(thing)
 
 

@@ -112,14 +112,15 @@ class View:
         return shown
 
     def _lift(self, edges: Iterable[Edge]) -> Sequence[Edge]:
-        bundles: dict[tuple[str, str, Edge | None], list[Edge]] = defaultdict(list)
-        for edge in edges:
+        bundles: dict[tuple[str, str, int], list[Edge]] = defaultdict(list)
+        for position, edge in enumerate(edges, 1):
             source, target = self._shown_as[edge.source], self._shown_as[edge.target]
             direct = (source, target) == (edge.source, edge.target)
             if direct or source != target:
-                bundles[source, target, edge if direct else None].append(edge)
+                bundles[source, target, position if direct else 0].append(edge)
         return tuple(
-            edge or _merge(source, target, bundle) for (source, target, edge), bundle in bundles.items()
+            bundle[0] if direct else _merge(source, target, bundle)
+            for (source, target, direct), bundle in bundles.items()
         )
 
 

@@ -215,10 +215,11 @@ class _Arranger:
             return Group(name, parts.split(list(bodies), self.needs), "program", owners=(box,))
         group = Group(name, self.body(box.bodies[0]), "program", owners=(box,))
         # A wrapper around a function of the same name is one group, not two.
-        if len(group.children) == 1 and isinstance(only := group.children[0], Group) and not only.repeat:
-            if _says(only, name.rpartition(" ")[2]) or _says(group, only.name):
-                longer = max(name, only.name, key=len)
-                return Group(longer, only.children, "program", owners=(box, *only.owners))
+        only = group.children[0] if len(group.children) == 1 else None
+        if not isinstance(only, Group) or only.repeat:
+            return group
+        if _says(only, name.rpartition(" ")[2]) or _says(group, only.name):
+            return Group(max(name, only.name, key=len), only.children, "program", owners=(box, *only.owners))
         return group
 
     def _lanes(self, boxes: list[DraftBox], level: _Level, name: str) -> list[Item] | None:
