@@ -34,8 +34,9 @@ _PROGRAMS = (
     "experimental/sparse/linalg",
     "experimental/ode",
     "example_libraries/",
+    "_src/scipy/sparse/",
+    "_src/scipy/optimize/",
 )
-_PROGRAMS += ("_src/scipy/sparse/", "_src/scipy/optimize/")
 _AT = "_IndexUpdateRef."
 
 

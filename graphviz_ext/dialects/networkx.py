@@ -12,7 +12,7 @@ from ..model import Graph, Node, Port, Region, Type
 def read_networkx(graph: Any, prefix: str = "graph") -> Graph:
     import networkx as nx
 
-    directed = nx.MultiDiGraph()
+    directed: Any = nx.MultiDiGraph()
     directed.add_nodes_from(graph.nodes(data=True))
     directed.add_edges_from(graph.edges(data=True))
     # 1 and "1" are different nodes.
@@ -20,7 +20,7 @@ def read_networkx(graph: Any, prefix: str = "graph") -> Graph:
     ids = {key: f"{prefix}:{key if unique else k}" for k, key in enumerate(directed)}
     position = {key: k for k, key in enumerate(directed)}
 
-    cycles = nx.condensation(directed)
+    cycles: Any = nx.condensation(directed)
     members = {part: sorted(keys, key=position.__getitem__) for part, keys in cycles.nodes(data="members")}
     order = nx.lexicographical_topological_sort(cycles, key=lambda part: position[members[part][0]])
     nodes = []

@@ -118,10 +118,7 @@ class View:
             direct = (source, target) == (edge.source, edge.target)
             if direct or source != target:
                 bundles[source, target, position if direct else 0].append(edge)
-        return tuple(
-            bundle[0] if direct else _merge(source, target, bundle)
-            for (source, target, direct), bundle in bundles.items()
-        )
+        return tuple(found[0] if key[2] else _merge(key[0], key[1], found) for key, found in bundles.items())
 
 
 def _merge(source: str, target: str, bundle: list[Edge]) -> Edge:

@@ -10,6 +10,7 @@ from typing import NamedTuple, TypeGuard, TypeVar
 
 from ..draft import Body, Draft, DraftBox
 from ..paths import split_path
+from ..tree import Category
 from . import lanes, parts, phases, repeats
 from .calls import restarts
 from .group import MOST_BOXES, Group, Item, Why, needs_of, stem
@@ -83,9 +84,10 @@ class _Arranger:
             return self._level(boxes, level, top=True)
         items: list[Item] = []
         for phase, run in self._runs(boxes, keys):
-            if phase == "forward" or phase == "backward":
+            if phase in ("forward", "backward"):
                 inside = self._level(run, level, top=True)
-                items.append(Group(phase, inside, "phase", phase, phases.transformations(run)))
+                category: Category = "forward" if phase == "forward" else "backward"
+                items.append(Group(phase, inside, "phase", category, phases.transformations(run)))
             elif phase == "after" and phases.is_optimizer(run):
                 apart = self._lanes(run, level, lanes.update_name(run)) if len(run) > FEW // 2 else None
                 items.append(

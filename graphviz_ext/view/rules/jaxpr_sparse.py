@@ -5,7 +5,7 @@ from .common import dot
 from .spelling import apply
 
 # For each primitive: the operands that are one sparse array, and the parameter that has its shape.
-_ARRAYS = {
+_ARRAYS: dict[str, list[tuple[tuple[int, ...], str]]] = {
     "bcoo_dot_general": [((0, 1), "lhs_spinfo")],
     "bcsr_dot_general": [((0, 1, 2), "lhs_spinfo")],
     "bcoo_spdot_general": [((0, 1), "lhs_spinfo"), ((2, 3), "rhs_spinfo")],
@@ -36,7 +36,8 @@ def sparse(box: DraftBox) -> None:
     left, right = box.operand(0), box.operand(len(_ARRAYS[box.op][0][0]))
     if "dot" in box.op:
         ranks = len(shapes[0]), len(shapes[1] if len(shapes) > 1 else box.operand_type(-1).shape or ())
-        dot(box, *box.attrs["dimension_numbers"], (left, right), ranks)
+        contracting, batch = box.attrs["dimension_numbers"]
+        dot(box, contracting, batch, (left, right), ranks)
     elif left is not None:
         name = box.op[5:]
         box.label = apply(name, left) if name != "transpose" else Formula((left, ".T"))
