@@ -1,0 +1,183 @@
+"""Graphs, trees and overlays as the packets that ``schema.py`` describes."""
+
+import dataclasses
+import gzip
+import json
+import math
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from operator import sub
+from typing import Any, TypeVar
+
+from ..model import Frame, Graph, Overlay, in_bulk
+from ..view import View
+from .schema import (
+    BoxRow,
+    Column,
+    EdgeRow,
+    FrameRow,
+    GraphPacket,
+    LayerPacket,
+    ListingPacket,
+    NodeRow,
+    Packed,
+    SourceFile,
+    TreePacket,
+)
+
+Row = TypeVar("Row", bound=tuple[Any, ...])
+ReadFile = Callable[[str, Iterable[int]], SourceFile]
+"""Given a path and the lines that a graph refers to, the file as the viewer shows it."""
+
+_LONGEST_VALUE = 1000
+
+
+def to_json(content: object) -> str:
+    return json.dumps(content, separators=(",", ":"), check_circular=False, default=str)
+
+
+def seal(content: object) -> bytes:
+    return gzip.compress(to_json(content).encode(), compresslevel=3, mtime=0)
+
+
+def pack(kind: type[Row], rows: Sequence[tuple[Any, ...]]) -> Packed[Row]:
+    """Rows, whose fields are in the order of ``kind``'s, by column."""
+    columns = {}
+    for (name, hint), cells in zip(kind.__annotations__.items(), zip(*rows)):
+        columns[name] = Column(steps=_steps(cells)) if hint is int else _interned(cells)
+    return {"count": len(rows), "columns": columns}
+
+
+def _steps(numbers: Sequence[int]) -> list[int]:
+    return list(map(sub, numbers, (0, *numbers)))
+
+
+def _interned(cells: Sequence[Hashable]) -> Column:
+    places = {value: k for k, value in enumerate(dict.fromkeys(cells))}
+    return Column(steps=_steps(list(map(places.__getitem__, cells))), values=list(places))
+
+
+def row_numbers(graph: Graph) -> dict[str, int]:
+    return {node.id: k for k, node in enumerate(graph.nodes)}
+
+
+def anchored(ids: Sequence[str], rows: Mapping[str, int]) -> tuple[int, tuple[int, ...]]:
+    """Nodes as the row of the first and the offsets from it, which repeat where the program does."""
+    anchor = rows[ids[0]] if ids else 0
+    return anchor, tuple([rows[id] - anchor for id in ids])
+
+
+@in_bulk()
+def graph_packet(graph: Graph, read_file: ReadFile) -> GraphPacket:
+    rows = row_numbers(graph)
+    frames: dict[Frame, int] = {}
+    stacks: dict[int, tuple[int, ...]] = {}
+    attrs: dict[int, tuple[tuple[str, str], ...]] = {}
+    nodes = []
+    for k, node in enumerate(graph.nodes):
+        # Readers share stacks and attributes between nodes, so each is spelled out once.
+        if id(node.stack) not in stacks:
+            stacks[id(node.stack)] = tuple(frames.setdefault(frame, len(frames)) for frame in node.stack)
+        if id(node.attrs) not in attrs:
+            attrs[id(node.attrs)] = tuple((name, _spell(value)) for name, value in node.attrs.items())
+        inputs = tuple([(k - rows[port.id], port.result) for port in node.inputs if port.id in rows])
+        source = frames.setdefault(node.source, len(frames)) if node.source else -1
+        described = node.id, node.kind, node.op, node.name, node.types, node.api, node.scope
+        nodes.append((*described, attrs[id(node.attrs)], inputs, source, stacks[id(node.stack)]))
+
+    sources = {node.source for node in graph.nodes}
+    shown_lines: dict[str, set[int]] = {frame.file: set() for frame in frames}
+    for frame in frames:
+        if frame.library is None or frame in sources:
+            shown_lines[frame.file].add(frame.line)
+    files = {file: k for k, file in enumerate(shown_lines)}
+    return {
+        "name": graph.name,
+        "dialect": graph.dialect,
+        "nodes": pack(NodeRow, nodes),
+        "frames": pack(FrameRow, [(files[f.file], f.line, f.function, f.library or "") for f in frames]),
+        "files": [read_file(file, lines) for file, lines in shown_lines.items()],
+    }
+
+
+def _spell(value: object) -> str:
+    text = str(value)
+    return text if len(text) <= _LONGEST_VALUE else f"{text[:_LONGEST_VALUE]} …"
+
+
+@in_bulk()
+def tree_packet(view: View) -> TreePacket:
+    rows = row_numbers(view.graph)
+    places: dict[str | None, int] = {box.id: k for k, box in enumerate(view.tree.boxes)}
+    boxes = [
+        BoxRow(
+            "" if box.members and box.id == box.members[0] else box.id,
+            box.label,
+            box.detail,
+            box.category,
+            places.get(box.parent, -1),
+            *anchored(box.members, rows),
+            box.group,
+            box.repeat,
+            box.slots,
+            box.classes,
+            box.tooltip,
+        )
+        for box in view.tree.boxes
+    ]
+    edges = [
+        EdgeRow(
+            places[edge.source],
+            places[edge.target],
+            edge.label,
+            *anchored(edge.members, rows),
+            edge.kind,
+            edge.classes,
+            rows.get(edge.value, -1),
+            edge.operand,
+        )
+        for edge in view.tree.edges
+    ]
+    return {
+        "boxes": pack(BoxRow, boxes),
+        "edges": pack(EdgeRow, edges),
+        "expanded": sorted(view.expanded),
+        "direction": view.options.direction,
+        "stubs": view.options.duplicate_free_variables,
+        "style": plain(view.options.style),
+    }
+
+
+def layer_packet(overlay: Overlay) -> LayerPacket:
+    heat = {id: float(value) for id, value in overlay.heat.items() if math.isfinite(value)}
+    return {
+        "name": overlay.name,
+        "summary": overlay.summary,
+        "basis": overlay.basis,
+        "heat": heat,
+        "unit": overlay.unit,
+        "unknown": sorted(overlay.unknown | (overlay.heat.keys() - heat.keys())),
+        "marks": dict(overlay.marks),
+        "captions": dict(overlay.captions),
+        "edge_labels": dict(overlay.edge_labels),
+        "blocks": plain(overlay.blocks),
+        "focus": list(overlay.focus),
+    }
+
+
+def listing_packet(graph: Graph, text: str, lines: Mapping[str, int]) -> ListingPacket:
+    return {"text": text, "steps": _steps([lines.get(node.id) or 0 for node in graph.nodes])}
+
+
+def plain(value: Any) -> Any:
+    """Blocks and the like as JSON data. A dataclass gets its name as ``type``; NaN and inf become text."""
+    if value is None or isinstance(value, str | int):
+        return value
+    if isinstance(value, float):
+        return value if math.isfinite(value) else str(value)
+    if isinstance(value, tuple | list):
+        return [plain(item) for item in value]
+    if isinstance(value, Mapping):
+        return {str(key): plain(item) for key, item in value.items()}
+    if dataclasses.is_dataclass(value):
+        return {"type": type(value).__name__, **plain(vars(value))}
+    return plain(value.item()) if getattr(value, "shape", None) == () else str(value)

@@ -1,0 +1,249 @@
+"""What an explorer or an export is about: a run, how to view it, and what each wish comes to."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Iterable
+from dataclasses import dataclass, fields
+from functools import cached_property
+from typing import Any
+
+from ..analyses import catalog
+from ..analyses.carry import carry
+from ..analyses.report import Report
+from ..model import Block, Error, Graph, GraphWarning, Overlay
+from ..pipeline import Diff, Run, Stage, run_of
+from ..pipeline.run import Progress
+from ..view import Options, View
+from . import packets
+from .schema import Offer, Outline, StageInfo, Wish
+from .sources import file_reader
+
+#: How the strip names the first side of a diff between two runs.
+OTHER_RUN = "the other run"
+_KEPT_PASSES = 4
+_MOST_FOR_A_FATE = 6
+_LONGEST_ERROR = 4000
+
+
+@dataclass
+class Sight:
+    """One stage, or one diff, as a view. Its packets are made when first sent."""
+
+    stage: Stage
+    view: View
+    diff: Diff | None = None
+
+    @cached_property
+    def graph_packet(self) -> bytes:
+        return packets.seal(packets.graph_packet(self.view.graph, file_reader(self.stage.run)))
+
+    @cached_property
+    def tree_packet(self) -> bytes:
+        return packets.seal(packets.tree_packet(self.view))
+
+    @cached_property
+    def listing_packet(self) -> bytes:
+        return packets.seal(packets.listing_packet(self.view.graph, self.stage.text, self.stage.lines))
+
+
+class Subject:
+    def __init__(self, thing: object, stage: str | int | Stage | None = None, **options: Any) -> None:
+        if isinstance(thing, Report):
+            thing, stage, options = thing.run, stage or thing.stage, {"overlay": thing, **options}
+        view = thing if isinstance(thing, View) else None
+        if view is not None:
+            own = {field.name: getattr(view.options, field.name) for field in fields(Options)}
+            thing, view, options = view.graph, None if options else view, {**own, **options}
+        diff = thing if isinstance(thing, Diff) else None
+        thing = diff.after if diff is not None else thing
+        if isinstance(thing, Stage):
+            thing, stage = thing.run, thing if stage is None else stage
+        self.run = thing if isinstance(thing, Run) else run_of(thing)
+        overlay = options.pop("overlay", None)
+        self.options = options
+        self._has_rules = bool(Options.of(**options).rules)
+        self._sights: dict[tuple[str, str, bool], Sight] = {}
+        self._given: dict[str, tuple[str, Overlay]] = {}
+        self._diff = diff
+
+        first = self.run.stage(_default_stage(self.run) if stage is None else stage)
+        against = "" if diff is None else diff.before.key if diff.before.run is self.run else OTHER_RUN
+        name = self.name_overlay(overlay, first.key)
+        module = getattr(self.run, "module", "")
+        #: What is shown first.
+        self.start = Wish(
+            module=module,
+            stage=first.key,
+            overlay=name,
+            against=against,
+            raw=False,
+            text=False,
+            passes=first.is_pass,
+        )
+        if view is not None:
+            self._sights[first.key, "", False] = Sight(first, view)
+
+    def name_overlay(self, overlay: object, stage: str) -> str:
+        """The name to wish for an overlay by. An ``Overlay`` is taken to be about the given stage."""
+        if isinstance(overlay, Report):
+            overlay, stage = overlay.overlay(), overlay.stage
+        if isinstance(overlay, Overlay):
+            self._given[overlay.name or "overlay"] = stage, overlay
+            return overlay.name or "overlay"
+        names = [offer["name"] for offer in self.offers()]
+        if overlay and overlay not in names:
+            raise Error(f"there is no overlay {overlay!r} here; there are: {', '.join(names) or 'none'}")
+        return str(overlay or "")
+
+    def sight(self, wish: Wish, progress: Progress | None = None) -> Sight:
+        key = wish["stage"], wish["against"], wish["raw"]
+        if key not in self._sights:
+            stage = self.run.stage(wish["stage"], progress)
+            if progress:
+                progress(f"Drawing {stage.name}", None)
+            diff = self._compare(wish["against"], stage, progress) if wish["against"] else None
+            options = {**self.options, "rules": ()} if wish["raw"] else self.options
+            self._sights[key] = Sight(
+                stage, self._view(stage.graph if diff is None else diff.graph, options), diff
+            )
+            passing = [key for key, sight in self._sights.items() if sight.stage.is_pass or key[1]]
+            for old in passing[:-_KEPT_PASSES]:
+                del self._sights[old]
+        return self._sights[key]
+
+    def overlay(self, wish: Wish, sight: Sight, progress: Progress | None = None) -> Overlay | None:
+        name, key = wish["overlay"], sight.stage.key
+        if sight.diff is not None:
+            return sight.diff.overlay
+        if name in self._given:
+            home, overlay = self._given[name]
+            return overlay if home == key else carry(overlay, self.run, home, key)
+        if name and sight.stage.error is None:
+            return catalog.overlay_for(self.run, name, key, progress)
+        return sight.stage.overlay
+
+    def offers(self) -> list[Offer]:
+        offers = {
+            name: Offer(name=name, title=name.capitalize(), runs_program=False)
+            for name in (*self._given, *self.run.reports)
+        }
+        for entry in catalog.available(self.run):
+            runs = entry.runs_program and entry.name not in offers
+            offers[entry.name] = Offer(name=entry.name, title=entry.title, runs_program=runs)
+        return list(offers.values())
+
+    def outline(self, wish: Wish, sight: Sight) -> Outline:
+        run = self.run
+        can = {
+            "raw": self._has_rules,
+            "text": sight.view.graph.dialect != "networkx",
+            "passes": "compile" in run and len(run) > 1,
+            "diff": len(run) > 1 or bool(wish["against"]),
+        }
+        return {
+            "shown": wish,
+            "modules": list(getattr(run, "modules", ())),
+            "stages": [_stage_info(name, run.peek(name)) for name in run.stages],
+            "passes": [_stage_info(p.key, p, p is sight.stage) for p in run.passes] if wish["passes"] else [],
+            "overlays": self.offers(),
+            "can": [name for name, able in can.items() if able],  # type: ignore[misc]
+            "error": describe_error(sight.stage.error),
+            "findings": packets.plain(self._findings(sight.stage)),
+            "fate": "",
+        }
+
+    def follow(self, ids: Iterable[str], stage: Stage) -> tuple[list[str], str]:
+        """The nodes that some nodes of another stage are in this one, and a sentence on how."""
+        # A removed node of a diff stands for the node of the earlier stage.
+        ids = [id.removeprefix("was ") for id in ids]
+        try:
+            followed = self.run.follow_all(ids, stage)
+        except Error:
+            return [], ""
+        found = list(dict.fromkeys(id for there in followed.values() for id in there.ids))
+        if not ids or found == ids:
+            return found, ""
+        home = self.run.linker.stage_of(ids[0])
+        what = home.graph[ids[0]].op if len(ids) == 1 else f"{len(ids):,} nodes"
+        inferred = " (inferred)" * any(there.inferred for there in followed.values())
+        result = f"{len(found):,} node{'s' * (len(found) > 1)} here{inferred}" if found else "nothing here"
+        fate = self.fate(ids[0], home, stage) if len(ids) <= _MOST_FOR_A_FATE else ""
+        return found, f"{what} of {home.name}: {result}{fate and '; '}{fate}"
+
+    def fate(self, id: str, home: Stage, stage: Stage) -> str:
+        """What the compiler did with a node, if ``stage`` is its work. Nothing more is compiled for it."""
+        if home.key in ("parse", "compile") or not (stage.is_pass or stage.key == "compile"):
+            return ""
+        fate = self.run.fates.of(id, passes=self.run.passes_loaded)
+        return f"in the end {fate}" if stage.is_pass else fate
+
+    def _view(self, graph: Graph, options: dict[str, Any]) -> View:
+        """Paths of groups to open are those of the first stage shown; another stage may not have them."""
+        if not self._sights or not isinstance(Options.of(**options).expand, tuple):
+            return graph.view(**options)
+        view = graph.view(**{**options, "expand": "auto"})
+        first = next(iter(self._sights.values())).view
+        return view.with_expanded(first.expanded.intersection(view.groups) or view.expanded)
+
+    def _compare(self, against: str, stage: Stage, progress: Progress | None) -> Diff:
+        if self._diff is not None and against == self.start["against"]:
+            return self._diff if self._diff.after is stage else Diff(self._diff.before, stage)
+        return Diff(self.run.stage(against, progress), stage)
+
+    def _findings(self, stage: Stage) -> tuple[Block, ...]:
+        if stage.key != "trace" or stage.error or not any(o["name"] == "findings" for o in self.offers()):
+            return ()
+        try:
+            overlay = catalog.overlay_for(self.run, "findings", stage.key)
+        except Exception as error:
+            warnings.warn(f"the findings are left out: {describe_error(error)}", GraphWarning, stacklevel=2)
+            return ()
+        return overlay.blocks if overlay.marks or overlay.focus else ()
+
+
+def _default_stage(run: Run) -> str:
+    """The run's current stage, or the one before it that failed."""
+    try:
+        return run[run.current].key
+    except Exception:
+        failed = [name for name in run.stages if (stage := run.peek(name)) and stage.error]
+        if not failed:
+            raise
+        return failed[-1]
+
+
+def _stage_info(key: str, stage: Stage | None, read: bool = True) -> StageInfo:
+    if stage is None:
+        return StageInfo(key=key, name=key, computed=False, nodes=None, seconds=None, changed=None, error="")
+    return StageInfo(
+        key=key,
+        name=stage.name,
+        computed=True,
+        nodes=len(stage.graph.nodes) if read else None,
+        seconds=stage.seconds,
+        changed=None if stage.error else stage.changed,
+        error=describe_error(stage.error),
+    )
+
+
+def describe_error(error: BaseException | None) -> str:
+    if error is None:
+        return ""
+    text = str(error) if isinstance(error, Error) else f"{type(error).__name__}: {error}"
+    return text if len(text) <= _LONGEST_ERROR else f"{text[:_LONGEST_ERROR]} …"
+
+
+def groups_around(view: View, ids: Iterable[str]) -> set[str]:
+    """The groups that must be open for the first box of these nodes to be on screen."""
+    wanted = set(ids)
+    if not wanted:
+        return set()
+    parents = {box.id: box.parent for box in view.tree.boxes}
+    holders = [box.id for box in view.tree.boxes if not wanted.isdisjoint(box.members)]
+    holders = holders or [edge.target for edge in view.tree.edges if not wanted.isdisjoint(edge.members)]
+    groups: set[str] = set()
+    for holder in holders[:1]:
+        while (parent := parents[holder]) is not None:
+            groups.add(holder := parent)
+    return groups

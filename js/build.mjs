@@ -1,0 +1,46 @@
+// Builds graphviz_ext/static/: the gzipped viewer, the two small scripts that start it, and the licences.
+import { build } from "esbuild";
+import { mkdirSync, readFileSync, readdirSync, renameSync, writeFileSync } from "node:fs";
+import { gzipSync } from "node:zlib";
+
+const OUT = "../graphviz_ext/static";
+
+async function bundle(entry, options = {}) {
+  const common = { bundle: true, minify: true, write: false, charset: "utf8", target: "es2022" };
+  const result = await build({ entryPoints: [entry], format: "esm", ...common, ...options });
+  return result.outputFiles[0].text;
+}
+
+function write(name, content) {
+  writeFileSync(`${OUT}/.${name}`, content);
+  renameSync(`${OUT}/.${name}`, `${OUT}/${name}`);
+}
+
+if (process.argv.includes("--tests")) {
+  const entryPoints = readdirSync("test").map((name) => `test/${name}`);
+  const outdir = "node_modules/.cache/tests";
+  await build({
+    entryPoints,
+    outdir,
+    bundle: true,
+    platform: "node",
+    format: "esm",
+    outExtension: { ".js": ".mjs" },
+  });
+} else {
+  // A classic script, since a page opened from a file may not start a module as a worker.
+  const worker = await bundle("src/layout/worker.ts", {
+    format: "iife",
+    define: { "import.meta.url": '""' },
+  });
+  const define = {
+    WORKER_SCRIPT: JSON.stringify(worker),
+    STYLE_SHEET: JSON.stringify(await bundle("src/ui/viewer.css")),
+  };
+  const cytoscape = readFileSync("node_modules/cytoscape/LICENSE", "utf8");
+  mkdirSync(OUT, { recursive: true });
+  write("viewer.js.gz", gzipSync(await bundle("src/index.ts", { define }), { level: 9 }));
+  write("widget.js", await bundle("src/hosts/widget.ts"));
+  write("page.js", await bundle("src/hosts/page.ts", { format: "iife" }));
+  write("LICENSES.txt", `${readFileSync("NOTICE.txt", "utf8")}\n${cytoscape}`);
+}

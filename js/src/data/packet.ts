@@ -1,0 +1,48 @@
+// Opening what render/packets.py packs.
+import type { Packed } from "../schema";
+import type { Packet } from "../source";
+
+export function gunzip(bytes: Packet): Response {
+  return new Response(new Blob([bytes]).stream().pipeThrough(new DecompressionStream("gzip")));
+}
+
+export function readPacket<T>(packet: Packet): Promise<T> {
+  return gunzip(packet).json();
+}
+
+export function fromBase64(text: string): Packet {
+  const binary = atob(text);
+  const bytes = new Uint8Array(binary.length);
+  for (let i = 0; i < binary.length; i++) bytes[i] = binary.charCodeAt(i);
+  return bytes;
+}
+
+export function unpack<R>({ count, columns }: Packed<R>): R[] {
+  const rows = Array.from({ length: count }, () => ({}) as Record<string, unknown>);
+  for (const [name, { steps, values }] of Object.entries(columns)) {
+    let at = 0;
+    for (let i = 0; i < count; i++) {
+      at += steps[i];
+      rows[i][name] = values ? values[at] : at;
+    }
+  }
+  return rows as R[];
+}
+
+/** Imports the gzipped viewer, once in a page however many explorers ask. */
+export function importViewer(
+  version: string,
+  fetch: () => Promise<Packet>,
+): Promise<typeof import("../index")> {
+  const page = globalThis as unknown as Record<string, Promise<typeof import("../index")> | undefined>;
+  const key = `graphviz_ext ${version}`;
+  const load = async () => {
+    const script = await gunzip(await fetch()).arrayBuffer();
+    const url = URL.createObjectURL(new Blob([script], { type: "text/javascript" }));
+    return import(url).finally(() => URL.revokeObjectURL(url));
+  };
+  return (page[key] ??= load().catch((error) => {
+    delete page[key];
+    throw error;
+  }));
+}

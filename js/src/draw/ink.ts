@@ -1,0 +1,87 @@
+// A cytoscape node has one label in one face. All other text, and the selection's rings, are drawn over it here.
+import type { Rect } from "../layout/geometry";
+import { FADED } from "./elements";
+import type { Picture, Shape } from "./picture";
+import { cssFont } from "./theme";
+
+/** Below this zoom the small text cannot be read. */
+const SMALLEST_ZOOM = 0.3;
+const TOGGLE_SIZE = 3.5;
+
+export interface Emphasis {
+  chosen: Set<Shape>;
+  faded: Set<Shape>;
+  hidden: Set<Shape>;
+  hovered?: Shape;
+}
+
+export function drawInk(
+  canvas: HTMLCanvasElement,
+  picture: Picture,
+  window: Rect,
+  zoom: number,
+  emphasis: Emphasis,
+): void {
+  const scale = zoom * devicePixelRatio;
+  const [width, height] = [Math.round(window.width * scale), Math.round(window.height * scale)];
+  if (canvas.width !== width || canvas.height !== height) Object.assign(canvas, { width, height });
+  const pen = canvas.getContext("2d")!;
+  pen.reset();
+  pen.scale(scale, scale);
+  pen.translate(window.width / 2 - window.x, window.height / 2 - window.y);
+  Object.assign(pen, { textAlign: "center", textBaseline: "middle", lineJoin: "round", lineCap: "round" });
+  for (const shape of picture.shapes.values()) {
+    const { rect } = shape;
+    const outside =
+      Math.abs(rect.x - window.x) > (rect.width + window.width) / 2 + 8 ||
+      Math.abs(rect.y - window.y) > (rect.height + window.height) / 2 + 8;
+    if (outside || emphasis.hidden.has(shape)) continue;
+    if (emphasis.chosen.has(shape)) drawRing(pen, shape, picture.theme.accent, 1, Math.max(2, 1.5 / zoom));
+    else if (emphasis.hovered === shape) drawRing(pen, shape, picture.theme.accent, 0.4, 2);
+    pen.globalAlpha = emphasis.faded.has(shape) ? FADED : 1;
+    if (zoom >= SMALLEST_ZOOM) drawText(pen, shape);
+  }
+  pen.globalAlpha = 1;
+  for (const { operand } of zoom >= SMALLEST_ZOOM ? picture.lines : []) {
+    if (!operand) continue;
+    Object.assign(pen, { font: cssFont(operand.font), fillStyle: operand.colour });
+    pen.fillText(operand.text, operand.x, operand.y);
+  }
+}
+
+function drawRing(
+  pen: CanvasRenderingContext2D,
+  { rect, look }: Shape,
+  colour: string,
+  alpha: number,
+  width: number,
+): void {
+  Object.assign(pen, { strokeStyle: colour, globalAlpha: alpha, lineWidth: width });
+  pen.beginPath();
+  pen.roundRect(
+    rect.x - rect.width / 2 - 1,
+    rect.y - rect.height / 2 - 1,
+    rect.width + 2,
+    rect.height + 2,
+    look.radius + 1,
+  );
+  pen.stroke();
+}
+
+function drawText(pen: CanvasRenderingContext2D, { look, origin, open }: Shape): void {
+  for (const { text, font, colour, x, y } of open ? look.labels : look.labels.slice(1)) {
+    Object.assign(pen, { font: cssFont(font), fillStyle: colour, strokeStyle: look.fill, lineWidth: 6 });
+    // Lines may pass behind a heading.
+    if (open) pen.strokeText(text, origin.x + x, origin.y + y);
+    pen.fillText(text, origin.x + x, origin.y + y);
+  }
+  if (!look.toggle) return;
+  Object.assign(pen, { strokeStyle: look.toggle.colour, lineWidth: 1.5 });
+  pen.stroke(new Path2D(togglePath(origin.x + look.toggle.x, origin.y + look.toggle.y, open)));
+}
+
+/** A chevron that points down on an open group and sideways on a closed one, as SVG path data. */
+export function togglePath(x: number, y: number, open: boolean): string {
+  const r = TOGGLE_SIZE;
+  return open ? `M${x - r} ${y - r / 2}l${r} ${r}l${r} ${-r}` : `M${x - r / 2} ${y - r}l${r} ${r}l${-r} ${r}`;
+}

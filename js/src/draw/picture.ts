@@ -1,0 +1,74 @@
+// A finished drawing: what is on screen, how it looks and where it is.
+import type { Layer } from "../data/layer";
+import type { Visible } from "../data/visible";
+import { type Route, type Solver, arrange } from "../layout/arrange";
+import type { Point, Rect, Size } from "../layout/geometry";
+import { type Item, type Wire, chooseWires, isStub } from "../layout/wires";
+import { type BoxLook, type Label, type LineLook, Stylist } from "./look";
+import { FONTS, type Theme, textWidth } from "./theme";
+
+export interface Shape {
+  item: Item;
+  open: boolean;
+  rect: Rect;
+  look: BoxLook;
+  /** The point that the look's labels count from. */
+  origin: Point;
+}
+
+export interface Line extends Route {
+  wire: Wire;
+  look: LineLook;
+  operand?: Label;
+}
+
+export interface Picture extends Size {
+  visible: Visible;
+  layer: Layer | undefined;
+  theme: Theme;
+  /** Parents before children. */
+  shapes: Map<Item, Shape>;
+  lines: Line[];
+  hottest: number;
+}
+
+export async function makePicture(
+  visible: Visible,
+  layer: Layer | undefined,
+  theme: Theme,
+  solver: Solver,
+): Promise<Picture> {
+  const stylist = new Stylist(visible, layer, theme);
+  const { stubs, wires } = chooseWires(visible);
+  const looks = new Map([...visible.boxes, ...stubs].map((item) => [item, stylist.item(item)]));
+  const lineLooks = new Map(wires.map((wire) => [wire, stylist.wire(wire)]));
+  const measure = {
+    item: (item: Item) => looks.get(item)!,
+    label: (wire: Wire) => lineLooks.get(wire)!.label,
+  };
+  const { rects, routes, width, height } = await arrange(visible, { stubs, wires }, measure, solver);
+
+  const shapes = new Map<Item, Shape>();
+  for (const [item, look] of looks) {
+    const rect = rects.get(item)!;
+    const open = !isStub(item) && visible.isOpen(item);
+    const origin = open ? { x: rect.x - rect.width / 2, y: rect.y - rect.height / 2 } : rect;
+    shapes.set(item, { item, open, rect, look, origin });
+  }
+  const lines: Line[] = wires.map((wire) => ({ wire, look: lineLooks.get(wire)!, ...routes.get(wire)! }));
+  for (const line of lines) line.operand = operandLabel(line, theme);
+  return { visible, layer, theme, shapes, lines, width, height, hottest: stylist.hottest };
+}
+
+/** Stands beside the arrowhead, on the side that the line does not come from. */
+function operandLabel({ points, look }: Line, theme: Theme): Label | undefined {
+  if (!look.operand) return undefined;
+  const [before, tip] = points.slice(-2);
+  const [dx, dy] = [tip.x - before.x, tip.y - before.y];
+  const reach = textWidth(look.operand, FONTS.small) / 2 + 5;
+  const at =
+    Math.abs(dx) > 3 * Math.abs(dy)
+      ? { x: tip.x - Math.sign(dx) * reach, y: tip.y - 8 }
+      : { x: tip.x + (dx < 0 ? -reach : reach), y: tip.y - 6 };
+  return { text: look.operand, font: FONTS.small, colour: theme.quiet, ...at };
+}

@@ -1,0 +1,87 @@
+// The source whose state is the traits of an Explorer widget in a kernel.
+import type { Status, Wish } from "../schema";
+import type { Packet, Shared, Source, State } from "../source";
+
+/** What is used of anywidget's model. */
+export interface Model {
+  get<T>(name: string): T;
+  set(name: string, value: unknown): void;
+  save_changes(): void;
+  send(content: unknown): void;
+  on(event: string, callback: (message: unknown, buffers: Packet[]) => void): void;
+  off(event: string, callback: (message: unknown, buffers: Packet[]) => void): void;
+  widget_manager: { get_model(id: string): Promise<Pick<Model, "get">> };
+}
+
+const PATIENCE_MS = 2500;
+const UNANSWERED = "Waiting for the kernel, which is busy or no longer has this explorer";
+
+export class KernelSource implements Source {
+  private listener = () => {};
+  /** Stands in for the kernel's status from when something is asked until the kernel takes it up. */
+  private waiting: Status | undefined;
+  private timer: ReturnType<typeof setTimeout> | undefined;
+
+  constructor(private readonly model: Model) {}
+
+  state(): State {
+    const packet = (name: string) =>
+      this.model.get<Packet | null>(name)?.byteLength ? this.model.get<Packet>(name) : null;
+    return {
+      selection: this.model.get("selection"),
+      expanded: this.model.get("expanded"),
+      outline: this.model.get("_outline"),
+      notes: this.model.get("_notes"),
+      status: this.waiting ?? this.model.get("_status"),
+      graph: packet("_graph"),
+      tree: packet("_tree"),
+      layer: packet("_layer"),
+      listing: packet("_listing"),
+    };
+  }
+
+  watch(listener: () => void): () => void {
+    this.listener = listener;
+    const answered = () => this.wait(undefined);
+    this.model.on("change:_status", answered);
+    this.model.on("change", listener);
+    return () => {
+      clearTimeout(this.timer);
+      this.model.off("change:_status", answered);
+      this.model.off("change", listener);
+    };
+  }
+
+  share(change: Partial<Shared>): void {
+    for (const [name, value] of Object.entries(change)) this.model.set(name, value);
+    this.reach(() => this.model.save_changes());
+  }
+
+  ask(wish: Wish): void {
+    this.wait("Working");
+    this.timer = setTimeout(() => this.wait(UNANSWERED), PATIENCE_MS);
+    // A message may overtake changes of traits that are held back while the kernel is busy.
+    const { selection, expanded } = this.state();
+    this.reach(() => this.model.send({ type: "ask", wish, selection, expanded }));
+  }
+
+  stop(): void {
+    this.wait(undefined);
+    this.reach(() => this.model.send({ type: "stop" }));
+  }
+
+  private wait(message: string | undefined): void {
+    clearTimeout(this.timer);
+    this.waiting = message ? { busy: true, message, fraction: null } : undefined;
+    this.listener();
+  }
+
+  /** After a restart or in a converted page there is no kernel, and hosts throw. All else goes on working. */
+  private reach(send: () => void): void {
+    try {
+      send();
+    } catch {
+      if (this.waiting) this.wait(UNANSWERED);
+    }
+  }
+}

@@ -1,0 +1,40 @@
+// The script of each Explorer widget. It is small: the viewer itself is fetched from one hidden widget.
+import { importViewer } from "../data/packet";
+import type { Packet } from "../source";
+import type { Model } from "./kernel";
+
+const PATIENCE_MS = 3000;
+
+async function fromHiddenWidget(model: Model): Promise<Packet> {
+  const holder = await model.widget_manager.get_model(model.get<string>("_bundle").replace("IPY_MODEL_", ""));
+  return holder.get("script");
+}
+
+/** For hosts that do not let one widget reach another. */
+function fromKernel(model: Model): Promise<Packet> {
+  return new Promise((resolve) => {
+    const receive = (_: unknown, [script]: Packet[]) => {
+      model.off("msg:custom", receive);
+      resolve(script);
+    };
+    model.on("msg:custom", receive);
+    model.send({ type: "bundle" });
+  });
+}
+
+function fetchViewer(model: Model): Promise<Packet> {
+  const direct = fromHiddenWidget(model);
+  const late = new Promise((_, reject) => setTimeout(reject, PATIENCE_MS));
+  const asked = Promise.race([direct, late]).then(
+    () => direct,
+    () => fromKernel(model),
+  );
+  return Promise.any([direct, asked]);
+}
+
+export default {
+  async render({ model, el }: { model: Model; el: HTMLElement }) {
+    const viewer = await importViewer(model.get("_version"), () => fetchViewer(model));
+    return viewer.mountWidget(model, el);
+  },
+};

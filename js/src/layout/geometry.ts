@@ -1,0 +1,67 @@
+export interface Point {
+  x: number;
+  y: number;
+}
+
+export interface Size {
+  width: number;
+  height: number;
+}
+
+/** A rectangle, by its centre. */
+export interface Rect extends Point, Size {}
+
+/** How far a drawn line may stray from the curve that it follows. */
+const TOLERANCE = 0.12;
+const SAMPLES = 12;
+
+/** Points along a chain of cubic Bézier curves. */
+export function sampleCurve(controls: Point[]): Point[] {
+  const points = controls.slice(0, 1);
+  for (let i = 0; i + 3 < controls.length; i += 3) {
+    const [a, b, c, d] = controls.slice(i, i + 4);
+    for (let step = 1; step <= SAMPLES; step++) {
+      const [t, u] = [step / SAMPLES, 1 - step / SAMPLES];
+      const at = (k: "x" | "y") =>
+        u ** 3 * a[k] + 3 * u * u * t * b[k] + 3 * u * t * t * c[k] + t ** 3 * d[k];
+      points.push({ x: at("x"), y: at("y") });
+    }
+  }
+  return points;
+}
+
+/** The same line through fewer points, by Douglas and Peucker's method. */
+export function simplify(points: Point[]): Point[] {
+  if (points.length < 3) return points;
+  const [first, last] = [points[0], points.at(-1)!];
+  let [farthest, distance] = [0, TOLERANCE];
+  for (let i = 1; i < points.length - 1; i++) {
+    const off = Math.abs(project(points[i], first, last).across);
+    if (off > distance) [farthest, distance] = [i, off];
+  }
+  if (!farthest) return [first, last];
+  return [...simplify(points.slice(0, farthest + 1)).slice(0, -1), ...simplify(points.slice(farthest))];
+}
+
+/** A point's share of the way from `from` to `to`, and its distance to the side of that line. */
+export function project(point: Point, from: Point, to: Point): { along: number; across: number } {
+  const [dx, dy, px, py] = [to.x - from.x, to.y - from.y, point.x - from.x, point.y - from.y];
+  const length = Math.hypot(dx, dy);
+  if (!length) return { along: 0, across: Math.hypot(px, py) };
+  return { along: (px * dx + py * dy) / length ** 2, across: (py * dx - px * dy) / length };
+}
+
+export function bounds(rects: readonly Rect[]): Rect {
+  let [left, top, right, bottom] = [Infinity, Infinity, -Infinity, -Infinity];
+  for (const { x, y, width, height } of rects) {
+    left = Math.min(left, x - width / 2);
+    right = Math.max(right, x + width / 2);
+    top = Math.min(top, y - height / 2);
+    bottom = Math.max(bottom, y + height / 2);
+  }
+  return { x: (left + right) / 2, y: (top + bottom) / 2, width: right - left, height: bottom - top };
+}
+
+export function clamp(value: number, low: number, high: number): number {
+  return Math.max(low, Math.min(high, value));
+}

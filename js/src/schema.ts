@@ -1,0 +1,290 @@
+// Made by scripts/write_schema.py from graphviz_ext/render/{schema,palette}.py. Do not edit.
+
+export interface Column {
+  steps: Array<number>;
+  values?: Array<unknown>;
+}
+
+export interface Packed<R> {
+  count: number;
+  columns: Record<string, Column>;
+  /** Never present: it carries the type of the rows. */
+  row?: R;
+}
+
+export interface NodeRow {
+  id: string;
+  kind: "input" | "constant" | "op" | "output";
+  op: string;
+  name: string;
+  types: Array<string>;
+  api: string;
+  scope: Array<string>;
+  attrs: Array<[string, string]>;
+  inputs: Array<[number, number]>;
+  source: number;
+  stack: Array<number>;
+}
+
+export interface FrameRow {
+  file: number;
+  line: number;
+  function: string;
+  library: string;
+}
+
+export interface SourceFile {
+  name: string;
+  lines: Array<[number, string]>;
+}
+
+export interface GraphPacket {
+  name: string;
+  dialect: string;
+  nodes: Packed<NodeRow>;
+  frames: Packed<FrameRow>;
+  files: Array<SourceFile>;
+}
+
+export interface BoxRow {
+  id: string;
+  label: string;
+  detail: string;
+  category: "input" | "output" | "constant" | "contraction" | "elementwise" | "reduction" | "movement" | "control" | "collective" | "effect" | "other" | "group" | "forward" | "backward" | "optimizer";
+  parent: number;
+  anchor: number;
+  members: Array<number>;
+  group: boolean;
+  repeat: number;
+  slots: Array<string>;
+  classes: Array<string>;
+  tooltip: string;
+}
+
+export interface EdgeRow {
+  source: number;
+  target: number;
+  label: string;
+  anchor: number;
+  members: Array<number>;
+  kind: "data" | "far" | "order" | "loop";
+  classes: Array<string>;
+  value: number;
+  operand: string;
+}
+
+export interface TreePacket {
+  boxes: Packed<BoxRow>;
+  edges: Packed<EdgeRow>;
+  expanded: Array<string>;
+  direction: "TB" | "LR";
+  stubs: boolean;
+  style: Array<Record<string, unknown>>;
+}
+
+export interface LayerPacket {
+  name: string;
+  summary: string;
+  basis: "measured" | "xla" | "estimate" | "exact";
+  heat: Record<string, number>;
+  unit: "" | "bytes" | "flops" | "seconds";
+  unknown: Array<string>;
+  marks: Record<string, "added" | "removed" | "changed" | "error" | "path" | "warning">;
+  captions: Record<string, string>;
+  edge_labels: Record<string, string>;
+  blocks: Array<Text | Facts | Table | Chart | Grid>;
+  focus: Array<string>;
+}
+
+export interface ListingPacket {
+  text: string;
+  steps: Array<number>;
+}
+
+export interface Wish {
+  module: string;
+  stage: string;
+  overlay: string;
+  against: string;
+  raw: boolean;
+  text: boolean;
+  passes: boolean;
+}
+
+export interface StageInfo {
+  key: string;
+  name: string;
+  computed: boolean;
+  nodes: number | null;
+  seconds: number | null;
+  changed: boolean | null;
+  error: string;
+}
+
+export interface Offer {
+  name: string;
+  title: string;
+  runs_program: boolean;
+}
+
+export interface Outline {
+  shown: Wish;
+  modules: Array<string>;
+  stages: Array<StageInfo>;
+  passes: Array<StageInfo>;
+  overlays: Array<Offer>;
+  can: Array<"raw" | "text" | "passes" | "diff">;
+  error: string;
+  findings: Array<Text | Facts | Table | Chart | Grid>;
+  fate: string;
+}
+
+export interface Status {
+  busy: boolean;
+  message: string;
+  fraction: number | null;
+}
+
+export interface Link {
+  anchor: number;
+  nodes: Array<number>;
+  inferred: boolean;
+  fate: string;
+}
+
+export interface Archive {
+  outline: Outline;
+  origin: string;
+  selection: Array<string>;
+  expanded: Array<string>;
+  packets: Record<string, string>;
+}
+
+export interface Row {
+  type: "Row";
+  cells: Array<string | number | null>;
+  nodes: Array<string>;
+}
+
+export interface Series {
+  type: "Series";
+  style: "line" | "area" | "bars" | "points";
+  x: Array<number>;
+  y: Array<number>;
+  label: string;
+  nodes: Array<string>;
+}
+
+export interface Text {
+  type: "Text";
+  text: string;
+  code: boolean;
+}
+
+export interface Facts {
+  type: "Facts";
+  title: string;
+  items: Array<[string, string]>;
+}
+
+export interface Table {
+  type: "Table";
+  title: string;
+  columns: Array<string>;
+  rows: Array<Row>;
+  units: Array<"" | "bytes" | "flops" | "seconds">;
+}
+
+export interface Chart {
+  type: "Chart";
+  title: string;
+  series: Array<Series>;
+  x_label: string;
+  y_label: string;
+  y_unit: "" | "bytes" | "flops" | "seconds";
+  log: boolean;
+}
+
+export interface Grid {
+  type: "Grid";
+  title: string;
+  cells: Array<Array<string>>;
+  row_label: string;
+  column_label: string;
+}
+
+export type Block = Text | Facts | Table | Chart | Grid;
+
+export type Mark = "added" | "removed" | "changed" | "error" | "path" | "warning";
+
+export type Unit = "" | "bytes" | "flops" | "seconds";
+
+export const HUES = {
+  "input": "#56b4e9",
+  "output": "#56b4e9",
+  "constant": "#9aa3af",
+  "contraction": "#0072b2",
+  "elementwise": "#009e73",
+  "reduction": "#e69f00",
+  "movement": "#9aa3af",
+  "control": "#cc79a7",
+  "collective": "#d55e00",
+  "effect": "#c9b800",
+  "other": "#6b7280",
+  "group": "#7c8aa5",
+  "forward": "#0072b2",
+  "backward": "#e69f00",
+  "optimizer": "#009e73"
+};
+
+export const MARKS = {
+  "error": {
+    "hue": "#dc2626",
+    "sign": "\u2715"
+  },
+  "added": {
+    "hue": "#0072b2",
+    "sign": "+"
+  },
+  "removed": {
+    "hue": "#d55e00",
+    "sign": "\u2212"
+  },
+  "changed": {
+    "hue": "#c9a400",
+    "sign": "~"
+  },
+  "warning": {
+    "hue": "#e69f00",
+    "sign": "!"
+  },
+  "path": {
+    "hue": "#cc79a7",
+    "sign": "\u00bb"
+  }
+};
+
+export const HEAT = [
+  "#fff6db",
+  "#fdd48a",
+  "#fb9a4b",
+  "#d9481c",
+  "#8c1a11"
+];
+
+export const THEMES = {
+  "light": {
+    "paper": "#ffffff",
+    "ink": "#1a202c",
+    "quiet": "#566070",
+    "edge": "#8b95a5",
+    "accent": "#2563eb"
+  },
+  "dark": {
+    "paper": "#15181e",
+    "ink": "#e8ebf0",
+    "quiet": "#a8b1c0",
+    "edge": "#788396",
+    "accent": "#7cb0ff"
+  }
+};

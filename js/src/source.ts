@@ -1,0 +1,35 @@
+// The one interface through which the viewer gets its data. A kernel is one source, an exported file another.
+import type { Block, Outline, Status, Wish } from "./schema";
+
+/** Gzipped JSON. A packet that has not changed is the same object. */
+export type Packet = ArrayBufferView<ArrayBuffer>;
+
+/** What the user changes without the source's help, and the source may change too. */
+export interface Shared {
+  /** Node ids. */
+  selection: string[];
+  /** Group ids. */
+  expanded: string[];
+}
+
+export interface State extends Shared {
+  outline: Outline;
+  status: Status;
+  graph: Packet | null;
+  tree: Packet | null;
+  layer: Packet | null;
+  listing: Packet | null;
+  /** The overlay's notes by node id, at least those of the selection. */
+  notes: Record<string, Block[]>;
+}
+
+export interface Source {
+  state(): State;
+  /** Calls back after each change of the state. Returns the function that ends this. */
+  watch(listener: () => void): () => void;
+  share(change: Partial<Shared>): void;
+  /** Asks for another stage, overlay and so on. The state changes when that is ready. */
+  ask(wish: Wish): void;
+  /** Gives up what was last asked for. */
+  stop(): void;
+}

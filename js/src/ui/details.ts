@@ -1,0 +1,109 @@
+// What the side panel says about the selection.
+import { groupBy, unique } from "../data/collections";
+import { wholeGroup } from "../data/focus";
+import { count, shorten } from "../data/format";
+import type { Box, GraphNode, Program } from "../data/program";
+import type { Block, FrameRow } from "../schema";
+import { type Select, batches, facts, renderBlock, section } from "./blocks";
+import { type Child, button, div, h, span } from "./dom";
+
+const LISTED = 8;
+
+export function details(
+  program: Program,
+  selection: GraphNode[],
+  notes: Record<string, Block[]>,
+  select: Select,
+): Child[] {
+  const [main] = selection;
+  const box = wholeGroup(selection) ?? sharedBox(selection);
+  const link = (node: GraphNode, type = node.types.join(", ")) =>
+    button(
+      "gx-row",
+      node.id,
+      () => select([node.id]),
+      span("", shorten(nameOf(node), 48)),
+      span("gx-code gx-quiet", type),
+    );
+  const list = <T>(items: T[], render: (item: T) => Node) => {
+    const holder = div("");
+    return [holder, batches(holder, items, render, LISTED)];
+  };
+
+  const title = box?.label ?? (selection.length > 1 ? count(selection.length, "node") : nameOf(main));
+  const parts: Child[] = [
+    div("gx-title", title),
+    box?.tooltip && h("p", { className: "gx-quiet" }, box.tooltip),
+  ];
+  if (selection.length > 1) {
+    parts.push(
+      section(`Stands for ${count(selection.length, "node")}`, ...list(selection, (node) => link(node))),
+    );
+    if (selection.length > LISTED) parts.push(census(selection));
+    if (!box || box.group || box.category === "input" || box.category === "output") return parts;
+  }
+
+  const described: [string, string][] = [
+    ["operation", main.op],
+    ["name", main.name],
+    [main.types.length > 1 ? "types" : "type", shorten(main.types.join(", "), 600)],
+    ["written as", main.api],
+    ["scope", main.scope.join("/")],
+  ];
+  const operands = main.inputs.map(([back, result]) => ({ node: program.nodes[main.index - back], result }));
+  const users = program.nodes.filter((node) =>
+    node.inputs.some(([back]) => node.index - back === main.index),
+  );
+  const source = program.frames[main.source];
+  const stack = main.stack.map((index) => program.frames[index]).reverse();
+  return [
+    ...parts,
+    section(
+      "",
+      facts(described.filter(([, value]) => value).map(([name, value]) => [name, span("gx-code", value)])),
+    ),
+    ...(Object.hasOwn(notes, main.id) ? notes[main.id] : []).map((block) => renderBlock(block, select)),
+    source && section("Source", frameRow(program, source)),
+    operands.length > 0 &&
+      section("Operands", ...list(operands, ({ node, result }) => link(node, node.types[result]))),
+    users.length > 0 && section("Used by", ...list(users, (node) => link(node))),
+    main.attrs.length > 0 &&
+      section("Parameters", facts(main.attrs.map(([name, value]) => [name, span("gx-code", value)]))),
+    stack.length > 1 &&
+      section("Call stack, innermost first", ...list(stack, (frame) => frameRow(program, frame))),
+  ];
+}
+
+function nameOf(node: GraphNode): string {
+  return node.kind === "input" || node.kind === "output" ? node.name || node.op : node.op;
+}
+
+/** The box, or the edge's label, that stands for exactly these nodes. */
+function sharedBox(
+  selection: GraphNode[],
+): Pick<Box, "label" | "tooltip" | "group" | "category"> | undefined {
+  const whole = ({ members }: { members: GraphNode[] }) =>
+    members.length === selection.length && members.every((node, i) => node === selection[i]);
+  const box = selection[0].boxes.find(whole);
+  const edge = selection[0].edges.find(whole);
+  if (box) return { ...box, group: false };
+  return edge?.label ? { label: edge.label, tooltip: "", group: false, category: "other" } : undefined;
+}
+
+function census(nodes: GraphNode[]): Child {
+  const kinds = [
+    ...groupBy(
+      nodes.filter((node) => node.kind === "op"),
+      (node) => node.op,
+    ),
+  ];
+  kinds.sort(([, a], [, b]) => b.length - a.length);
+  const rows = kinds.map(([op, all]): [string, string] => [op, all.length.toLocaleString("en-US")]);
+  return rows.length > 0 && section("Operations by kind", facts(rows));
+}
+
+function frameRow(program: Program, frame: FrameRow): HTMLElement {
+  const text = program.graph.files[frame.file].lines.find(([line]) => line === frame.line)?.[1].trim();
+  const where = unique([`${program.place(frame)} in ${frame.function}`, frame.library]).filter(Boolean);
+  return div(frame.library ? "gx-frame gx-quiet" : "gx-frame", where.join(" · "), text && h("pre", {}, text));
+}
