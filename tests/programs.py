@@ -15,11 +15,11 @@ def mlp_grad():
             x = jnp.tanh(x @ layer["w"] + layer["b"])
         return x @ last["w"] + last["b"]
 
-    def error(params, x, y):
+    def loss(params, x, y):
         return jnp.mean((network(params, x) - y) ** 2)
 
     params = [{"w": jnp.full(shape, 0.1), "b": jnp.zeros(shape[1])} for shape in [(8, 32), (32, 32), (32, 1)]]
-    return jax.grad(error), (params, jnp.ones((16, 8)), jnp.zeros((16, 1)))
+    return jax.grad(loss), (params, jnp.ones((16, 8)), jnp.zeros((16, 1)))
 
 
 class Block(nn.Module):

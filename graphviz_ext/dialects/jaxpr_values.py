@@ -3,6 +3,7 @@
 import enum
 import math
 import re
+import zlib
 from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any
@@ -48,6 +49,7 @@ def describe_constant(value: Any) -> dict[str, Any]:
         return {"value": _scalar(array[()])}
     if size <= LISTED_ELEMENTS:
         return {"value": _listed(array)}
+    elided["checksum"] = f"{zlib.crc32(array.tobytes()):08x}"
     if array.dtype.kind == "c":
         return elided
     return {**elided, "min": _scalar(array.min()), "max": _scalar(array.max())}

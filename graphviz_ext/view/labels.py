@@ -9,7 +9,7 @@ from .paths import leaf_name
 from .rules.spelling import constant_text
 
 LONGEST = 60
-ANONYMOUS = "·"
+ANONYMOUS = "_"
 
 
 def box_label(box: DraftBox) -> str:

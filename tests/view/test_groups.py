@@ -31,7 +31,7 @@ def test_the_network_can_be_read_off_a_gradient():
     labels = boxes(check_every_depth(graph_of(f, *args)))
     assert len(labels) <= 30
     start = labels.index("x @ w")
-    assert labels[start : start + 6] == ["x @ w", "tanh(· + b)", "· @ w", "tanh(· + b)", "· @ w", "· + b"]
+    assert labels[start : start + 6] == ["x @ w", "tanh(_ + b)", "_ @ w", "tanh(_ + b)", "_ @ w", "_ + b"]
 
 
 def test_a_training_step_opens_small(step):

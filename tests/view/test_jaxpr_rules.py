@@ -69,7 +69,7 @@ IN_BOXES = [
     ("array_map", lambda x: 1 - (x - 3), "1 - (x - 3)"),
     ("array_map", lambda x: (-x) ** 2, "(-x) ** 2"),
     ("distributed_constant", lambda x: x + jnp.full(x.shape, 0.1), "x + 0.1"),
-    ("resolve", lambda x: x @ x.T, "x @ ·"),
+    ("resolve", lambda x: x @ x.T, "x @ _"),
     ("resolve", lambda x: lax.dot_general(x, x, (((0,), (0,)), ((), ()))), "ij,ik→jk (x, x)"),
     ("setitem", lambda x: x.at[3].set(0.0), "x.at[3].set(0)"),
     ("setitem", lambda x: x.at[:, 2:5].add(1.0), "x.at[:, 2:5].add(1)"),
@@ -184,7 +184,7 @@ def test_what_is_saved_for_a_derivative_stays_in_its_box():
     view = view_of(gradient, X)
     assert ops_behind(view, named(view.nodes, "tanh")) == ["sub", "tanh"]
     assert "[∂ tanh]" in boxes(view)
-    assert "1 - ·" in boxes(view_of(gradient, X, rules=gx.cosmetics.without("saved")))
+    assert "1 - _" in boxes(view_of(gradient, X, rules=gx.cosmetics.without("saved")))
 
 
 def test_recomputed_work_is_not_called_a_derivative():
@@ -239,7 +239,7 @@ def test_ref_accesses_are_subscripts_in_order():
     view = view_of(f, X)
     shown = {box.id: box.label for box in view.nodes}
     order = [(shown[edge.source], shown[edge.target]) for edge in view.edges if edge.kind == "order"]
-    assert order == [("·[1, :]", "a[0, :] = b"), ("a[0, :] = b", "·[:, 2:4]")]
+    assert order == [("_[1, :]", "a[0, :] = b"), ("a[0, :] = b", "_[:, 2:4]")]
 
 
 def test_the_raw_view_has_a_box_for_each_node():
