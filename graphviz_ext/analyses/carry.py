@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+import math
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
-from ..model import Block, Chart, Overlay, Table
+from ..model import Block, Chart, Graph, Overlay, Table
 from ..model.overlay import Mark
 from .plain import figure
 
@@ -24,10 +25,12 @@ def carry(overlay: Overlay, run: Run, home: str, stage: str) -> Overlay:
     followed = run.follow_all(sorted(set(_ids(overlay))), stage)
     targets: Targets = defaultdict(tuple, {id: tuple(there) for id, (there, _) in followed.items()})
 
+    graph = run[stage].graph
     heat: dict[str, float] = defaultdict(float)
     for id, value in overlay.heat.items():
-        for target in targets[id]:
-            heat[target] += value / len(targets[id])
+        bearers = _bearers(graph, targets[id])
+        for target in bearers:
+            heat[target] += value / len(bearers)
     summary = overlay.summary
     if overlay.heat:
         summary += f" Carried from the {home} stage: a node with several counterparts is shared equally."
@@ -56,6 +59,20 @@ def carry(overlay: Overlay, run: Run, home: str, stage: str) -> Overlay:
         blocks=tuple(_moved(block, targets) for block in overlay.blocks),
         focus=_all(overlay.focus, targets),
     )
+
+
+def _bearers(graph: Graph, ids: Sequence[str]) -> Sequence[str]:
+    """In Python source a figure goes to the explored function's own expression, not to all that was running."""
+    if graph.dialect != "python":
+        return ids
+
+    def depth(region: str) -> float:
+        callers = graph.callers(region)
+        if not callers:
+            return 0
+        return -math.inf if callers[0].calls[0].role == "reference" else 1 + depth(callers[0].region)
+
+    return [max(ids, key=lambda id: depth(graph[id].region))] if ids else []
 
 
 def _ids(overlay: Overlay) -> Iterator[str]:

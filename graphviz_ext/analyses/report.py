@@ -5,12 +5,21 @@ from __future__ import annotations
 from functools import cached_property
 from typing import TYPE_CHECKING
 
-from ..model import Overlay
+from ..model import Error, Graph, Overlay
 from .carry import carry
 from .plain import overlay_text
 
 if TYPE_CHECKING:
     from ..pipeline.run import Run
+
+
+def traced_graph(run: Run, analysis: str) -> Graph:
+    """The graph of the run's jaxpr, or an error that says why the analysis cannot have it."""
+    if "trace" not in run:
+        raise Error(f"{analysis} needs a jaxpr, as gx.explore(f, x) traces, and {run.name} has none")
+    if error := run["trace"].error:
+        raise error
+    return run["trace"].graph
 
 
 class Report:

@@ -137,7 +137,7 @@ class _Builder:
         graph, region, jaxpr = ids.read_jaxpr(closed, prefix), f"{prefix}:", closed.jaxpr
         self.regions += graph.regions.values()
         # What a nested function closes over is a value of the trace around it.
-        tracers = {ids.const_id(region, k): staged(const)[1] for k, const in enumerate(closed.consts)}
+        tracers = {ids.const_id(region, k): staged(const) for k, const in enumerate(closed.consts)}
         moved = {
             Port(id): self._ports[var]
             for id, var in tracers.items()
@@ -158,7 +158,7 @@ class _Builder:
             )
 
     def _port(self, value: Any, user: str, slot: int, region: str) -> Port:
-        atom = staged(value)[1]
+        atom = staged(value)
         if isinstance(atom, core.Var) and atom in self._ports:
             return self._ports[atom]
         id = ids.literal_id(user, slot)

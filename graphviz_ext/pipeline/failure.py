@@ -1,12 +1,126 @@
 """What a failed step leaves: the program as far as it got, with the error on it."""
 
-from ..model import Graph, Overlay, Text
+from __future__ import annotations
+
+import linecache
+import re
+import traceback
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+from ..model import Block, Frame, Graph, Node, Overlay, Port, Row, Table, Text
+from ..model.overlay import Mark
+from .failed_trace import read_failed_trace
+from .origins import TOKEN, strip_tokens
 from .program import empty_graph
 from .stage import Stage
+from .tagging import OPAQUE
+
+_INSTRUCTION = re.compile(r"%([\w.\-]+)|\b([a-z][\w\-]*\.\d+)\b")
 
 
 def explain(error: Exception, step: str, before: Stage) -> tuple[Graph, Overlay]:
     """Called straight after the failure. The graph's ids have the step's name as their prefix."""
-    message = f"{type(error).__name__}: {error}"
-    overlay = Overlay("error", message.partition("\n")[0], blocks=(Text(message, code=True),))
-    return empty_graph(before.run.name, "jaxpr", step), overlay
+    if before.graph.dialect == "python":
+        graph, culprit = read_failed_trace(error, step, before.run.name)
+    else:
+        graph = Stage(before.run, step, before.program).graph
+        if not all(node.id.startswith(f"{step}:") for node in graph.nodes):
+            graph = empty_graph(graph.name, graph.dialect, step)
+        culprit = _equation_in_frames(error, graph) or _named_in_message(str(error), graph)
+        if culprit is not None:  # Cosmetic rules leave a failed node as a box of its own.
+            failed = replace(culprit, attrs={**culprit.attrs, "failed": True}, api="")
+            nodes = [failed if node is culprit else node for node in graph.nodes]
+            graph = Graph(graph.name, graph.dialect, nodes, graph.regions.values())
+    return graph, _overlay(error, graph, culprit)
+
+
+def _equation_in_frames(error: Exception, graph: Graph) -> Node | None:
+    """The innermost equation that JAX was lowering, known by its token: tokens number them in reading order."""
+    if graph.dialect != "jaxpr":
+        return None
+
+    def tagged(region: str) -> Iterator[Node]:
+        for node in graph.nodes_in(region):
+            if node.kind == "op":
+                yield node
+                for call in node.calls if node.op not in OPAQUE else ():
+                    yield from tagged(call.region)
+
+    for frame, _ in reversed(list(traceback.walk_tb(error.__traceback__))):
+        info = getattr(frame.f_locals.get("eqn"), "source_info", None)
+        if info is not None and (numbers := TOKEN.findall(str(info.name_stack))):
+            return list(tagged(graph.entry.id))[int(numbers[-1])]
+    return None
+
+
+def _named_in_message(message: str, graph: Graph) -> Node | None:
+    """The instruction that XLA's message names, by its own name or by the custom call that it makes."""
+    named = [first or second for first, second in _INSTRUCTION.findall(message)]
+    operations = {node.name: node for node in graph.nodes if node.kind == "op"}
+    if found := next((operations[name] for name in named if name in operations), None):
+        return found
+    words = set(re.findall(r"[\w.$\-]*\w", message))
+    return next((node for node in graph.nodes if node.attrs.get("custom_call_target") in words), None)
+
+
+def _overlay(error: Exception, graph: Graph, culprit: Node | None) -> Overlay:
+    message = strip_tokens(f"{type(error).__name__}: {error}")
+    headline, text = message.partition("\n")[0], Text(message, code=True)
+    if culprit is None:
+        return Overlay("error", headline, blocks=(text,))
+
+    blocks: list[Block] = []
+    origins = [_origin(graph, port) for port in culprit.inputs]
+    # The types as the operation saw them: under vmap, the graph's own have a further axis.
+    types = culprit.attrs.get("operand_types") or [graph[port].types[port.result] for port in culprit.inputs]
+    if origins:
+        rows = (
+            Row((type_, _described(node), _line(node)), (node.id,)) for type_, node in zip(types, origins)
+        )
+        blocks.append(Table(f"What came into {culprit.op}", ("type", "from", "line"), tuple(rows)))
+    if culprit.stack:
+        calls = (Row((str(f), linecache.getline(f.file, f.line).strip()), ()) for f in _chain(culprit))
+        blocks.append(Table("Calls, outermost first", ("in", "line"), tuple(calls)))
+    marks: dict[str, Mark] = {**{node.id: "path" for node in origins}, culprit.id: "error"}
+    where = f" at {culprit.source}" if culprit.source else ""
+    return Overlay(
+        "error",
+        f"{culprit.op} failed{where}. {headline}",
+        marks=marks,
+        captions={culprit.id: f"{type(error).__name__}" + (f" on {', '.join(types[:4])}" if types else "")},
+        edge_labels={port.id: graph[port].types[port.result] for port in culprit.inputs},
+        notes={culprit.id: (text,)},
+        blocks=(*blocks, text),
+        focus=(culprit.id,),
+    )
+
+
+def _chain(node: Node) -> Sequence[Frame]:
+    """The user's frames, and of each run of a library's frames only the last."""
+    following = (*node.stack[1:], None)
+    return [
+        f for f, after in zip(node.stack, following) if not f.library or after is None or not after.library
+    ]
+
+
+def _origin(graph: Graph, port: Port) -> Node:
+    """The node that made a value, looking out through the inputs of nested programs."""
+    node = graph[port]
+    while node.kind == "input" and (callers := graph.callers(node.region)):
+        call = next(call for call in callers[0].calls if call.region == node.region)
+        operand = call.operands[graph.regions[node.region].inputs.index(node.id)]
+        if operand is None:
+            break
+        node = graph[callers[0].inputs[operand]]
+    return node
+
+
+def _described(node: Node) -> str:
+    if node.kind == "input":
+        return f"the argument {node.name}".strip()
+    return "a constant" if node.kind == "constant" else node.api or node.op
+
+
+def _line(node: Node) -> str:
+    return str(node.source) if node.source else ""

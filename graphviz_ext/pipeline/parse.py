@@ -2,10 +2,19 @@
 
 from typing import Any
 
+from ..dialects.python import NoSource, read_python
+from ..model import Overlay
 from .program import Stored, empty_graph
 from .stage import Stage
 
 
 def parse(stage: Stage, resources: Any) -> Stored:
-    """``stage.value`` is the user's function."""
-    return Stored(lambda prefix: empty_graph(stage.run.name, "python", prefix), value=stage.value)
+    """``stage.value`` is the user's function. Having no source is no failure: the stage only says so."""
+    function, name = stage.value, stage.run.name
+    try:
+        graph, text = read_python(function, "parse", name)
+    except NoSource as reason:
+        message = f"{str(reason)[0].upper()}{str(reason)[1:]}. The later stages do not need it."
+        graph, text = empty_graph(name, "python", "parse"), f"# {message}"
+        return Stored(lambda prefix: graph, lambda: text, function, overlay=Overlay("no source", message))
+    return Stored(lambda prefix: graph, lambda: text, function)

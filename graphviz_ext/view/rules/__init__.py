@@ -1,6 +1,6 @@
 """Cosmetic rules: one table for each dialect."""
 
-from . import hlo, jaxpr, mlir, networkx
+from . import hlo, jaxpr, mlir, networkx, python
 from .rule import Rule, Rules
 
 cosmetics = Rules(
@@ -9,6 +9,7 @@ cosmetics = Rules(
         *mlir.RULES,
         *hlo.RULES,
         *networkx.RULES,
+        *python.RULES,
     )
 )
 

@@ -1,0 +1,120 @@
+"""``run.cost()``: FLOPs and bytes of each equation, from its shapes. Nothing is compiled or run."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Mapping
+from types import MappingProxyType
+from typing import TYPE_CHECKING
+
+from ...model import Block, Facts, Graph, Overlay, Row, Table
+from ..plain import count, figure, place
+from ..report import Report, traced_graph
+from .totals import NodeCost, count_costs
+from .roofline import Device, device_of, roofline
+
+if TYPE_CHECKING:
+    from ...pipeline.run import Run
+
+_MOST_ROWS = 200
+
+
+def cost(run: Run, device: str | tuple[float, float] = "H100") -> Cost:
+    """``device`` is for the roofline: a name such as ``"TPU v5e"``, or its peak FLOP/s and bytes/s."""
+    return Cost(run, traced_graph(run, "cost"), device_of(device))
+
+
+class Cost(Report):
+    """``flops`` and ``bytes`` are totals over all devices. They are lower bounds unless ``unknown`` is empty."""
+
+    name = "cost"
+
+    def __init__(self, run: Run, graph: Graph, device: Device) -> None:
+        self.by_node: Mapping[str, NodeCost] = MappingProxyType(count_costs(graph))
+        self._graph, self._device = graph, device
+        self._counted = {id: cost for id, cost in self.by_node.items() if cost.counted}
+        self.flops = sum(cost.flops or 0 for cost in self._counted.values())
+        self.bytes = sum(cost.bytes or 0 for cost in self._counted.values())
+        #: How many of the FLOPs are functions such as ``exp``, which XLA leaves out of its own count.
+        self.transcendentals = sum(cost.transcendentals for cost in self._counted.values())
+        #: The nodes that have no rule, or whose number of executions is not known.
+        self.unknown = tuple(
+            graph[id] for id, cost in self.by_node.items() if cost.flops is None or not cost.runs_known
+        )
+        super().__init__(run, "trace")
+
+    def _draw(self) -> Overlay:
+        costs = self.by_node.items()
+        ranked = sorted((item for item in costs if item[1].flops), key=lambda item: -(item[1].flops or 0))
+        ranked = ranked[:_MOST_ROWS] + [item for item in costs if item[1].flops is None][:_MOST_ROWS]
+        table = Table(
+            "Dearest operations",
+            ("operation", "FLOPs", "bytes", "FLOPs per byte", "runs", "line"),
+            tuple(self._row(id, cost) for id, cost in ranked),
+            ("", "flops", "bytes"),
+        )
+        return Overlay(
+            self.name,
+            self._summary(),
+            "estimate",
+            heat={id: cost.flops for id, cost in self._counted.items() if cost.flops},
+            unit="flops",
+            unknown=frozenset(node.id for node in self.unknown),
+            notes={
+                id: _notes(cost) for id, cost in self.by_node.items() if cost.flops != 0 or cost.bytes != 0
+            },
+            blocks=(table, self._totals(), roofline(self._device, self._counted)),
+        )
+
+    def _row(self, id: str, cost: NodeCost) -> Row:
+        node = self._graph[id]
+        name = f"{node.op} {', '.join(node.types[:1])}" + ("" if cost.counted else " (cheaper branch)")
+        intensity = cost.intensity and float(f"{cost.intensity:.3g}")
+        runs = cost.runs if cost.runs_known else None
+        return Row((name, cost.flops, cost.bytes, intensity, runs, place(node.source)), (id,))
+
+    def _summary(self) -> str:
+        text = f"{'At least ' if self.unknown else ''}{figure(self.flops, 'flops')}, and "
+        text += f"{figure(self.bytes, 'bytes')} read and written before any fusion: our estimate, from the shapes."
+        ruleless = Counter(node.op for node in self.unknown if self.by_node[node.id].flops is None)
+        if ruleless:
+            text += (
+                f" The FLOPs of {count(ruleless.total(), 'operation')} are unknown: {', '.join(ruleless)}."
+            )
+        if not all(cost.runs_known for cost in self.by_node.values()):
+            text += " A loop whose trip count is unknown is counted as one trip."
+        if len(self._counted) < len(self.by_node):
+            text += " Of the branches of a cond, the dearest is counted."
+        return text
+
+    def _totals(self) -> Facts:
+        device = self._device
+        facts = [
+            ("FLOPs per byte", figure(self.flops / self.bytes if self.bytes else None)),
+            (
+                f"{device.name} peaks",
+                f"{figure(device.flops, 'flops')}/s, {device.bandwidth / 1e9:,.0f} GB/s",
+            ),
+            ("time for the FLOPs at that peak", figure(self.flops / device.flops, "seconds")),
+            ("time for the bytes, unfused", figure(self.bytes / device.bandwidth, "seconds")),
+        ]
+        stage = self.run.peek("compile")
+        if (
+            theirs := hasattr(stage and stage.value, "cost_analysis")
+            and stage
+            and stage.value.cost_analysis()
+        ):
+            figures = figure(theirs.get("flops"), "flops"), figure(theirs.get("bytes accessed"), "bytes")
+            facts.append(("XLA's own, for one device and one trip of each loop", ", ".join(figures)))
+        return Facts("In all", tuple(facts))
+
+
+def _notes(cost: NodeCost) -> tuple[Block, ...]:
+    runs = f"{cost.runs:,}" if cost.runs_known else f"{cost.runs:,} × an unknown trip count"
+    facts = (
+        ("FLOPs", ("about " if cost.approximate else "") + figure(cost.flops, "flops")),
+        ("bytes, unfused", figure(cost.bytes, "bytes")),
+        ("FLOPs per byte", figure(cost.intensity)),
+        ("runs", runs if cost.counted else f"{runs}, if its branch is taken"),
+    )
+    return (Facts("Cost (our estimate)", facts),)

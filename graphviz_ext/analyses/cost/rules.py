@@ -1,0 +1,119 @@
+"""What one execution of an operation costs, from its types and parameters. A new rule is one more row.
+
+FLOPs are counted as XLA counts them, except that a transcendental function is one FLOP and not none.
+"""
+
+import math
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, NamedTuple
+
+from ...model import Type
+from ..kinds import ARITHMETIC, IDENTITIES, REDUCTIONS, TRANSCENDENTAL
+
+
+class Operation(NamedTuple):
+    """Its shapes are all known numbers."""
+
+    op: str
+    operands: Sequence[Type]
+    results: Sequence[Type]
+    attrs: Mapping[str, Any]
+
+    def shape(self, operand: int = 0) -> list[int]:
+        return [int(length) for length in self.operands[operand].shape or ()]
+
+    def size(self, operand: int = 0) -> int:
+        return self.operands[operand].size or 0
+
+    @property
+    def result_size(self) -> int:
+        return self.results[0].size or 0
+
+
+def _dot(x: Operation) -> int:
+    (contracted, _), _ = x.attrs["dimension_numbers"]
+    return 2 * x.result_size * math.prod(x.shape()[axis] for axis in contracted)
+
+
+def _convolution(x: Operation) -> int:
+    """Only the products with a real element count: not those with padding, or with the holes of a dilation."""
+    image, kernel, result = x.shape(0), x.shape(1), [int(length) for length in x.results[0].shape or ()]
+    image_axes, kernel_axes, result_axes = (x.attrs[key] for key in ("lhs_spec", "rhs_spec", "out_spec"))
+    products = result[result_axes[0]] * result[result_axes[1]] * kernel[kernel_axes[1]]
+    for k, (stride, (before, _)) in enumerate(zip(x.attrs["window_strides"], x.attrs["padding"])):
+        spread, reach = x.attrs["lhs_dilation"][k], x.attrs["rhs_dilation"][k]
+        last, positions = (image[image_axes[k + 2]] - 1) * spread, result[result_axes[k + 2]]
+        taps = (tap * reach - before for tap in range(kernel[kernel_axes[k + 2]]))
+        products *= sum(_hits(offset, stride, positions, last, spread) for offset in taps)
+    return 2 * products
+
+
+def _hits(offset: int, stride: int, positions: int, last: int, spread: int) -> int:
+    """How many ``p`` in ``range(positions)`` put ``offset + p * stride`` on a multiple of ``spread`` up to ``last``."""
+    inside = range(max(0, -(offset // stride)), min(positions, (last - offset) // stride + 1))
+    phases = (inside[k::spread] for k in range(spread))
+    return sum(len(phase) for phase in phases if phase and (offset + phase[0] * stride) % spread == 0)
+
+
+def _integer_power(x: Operation) -> int:
+    """By repeated squaring, and a division for a negative power."""
+    power = x.attrs["y"]
+    return x.result_size * (max(abs(power).bit_length() + abs(power).bit_count() - 2, 0) + (power < 0))
+
+
+def _window(x: Operation) -> int:
+    return x.result_size * (math.prod(x.attrs["window_dimensions"]) - 1)
+
+
+def _factorisation(factor: float) -> Callable[[Operation], float]:
+    return lambda x: factor * x.size() * min(x.shape()[-2:])
+
+
+_MOVES = """all_gather all_gather_invariant all_to_all axis_index bitcast_convert_type broadcast_in_dim concatenate
+    device_put dynamic_slice dynamic_update_slice empty empty2 gather get iota new_ref freeze pad pbroadcast ppermute
+    rev scatter slice split stack swap tile transpose unstack""".split()
+#: These change only a value's type or place in the program, and move no bytes.
+_FREE = {*IDENTITIES, "reshape", "squeeze", "random_wrap", "random_unwrap", "optimization_barrier"} - {"copy"}
+_SCATTERS = "scatter-add scatter-sub scatter-mul scatter-min scatter-max scatter_add".split()
+
+#: The rules that are exact, and those that give the textbook's leading term.
+EXACT: dict[str, Callable[[Operation], float]] = {
+    **dict.fromkeys(ARITHMETIC | TRANSCENDENTAL, lambda x: x.result_size),
+    **dict.fromkeys([*_MOVES, *_FREE, "copy"], lambda x: 0),
+    **dict.fromkeys(REDUCTIONS, lambda x: max(x.size() - x.result_size, 0)),
+    **dict.fromkeys(["reduce_window_sum", "reduce_window_max", "reduce_window_min"], _window),
+    **dict.fromkeys(_SCATTERS, lambda x: x.size(2)),
+    "addupdate": lambda x: x.size(1),
+    "convert_element_type": lambda x: x.result_size * (x.operands[0].dtype != x.results[0].dtype),
+    "integer_pow": _integer_power,
+    "dot_general": _dot,
+    "conv_general_dilated": _convolution,
+}
+APPROXIMATE: dict[str, Callable[[Operation], float]] = {
+    **dict.fromkeys("argmax argmin cumsum cumprod cummax cummin cumlogsumexp".split(), lambda x: x.size()),
+    **dict.fromkeys("psum psum_invariant pmax pmin reduce_scatter".split(), lambda x: x.size()),
+    "select_and_scatter_add": lambda x: x.size() * math.prod(x.attrs["window_dimensions"]),
+    "sort": lambda x: x.size() * math.log2(max(x.shape()[x.attrs["dimension"]], 1)),
+    "fft": lambda x: 5 * min(x.size(), x.result_size) * math.log2(max(math.prod(x.attrs["fft_lengths"]), 1)),
+    "cholesky": _factorisation(1 / 3),
+    "lu": _factorisation(2 / 3),
+    "triangular_solve": lambda x: x.size(1) * x.shape()[-1],
+}
+
+
+def flops_of(operation: Operation) -> int | None:
+    rule = EXACT.get(operation.op) or APPROXIMATE.get(operation.op)
+    return None if rule is None else round(rule(operation))
+
+
+def bytes_of(operation: Operation) -> int | None:
+    """What the operation reads and writes if it is not fused with another."""
+    op, operands, results = operation.op, list(operation.operands), list(operation.results)
+    if op in _FREE:
+        return 0
+    if op in ("slice", "dynamic_slice", "gather", "get"):
+        operands[0] = results[0]  # Only the part that is taken is read.
+    elif op in ("dynamic_update_slice", "swap", "addupdate"):
+        operands, results = operands[1:], operands[1:2]  # In place.
+    sizes = [8 * (type_.size or 0) if "key<" in type_ else type_.nbytes for type_ in (*operands, *results)]
+    return None if None in sizes else sum(size or 0 for size in sizes)

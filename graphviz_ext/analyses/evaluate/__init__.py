@@ -1,0 +1,4 @@
+"""Evaluates a jaxpr one operation at a time, so that analyses can look at every value.
+
+``program`` turns the jaxpr into pure ``steps``, ``machine`` runs them, and ``execution`` ties both to a run.
+"""

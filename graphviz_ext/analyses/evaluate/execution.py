@@ -1,0 +1,136 @@
+"""A run's jaxpr with its arguments, which analyses may evaluate as often as they like."""
+
+from __future__ import annotations
+
+import sys
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, Any
+from weakref import WeakKeyDictionary
+
+import jax
+import numpy as np
+
+from ...model import Error, Graph
+from ..report import traced_graph
+from .machine import Effects, Machine, Observer, Where
+from .primitives import contents, has_effect, writes_refs
+from .program import build, captured_refs
+from .steps import Step
+
+if TYPE_CHECKING:
+    from ...pipeline.run import Run
+
+Progress = Callable[[str, float | None], None]
+STAGE = "trace"
+_EXECUTIONS: WeakKeyDictionary[Run, Execution] = WeakKeyDictionary()
+
+
+def execution_of(run: Run, analysis: str) -> Execution:
+    """The run's one execution, so that its effects happen once for all analyses."""
+    if run not in _EXECUTIONS:
+        graph = traced_graph(run, analysis)
+        if run.call is None:
+            raise Error(f"{analysis} runs the program, so it needs its arguments: use gx.explore(f, *args)")
+        _EXECUTIONS[run] = Execution(run[STAGE].value, graph, run.call, analysis)
+    return _EXECUTIONS[run]
+
+
+class Execution:
+    def __init__(self, jaxpr: Any, graph: Graph, call: Any, analysis: str) -> None:
+        self.jaxpr, self.graph = jaxpr, graph
+        self._call = call
+        self._effects: Effects = {}
+        self._names = [graph[id].name or f"number {k}" for k, id in enumerate(graph.entry.inputs)]
+        abstract = [name for name, x in zip(self._names, call.flat) if _is_abstract(x)]
+        if abstract:
+            more = f" and {len(abstract) - 1:,} more are" if len(abstract) > 1 else " is"
+            raise Error(
+                f"{analysis} runs the program, so it needs real arrays, but {abstract[0]}{more} abstract; "
+                f"explore the call again with real arguments"
+            )
+        self._require_alive(call.flat)
+        with self.context():
+            self.program = build(jaxpr, graph.entry.id)
+            #: Whatever the user could change afterwards, a ref or a NumPy array, is copied.
+            self.args = [_snapshot(x) for x in (*call.flat, *captured_refs(jaxpr.jaxpr, jaxpr.consts))]
+
+    @property
+    def has_effects(self) -> bool:
+        """Whether JAX's own running of it would be noticed: by a callback, or in a ref that it closes over."""
+        changes_captured = len(self.args) > len(self.jaxpr.in_avals) and writes_refs(self.jaxpr.jaxpr)
+        return changes_captured or any(map(has_effect, self.jaxpr.eqns))
+
+    @contextmanager
+    def context(self) -> Iterator[None]:
+        """The call's own JAX context, but where a NaN is no error."""
+        with self._call.context(), jax.debug_nans(False), jax.debug_infs(False), jax.transfer_guard("allow"):
+            yield
+
+    @contextmanager
+    def machine(
+        self, doing: str, progress: Progress | None, observe: Observer | None = None
+    ) -> Iterator[Machine]:
+        """A machine in that context. With no ``progress``, long work reports on standard error."""
+        self._require_alive(self.args)
+        ticker = _Ticker(doing, progress, [step for step in self.program.steps if step.eqn is not None])
+        try:
+            with self.context(), np.errstate(all="ignore"):
+                yield Machine(self._effects, ticker.tick, observe)
+        finally:
+            ticker.finish()
+
+    def _require_alive(self, args: list[Any]) -> None:
+        for name, x in zip(self._names, args):
+            if isinstance(x, jax.Array) and x.is_deleted():
+                raise Error(f"argument {name} has been deleted or donated since; explore the call again")
+
+
+def _is_abstract(x: Any) -> bool:
+    return isinstance(x, jax.ShapeDtypeStruct | jax.core.AbstractValue | jax.core.Tracer)
+
+
+def _snapshot(x: Any) -> Any:
+    if isinstance(x, jax.Array | jax.Ref):
+        return contents(x)
+    if getattr(x, "dtype", None) == jax.dtypes.float0:
+        return x
+    return jax.device_put(x.copy() if isinstance(x, np.ndarray) else x)
+
+
+class _Ticker:
+    """Turns the machine's steps into a few progress reports a second."""
+
+    _INTERVAL = 0.2
+    _QUIET = 3.0
+    """Seconds before anything is printed."""
+
+    def __init__(self, doing: str, progress: Progress | None, steps: list[Step]) -> None:
+        self._doing, self._progress = doing, progress or self._print
+        self._positions = {step: k for k, step in enumerate(steps)}
+        self._outer: Step | None = None
+        self._due = time.monotonic() + (0 if progress else self._QUIET)
+        self._printed = 0
+
+    def tick(self, step: Step, where: Where) -> None:
+        if step in self._positions:
+            self._outer = step
+        if time.monotonic() < self._due or self._outer is None:
+            return
+        self._due = time.monotonic() + self._INTERVAL
+        done, text = float(self._positions[self._outer]), self._doing
+        if where.iteration:
+            text += f": iteration {where.iteration[0]:,}"
+            if (loop := self._outer.loop) and loop.length:
+                done += loop.index(where.iteration[0]) / loop.length
+        self._progress(text, done / len(self._positions))
+
+    def finish(self) -> None:
+        if self._printed:
+            print("\r" + " " * self._printed, end="\r", file=sys.stderr, flush=True)
+
+    def _print(self, text: str, done: float | None) -> None:
+        line = f"{text} ({done or 0:.0%})".ljust(self._printed)
+        self._printed = len(line)
+        print("\r" + line, end="", file=sys.stderr, flush=True)

@@ -1,0 +1,80 @@
+"""Single equations as pure functions from a list of arrays to a list of arrays."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import jax
+import numpy as np
+from jax.extend import core
+
+from ...dialects.jaxpr import sub_jaxprs
+from .steps import Apply
+
+#: These have no effect that JAX records, but running them twice would be noticed.
+_UNREPEATABLE = frozenset({"pure_callback", "rng_uniform"})
+_HARMLESS_EFFECTS = ("Read", "Write", "Accum", "NamedAxis", "InternalMutable", "Comms", "Pallas", "Sem")
+
+
+def is_ref(aval: Any) -> bool:
+    return hasattr(aval, "inner_aval")
+
+
+def contents(value: Any) -> Any:
+    """A copy of what a ref holds; any other value itself."""
+    return value[...] if isinstance(value, jax.Ref) else value
+
+
+def numbers_of(value: Any) -> Any:
+    """The value as a NumPy array, without a copy on the CPU; ``None`` for keys, tokens and the like."""
+    dtype = getattr(value, "dtype", None)
+    if isinstance(dtype, np.dtype):
+        return None if dtype.names is not None else np.asarray(value)
+    return np.asarray(value) if isinstance(value, int | float | complex) else None
+
+
+def equations(jaxpr: core.Jaxpr) -> Iterator[Any]:
+    """Every equation, nested ones too."""
+    for eqn in jaxpr.eqns:
+        yield eqn
+        for _, inner, _ in sub_jaxprs(eqn):
+            yield from equations(inner)
+
+
+def writes_refs(jaxpr: core.Jaxpr) -> bool:
+    return any(type(effect).__name__.startswith(("Write", "Accum")) for effect in jaxpr.effects)
+
+
+def has_effect(eqn: Any) -> bool:
+    """Whether the equation, or one inside it, does something that the world outside would see."""
+    if eqn.primitive.name in _UNREPEATABLE:
+        return True
+    if any(not type(effect).__name__.lstrip("_").startswith(_HARMLESS_EFFECTS) for effect in eqn.effects):
+        return True
+    return any(has_effect(inner) for _, jaxpr, _ in sub_jaxprs(eqn) for inner in jaxpr.eqns)
+
+
+def applier(eqn: Any, refs: Sequence[int]) -> Apply:
+    """The equation as a function. ``refs`` are the operands whose new contents follow its own results."""
+    primitive, params = eqn.primitive, eqn.params
+    if primitive.name == "pallas_call" and jax.default_backend() == "cpu" and not params.get("interpret"):
+        params = {**params, "interpret": True}
+    # Before JAX 0.10, the functions that a primitive calls come apart from its parameters, and serve once.
+    fixed = primitive.get_bind_params(params) if not sub_jaxprs(eqn) else None
+
+    def apply(operands: Sequence[Any]) -> Sequence[Any]:
+        bound = primitive.get_bind_params(params) if fixed is None else fixed
+        functions, keywords = bound if isinstance(bound, tuple) else ((), bound)
+        with eqn.ctx.manager:
+            results = primitive.bind(*functions, *operands, **keywords)
+        return results if primitive.multiple_results else [results]
+
+    if not refs and not any(is_ref(var.aval) for var in eqn.outvars):
+        return apply
+
+    def apply_to_copies(operands: Sequence[Any]) -> Sequence[Any]:
+        copies = {eqn.invars[k]: jax.new_ref(operands[k]) for k in refs}
+        results = apply([copies[atom] if is_ref(atom.aval) else x for atom, x in zip(eqn.invars, operands)])
+        own = [x[...] if is_ref(var.aval) else x for var, x in zip(eqn.outvars, results)]
+        return [*own, *(copy[...] for copy in copies.values())]
+
+    return apply_to_copies

@@ -1,0 +1,151 @@
+"""The findings that show in one node. Each check errs on the side of silence."""
+
+from __future__ import annotations
+
+import re
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import NamedTuple
+
+from ...model import Frame, Graph, Node, Port
+from ..plain import figure
+
+LARGE_CONSTANT_BYTES = 1_000_000
+WIDE_JOIN = 64
+_HALVES = ("bf16", "f16")
+
+
+class Finding(NamedTuple):
+    kind: str
+    """``constant``, ``unrolled_loop``, ``promotion``, ``concatenate``, ``unused_argument`` or ``donation``."""
+    message: str
+    nodes: tuple[Node, ...]
+    source: Frame | None
+
+    @property
+    def node(self) -> Node:
+        return self.nodes[0]
+
+    def __str__(self) -> str:
+        return f"{self.message} ({self.source})" if self.source else self.message
+
+
+def _by_line(nodes: Iterable[Node]) -> Iterable[tuple[Node, ...]]:
+    """One finding for a line, however many layers run through it."""
+    found: dict[object, list[Node]] = defaultdict(list)
+    for node in nodes:
+        found[node.source or node].append(node)
+    return map(tuple, found.values())
+
+
+def captured_constants(graph: Graph) -> Iterator[Finding]:
+    for node in graph.nodes:
+        size = node.types[0].nbytes or 0 if node.kind == "constant" and "Ref" not in node.types[0] else 0
+        if size >= LARGE_CONSTANT_BYTES:
+            message = (
+                f"A large array, {node.types[0]} of {figure(size, 'bytes')}, is captured as a constant and "
+                f"copied into the program: pass it as an argument."
+            )
+            yield Finding("constant", message, (node,), next(iter(graph.users(node)), node).source)
+
+
+def promotions(graph: Graph) -> Iterator[Finding]:
+    products = (node for node in graph.nodes if node.op in ("dot_general", "conv_general_dilated"))
+    halves = {node: half for node in products if (half := _promoted(graph, node))}
+    for nodes in _by_line(halves):
+        name = {"bf16": "bfloat16", "f16": "float16"}[halves[nodes[0]]]
+        message = (
+            f"A {name} operand of this {'matmul' if nodes[0].op == 'dot_general' else 'convolution'} is silently "
+            f"promoted to float32, since the other one is float32: cast that one to {name}, or cast this one openly."
+        )
+        yield Finding("promotion", message, nodes, nodes[0].source)
+
+
+def _promoted(graph: Graph, product: Node) -> str | None:
+    """The half-precision type of an operand that became float32 though nobody asked for it."""
+    if "transpose" in product.transforms or product.types[0].dtype != "f32":
+        return None
+    written = []  # The operands' types as the program gave them.
+    for port in product.inputs:
+        maker = graph[port]
+        before = _dtype(graph, maker.inputs[0]) if maker.op == "convert_element_type" else None
+        if before in _HALVES:
+            in_library = bool(maker.stack) and any(f.function == "promote_dtype" for f in maker.stack[-2:])
+            if maker.stack != product.stack and not in_library:
+                return None
+        written.append(before if before in _HALVES else _dtype(graph, port))
+    return next((dtype for dtype in written if dtype in _HALVES), None) if "f32" in written else None
+
+
+def _dtype(graph: Graph, port: Port) -> str | None:
+    return graph[port].types[port.result].dtype
+
+
+def wide_joins(graph: Graph) -> Iterator[Finding]:
+    # Some versions of JAX make a tree of narrow joins out of one wide one.
+    widths: dict[Node, int] = {}
+    for node in graph.nodes:
+        if node.op in ("concatenate", "stack") and node.api:
+            parts = [graph[port] for port in node.inputs]
+            inner = [part for part in parts if part in widths and part.stack == node.stack]
+            is_tree = len(inner) > 1
+            widths[node] = len(parts) + sum(widths.pop(part) - 1 for part in set(inner) if is_tree)
+    for nodes in _by_line(node for node, width in widths.items() if width >= WIDE_JOIN):
+        message = (
+            f"A concatenate of {widths[nodes[0]]:,} arrays is slow to compile and to run: make the parts "
+            f"together, with vmap or scan."
+        )
+        yield Finding("concatenate", message, nodes, nodes[0].source)
+
+
+def unused_arguments(graph: Graph) -> Iterator[Finding]:
+    """Whole arguments only: a model or a state often holds some leaves that one function has no use for."""
+    for name, leaves in _arguments(graph, graph.entry.inputs).items():
+        if not any(_is_used(graph, leaf) for leaf in leaves):
+            yield Finding(
+                "unused_argument", f"The value of the argument {name} is unused.", leaves, leaves[0].source
+            )
+
+
+def _is_used(graph: Graph, node: Node) -> bool:
+    for user in graph.users(node):
+        if user.op != "jit":
+            return True
+        inputs = graph.regions[user.calls[0].region].inputs
+        if any(_is_used(graph, graph[id]) for id, port in zip(inputs, user.inputs) if port.id == node.id):
+            return True
+    return False
+
+
+def unused_donations(graph: Graph, donated: Sequence[bool]) -> Iterator[Finding]:
+    """A donated buffer can only become a result of its own size, and each result takes one."""
+    spare = [graph[id] for id, gives in zip(graph.entry.inputs, donated) if gives]
+    results = [graph[id] for id in graph.entry.outputs]
+    for key in (lambda node: (node.types[0].dtype, node.types[0].shape), lambda node: node.types[0].nbytes):
+        spare, results = _unmatched(spare, results, key), _unmatched(results, spare, key)
+    for name, leaves in _arguments(graph, [node.id for node in spare]).items():
+        what = (
+            f"{leaves[0].name}, {leaves[0].types[0]},"
+            if len(leaves) == 1
+            else f"{len(leaves)} arrays of {name}"
+        )
+        message = f"The donation of {what} is not used: no result of that size is left to take the buffer."
+        yield Finding("donation", message, leaves, leaves[0].source)
+
+
+def _unmatched(nodes: Sequence[Node], others: Sequence[Node], key: Callable[[Node], object]) -> list[Node]:
+    left = Counter(map(key, others))
+    found = []
+    for node in nodes:
+        left[key(node)] -= 1
+        found += [node] if left[key(node)] < 0 else []
+    return found
+
+
+def _arguments(graph: Graph, inputs: Iterable[str]) -> dict[str, tuple[Node, ...]]:
+    """The inputs, by the parameter that they are leaves of."""
+    found: dict[str, list[Node]] = defaultdict(list)
+    for id in inputs:
+        name = re.match(r"args\[\d+\]|kwargs\[[^\]]*\]|\w*", graph[id].name)
+        found[name[0] if name and name[0] else f"number {graph.entry.inputs.index(id)}"].append(graph[id])
+    return {name: tuple(leaves) for name, leaves in found.items()}

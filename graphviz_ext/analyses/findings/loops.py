@@ -1,0 +1,60 @@
+"""Python loops that were unrolled many times and could be a scan."""
+
+from __future__ import annotations
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+from functools import cache
+
+from ...dialects.python import loop_around
+from ...model import Frame, Graph, Node
+from .checks import Finding
+
+MANY_TURNS = 20
+
+
+def unrolled_loops(graph: Graph) -> Iterator[Finding]:
+    loop_of = cache(_loop_of)
+    loops: dict[tuple[str, tuple[Frame, ...]], list[Node]] = defaultdict(list)
+    for node in graph.nodes:
+        if node.kind == "op" and "transpose" not in node.transforms and (loop := loop_of(node.stack)):
+            loops[node.region, loop].append(node)
+    reported = set()
+    for (region, loop), nodes in loops.items():
+        if len(nodes) < MANY_TURNS or loop[-1] in reported or _in_kernel(graph, region):
+            continue
+        # An operation that the body makes once is there once for each turn.
+        repeats = Counter((node.stack, node.op, node.types, node.scope) for node in nodes)
+        many = [count for count in repeats.values() if count >= MANY_TURNS]
+        turns = min(many, default=0)
+        # The first turn may differ a little, as by the cast of a Python number.
+        if sum(many) >= 0.9 * len(nodes) and _shares_its_data(graph, nodes, turns):
+            reported.add(loop[-1])
+            message = (
+                f"A Python loop is unrolled {turns:,} times into {len(nodes):,} equations, which slows tracing and "
+                f"compiling: it could be a lax.scan, or a vmap if its turns are independent."
+            )
+            yield Finding("unrolled_loop", message, tuple(nodes), loop[-1])
+
+
+def _loop_of(stack: tuple[Frame, ...]) -> tuple[Frame, ...]:
+    """The calls down to the innermost of the user's loops, the last frame being the loop's own first line."""
+    for depth in reversed(range(len(stack))):
+        frame = stack[depth]
+        if frame.library is None and (line := loop_around(frame)):
+            return (*stack[:depth], Frame(frame.file, line, frame.function))
+    return ()
+
+
+def _shares_its_data(graph: Graph, nodes: Sequence[Node], turns: int) -> bool:
+    """A loop over layers or leaves, whose turns each have arrays of their own, is no scan as it stands."""
+    own = {node.id for node in nodes}
+    outside = {port.id for node in nodes for port in node.inputs if port.id not in own}
+    arrays = [id for id in outside if graph[id].op != "literal"]
+    return 0 < len(arrays) < turns / 2
+
+
+def _in_kernel(graph: Graph, region: str) -> bool:
+    return any(
+        caller.op == "pallas_call" or _in_kernel(graph, caller.region) for caller in graph.callers(region)
+    )

@@ -1,0 +1,67 @@
+"""Holds step-by-step evaluation against the compiled program, in which XLA may have rewritten the arithmetic."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+import jax
+import jax.numpy as jnp
+
+from ...model import Error, Node
+from ...pipeline.jax_programs import Executable
+from ..evaluate.execution import Execution
+from ..evaluate.primitives import equations, is_ref
+
+if TYPE_CHECKING:
+    from ...pipeline.run import Run
+
+#: A program with more equations is compiled only on request: that takes many times as long as the search.
+QUICK_TO_COMPILE = 500
+_REWRITES = (
+    "XLA simplifies and fuses arithmetic: it cancels log against exp, reorders products, and keeps more "
+    "precision between operations."
+)
+
+
+class NotCompared(Error):
+    """Says why the compiled program was not run."""
+
+
+def compiled_results(run: Run, execution: Execution, wanted: bool | None) -> list[Any]:
+    """The results of the run's own executable, on copies of what it would donate or change."""
+    stage = run.peek("compile")
+    quick = stage is not None or sum(1 for _ in equations(execution.jaxpr.jaxpr)) <= QUICK_TO_COMPILE
+    if not (quick if wanted is None else wanted):
+        raise NotCompared("run.find_nan(compiled=True) compiles and runs it too")
+    if execution.has_effects:
+        raise NotCompared("running it would repeat its effects")
+    assert run.call is not None
+    try:
+        program = run["compile"].program
+        if not isinstance(program, Executable) or not program.lowering or not program.lowering.jaxpr:
+            raise run["compile"].error or Error("the compile stage holds no executable")
+        with execution.context():
+            args = [
+                jax.new_ref(x) if is_ref(aval) else jnp.copy(x) if donated else x
+                for x, aval, donated in zip(execution.args, execution.jaxpr.in_avals, run.call.donated)
+            ]
+            leaves = [args[k] if type(k) is int else k for k in program.lowering.jaxpr.arguments]
+            return jax.block_until_ready(program.run_flat(leaves))
+    except Exception as error:
+        raise NotCompared(f"it failed with {type(error).__name__}: {error}") from error
+
+
+def why_finite(run: Run, culprits: list[Node]) -> str:
+    """Why a result that is bad step by step is finite when compiled."""
+    fates = "; ".join(f"{node.op} is {run.follow(node).fate}" for node in culprits if node.kind == "op")
+    return (
+        f"Step by step and compiled, the results differ. {_REWRITES} {f'Here, {fates}. ' if fates else ''}"
+        "Do not rely on it: another backend, shape or version may keep the NaN."
+    )
+
+
+def why_bad() -> str:
+    return (
+        f"{_REWRITES} To find the pass that does it, explore through "
+        "gx.standard_pipeline.with_resources(disable_passes=['algsimp']) or ['fusion'], and search again."
+    )

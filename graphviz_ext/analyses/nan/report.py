@@ -1,0 +1,189 @@
+"""What ``find_nan`` found, in words and as marks on the graph."""
+
+from __future__ import annotations
+
+import linecache
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from ...model import Block, Facts, Frame, Graph, Node, Overlay, Row, Table, Text
+from ...model.overlay import Mark
+from ..evaluate.execution import STAGE
+from ..plain import place
+from ..report import Report
+from ..values.summary import summarise
+from .cures import Case, cure_for
+from .derivative import derived_from, is_derivative
+from .search import Birth, Sighting
+
+if TYPE_CHECKING:
+    from ...pipeline.run import Run
+
+
+class NanReport(Report):
+    """Where the NaN or inf that reaches a result was born."""
+
+    name = "nan"
+
+    #: The operation, argument or constant.
+    node: Node
+    source: Frame | None
+    #: The index in each enclosing loop, outermost first, as the forward loop counts.
+    iteration: tuple[int, ...] = ()
+    #: Under ``shard_map``, the shard, numbered along the mesh's axes.
+    shard: int | None = None
+    #: Whether the node is part of a derivative; then ``derivative_of`` is the forward operation, if known.
+    backward: bool = False
+    derivative_of: Node | None = None
+    #: The nodes that the bad element goes through, from its birth to the result.
+    path: tuple[Node, ...]
+    #: What the operation read to make the bad element.
+    operands: tuple[Any, ...] = ()
+    cure: str = ""
+    #: Whether the compiled program disagrees with step-by-step evaluation; ``None`` if it was not run.
+    differs: bool | None = None
+
+    def __init__(self, run: Run, birth: Birth, differs: bool | None, comparison: str) -> None:
+        graph = run[STAGE].graph
+        seen = birth.sighting
+        self.node = graph[seen.step.id]
+        self.source = self.node.source
+        self.iteration, self.operands = seen.iteration, seen.operands
+        self.shard = seen.index[0] if seen.step.shards else None
+        self.path = tuple(graph[id] for id in birth.lead.path)
+        self.backward = is_derivative(graph, self.node)
+        self.derivative_of = derived_from(graph, self.node) if self.backward else None
+        self.differs = differs
+        self._graph, self._birth, self._comparison = graph, birth, comparison
+        self._case = self._describe()
+        self.cure = cure_for(self._case)
+        super().__init__(run, STAGE)
+
+    def _describe(self) -> Case:
+        seen, turned = self._birth.sighting, self._birth.lead.became_nan
+        return Case(
+            seen.step.op,
+            seen.value,
+            seen.operands,
+            self.node.types[0].dtype or "",
+            self.derivative_of.op if self.derivative_of else "",
+            turned.step.op if turned else "",
+            _escapes_a_where(self._graph, self.derivative_of or self.node, self.path),
+        )
+
+    def _draw(self) -> Overlay:
+        seen, turned, result = self._birth.sighting, self._birth.lead.became_nan, self._birth.result
+        facts = [("born at", self._birthplace())]
+        if self.source and (line := linecache.getline(self.source.file, self.source.line).strip()):
+            facts.append(("line", line))
+        if seen.step.eqn is not None:
+            facts.append(("computed", _equation(seen)))
+        facts.append(("element", f"{_element(seen)} of {self.node.types[0]}"))
+        captions = {self.node.id: _equation(seen) if seen.step.eqn is not None else _number(seen.value)}
+        if turned:
+            there = f"{place(self._graph[turned.step.id].source)}{_in_iteration(turned)}"
+            facts.append(("turns into NaN", f"{_equation(turned)}, at {there}"))
+            captions[turned.step.id] = _equation(turned)
+        facts.append(("reaches", f"{self._result()}, element {_element(result)}"))
+
+        details: list[Block] = [Facts("", tuple(facts))]
+        details += [
+            Text(text) for text in (self.cure and f"The usual cure: {self.cure}", self._comparison) if text
+        ]
+        steps = [node for node in self.path if node is self.node or (node.kind == "op" and not node.calls)]
+        rows = tuple(
+            Row((node.name or node.op, node.types[0], place(node.source)), (node.id,)) for node in steps
+        )
+        marks: dict[str, Mark] = {**{node.id: "path" for node in self.path}, self.node.id: "error"}
+        return Overlay(
+            self.name,
+            self._sentence(),
+            "measured",
+            marks=marks,
+            captions=captions,
+            notes={self.node.id: tuple(details)},
+            blocks=(*details, Table("Its way to the result", ("node", "type", "line"), rows)),
+            focus=(self.node.id,),
+        )
+
+    def _sentence(self) -> str:
+        seen, result = self._birth.sighting, self._birth.result
+        reached = f"The {_number(result.value)} in {self._result()}"
+        if self._birth.lead.became_nan:
+            reached += f" comes from the {'overflow to ' * self._case.overflowed}{_number(seen.value)} that"
+        elif self._case.overflowed:
+            reached += " is an overflow that"
+        verb = "was passed in" if self.node.kind == "input" else "was born in"
+        differs = " The compiled program differs: there this result is finite." if self.differs else ""
+        return f"{reached} {verb} {self._birthplace()}.{differs}"
+
+    def _birthplace(self) -> str:
+        node, seen = self.node, self._birth.sighting
+        if node.kind == "input":
+            return f"the argument {node.name or self._graph.entry.inputs.index(node.id)}"
+        what = "a constant" if node.kind == "constant" else node.op
+        if seen.step.once:
+            what = f"what {what} returned"
+        if self.derivative_of:
+            what = f"the derivative of {self.derivative_of.op}"
+        elif self.backward:
+            what += " in the backward pass"
+        where = f", at {self.source}" if self.source else ""
+        return f"{what}{where}{_in_iteration(seen)}"
+
+    def _result(self) -> str:
+        last = self.path[-1]
+        return (last.name or "the result") if last.kind == "output" else "a ref that the program writes"
+
+
+class CompiledOnlyReport(NanReport):
+    """A result that is bad only when compiled. Its birth is inside XLA's code, so ``node`` is the result."""
+
+    differs = True
+
+    def __init__(self, run: Run, result: Node, value: Any, why: str) -> None:
+        self.node, self.source, self.path = result, result.source, (result,)
+        self._value, self._comparison = value, why
+        Report.__init__(self, run, STAGE)
+
+    def _draw(self) -> Overlay:
+        summary = (
+            f"The two ways of running differ: {self._result()} is finite step by step, and "
+            f"{_number(self._value)} when compiled. Where that is born is unknown."
+        )
+        id, blocks = self.node.id, (Text(self._comparison),)
+        return Overlay(self.name, summary, "measured", marks={id: "error"}, blocks=blocks, focus=(id,))
+
+
+def _escapes_a_where(graph: Graph, forward: Node, path: tuple[Node, ...]) -> bool:
+    """Whether the forward value soon meets a ``where``, and the bad element goes by way of a gradient."""
+    if not any("transpose" in node.transforms for node in path) or forward.kind != "op":
+        return False
+    near = [forward]
+    for _ in range(4):
+        near = [user for node in near for user in graph.users(node) if "transpose" not in user.transforms]
+        if any(user.op == "select_n" or user.name == "_where" for user in near if user not in path):
+            return True
+    return False
+
+
+def _in_iteration(seen: Sighting) -> str:
+    loops = seen.iteration[0] if len(seen.iteration) == 1 else seen.iteration
+    shard = f", on shard {seen.index[0]}" if seen.step.shards else ""
+    return (f", in iteration {loops}" if seen.iteration else "") + shard
+
+
+def _element(seen: Sighting) -> str:
+    return str(list(seen.index[1:] if seen.step.shards else seen.index) or "[()]")
+
+
+def _number(value: Any) -> str:
+    number = np.asarray(value).item()
+    return "NaN" if number != number else f"{number:.6g}"
+
+
+def _equation(seen: Sighting) -> str:
+    """``div(0.5, 0) = inf``. An operand of which many elements were read is summarised."""
+    operands = (_number(x) if np.size(x) == 1 else f"[{summarise(np.asarray(x))}]" for x in seen.operands)
+    return f"{seen.step.op}({', '.join(operands)}) = {_number(seen.value)}"

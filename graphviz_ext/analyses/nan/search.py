@@ -1,0 +1,246 @@
+"""Follows one bad element of a result backward through the program, to where it was born.
+
+The program is run again in pieces, last piece first, from a few kept states. So memory does not grow with
+the length of a program or a loop. Where an element has several causes all are followed, and the earliest wins.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ...model import Error
+from ..evaluate.machine import Machine, Where, arguments, branches, carried
+from ..evaluate.primitives import numbers_of
+from ..evaluate.steps import Loop, Program, Step, Sub
+from .elements import Index, causes, first_bad, floats_of, read_by
+
+#: How much of a program's intermediate values, and of a loop's states, is held at once.
+_PIECE_BYTES = 64 << 20
+_STATES_BYTES = 16 << 20
+_FEWEST_STATES = 8
+_ARRAY_OVERHEAD = 1024
+
+
+class Sighting(NamedTuple):
+    """A bad element that a step gave."""
+
+    step: Step
+    iteration: tuple[int, ...]
+    index: Index
+    value: Any
+    operands: tuple[Any, ...] = ()
+    """For each operand, the element or the part of it that was read."""
+
+
+class Lead(NamedTuple):
+    """A bad element whose cause is still to be found."""
+
+    index: Index
+    path: tuple[str, ...] = ()
+    """The nodes that it goes through from here to the result, each once."""
+    became_nan: Sighting | None = None
+
+    def at(self, index: Index) -> Lead:
+        return Lead(index, self.path, self.became_nan)
+
+
+class Birth(NamedTuple):
+    sighting: Sighting
+    lead: Lead
+    result: Sighting
+
+
+Leads = dict[int, Lead]
+
+
+def find_birth(machine: Machine, program: Program, args: Sequence[Any]) -> Birth | None:
+    """The birth of a NaN or inf that reaches a result, or ``None`` if all results are finite."""
+    return _Search(machine, program).run(args)
+
+
+class _Search:
+    def __init__(self, machine: Machine, entry: Program) -> None:
+        self._machine, self._entry = machine, entry
+        self._arguments = {
+            step for step in entry.steps if step.op == "input"
+        }  # Captured refs are among them.
+        self._result: Sighting | None = None
+        self._birth: Birth | None = None
+
+    def run(self, args: Sequence[Any]) -> Birth | None:
+        leads = None
+        for steps, slots in self._pieces(self._entry.steps, dict(enumerate(args)), Where()):
+            leads = self._seed(slots) if leads is None else leads
+            self._sweep(steps, slots, leads, Where())
+            if not leads:
+                break
+        if leads and self._birth is None:
+            raise Error("a ref that the function closes over held the NaN or inf before the call")
+        return self._birth
+
+    def _seed(self, slots: dict[int, Any]) -> Leads:
+        """A NaN before an inf, and a small result, such as a loss, before a big one."""
+        arrays = {slot: floats_of(slots[slot]) for slot in self._entry.outputs}
+        bad = {
+            slot: index for slot, x in arrays.items() if x is not None and (index := first_bad(x)) is not None
+        }
+        if not bad:
+            return {}
+        slot = min(bad, key=lambda slot: (not np.isnan(arrays[slot][bad[slot]]), arrays[slot].size))
+        step = next(step for step in reversed(self._entry.steps) if slot in step.writes)
+        self._result = Sighting(step, (), bad[slot], arrays[slot][bad[slot]])
+        return {slot: Lead(bad[slot])}
+
+    def _pieces(
+        self, steps: Sequence[Step], slots: dict[int, Any], where: Where
+    ) -> Iterator[tuple[Sequence[Step], dict[int, Any]]]:
+        """Stretches of the steps, last first, each with all the values that it reads and writes."""
+        while len(steps) > 1 and sum([step.nbytes for step in steps]) > _PIECE_BYTES:
+            steps, later = steps[: len(steps) // 2], steps[len(steps) // 2 :]
+            ahead = dict(slots)
+            self._machine.advance(steps, ahead, where)
+            yield from self._pieces(later, ahead, where)
+        self._machine.advance(steps, slots, where, keep=True)
+        yield steps, slots
+        slots.clear()
+
+    def _sweep(self, steps: Sequence[Step], slots: dict[int, Any], leads: Leads, where: Where) -> None:
+        """Move the leads from the steps' results to their operands."""
+        for step in reversed(steps):
+            if leads.keys().isdisjoint(step.writes):
+                continue
+            mine = {k: _through(step, leads.pop(slot)) for k, slot in enumerate(step.writes) if slot in leads}
+            operands = [slots[slot] for slot in step.reads]
+            if step.loop:
+                earlier = self._loop(step, step.loop, operands, mine, where)
+            elif step.calls:
+                earlier = self._call(step, operands, mine, where)
+            else:
+                earlier = self._leaf(step, operands, [slots[slot] for slot in step.writes], mine, where)
+            for operand, lead in earlier.items():
+                leads.setdefault(step.reads[operand], lead)
+
+    def _leaf(self, step: Step, operands: list[Any], results: list[Any], leads: Leads, where: Where) -> Leads:
+        earlier: Leads = {}
+        for result, lead in leads.items():
+            if step.op in ("input", "output") and step not in self._arguments:
+                return {0: lead}
+            value = np.asarray(results[result])[lead.index]
+            found = [] if step in self._arguments else causes(step, operands, result, lead.index, value)
+            if not found:
+                self._born(_sighting(step, operands, lead.index, value, where), lead)
+                continue
+            if value != value and not np.isnan(np.asarray(operands[found[0][0]])[found[0][1]]):
+                lead = lead._replace(became_nan=_sighting(step, operands, lead.index, value, where))
+            for operand, index in found:
+                earlier.setdefault(operand, lead.at(index))
+        return earlier
+
+    def _born(self, sighting: Sighting, lead: Lead) -> None:
+        """Births are met latest first. An inf that was written or passed on purpose yields to any other."""
+        assert self._result is not None
+        if self._birth is None or not _is_deliberate(sighting) or _is_deliberate(self._birth.sighting):
+            self._birth = Birth(sighting, lead, self._result)
+
+    def _inside(self, sub: Sub, args: list[Any], outputs: Leads, where: Where) -> Leads:
+        """From leads on a sub-program's outputs to leads on the caller's operands."""
+        leads = {sub.program.outputs[output]: lead for output, lead in outputs.items()}
+        for steps, slots in self._pieces(sub.program.steps, dict(enumerate(args)), where):
+            self._sweep(steps, slots, leads, where)
+            if not leads:
+                break
+        return {sub.operands[slot]: lead for slot, lead in leads.items()}
+
+    def _call(self, step: Step, operands: list[Any], leads: Leads, where: Where) -> Leads:
+        earlier: Leads = {}
+        for sub, there in branches(step, operands, where):
+            outputs = {sub.results.index(k): lead for k, lead in leads.items() if _is_active(lead, there)}
+            if outputs:
+                earlier |= self._inside(sub, [operands[k] for k in sub.operands], outputs, there)
+        return earlier
+
+    def _loop(self, step: Step, loop: Loop, operands: list[Any], leads: Leads, where: Where) -> Leads:
+        axis = 1 if step.shards else 0
+        # Leads on the operands as they are after the turn at hand, and on the rows that earlier turns gave.
+        held = {loop.finals[result]: lead for result, lead in leads.items() if result in loop.finals}
+        rows: dict[int, Leads] = {}
+        for result, lead in leads.items():
+            if result in loop.stacks:
+                row = lead.at(lead.index[:axis] + lead.index[axis + 1 :])
+                rows.setdefault(loop.index(lead.index[axis]), {})[loop.stacks[result]] = row
+
+        def advance(state: list[Any], turn: int) -> list[Any] | None:
+            if there := self._machine.enter(step, loop, state, turn, where):
+                outputs = self._machine.run(loop.body.program, arguments(step, loop, state, turn), there)
+                return carried(loop, state, outputs, there)
+            return None
+
+        size = sum(getattr(operands[k], "nbytes", 0) + _ARRAY_OVERHEAD for _, k in loop.carries)
+        room = max(_STATES_BYTES // (size or _ARRAY_OVERHEAD), _FEWEST_STATES)
+        for turn, state in _backward(advance, operands, 0, loop.length if held else max(rows) + 1, room):
+            there = self._machine.enter(step, loop, state, turn, where)
+            assert there is not None
+            outputs = rows.pop(turn, {})
+            for output, operand in loop.carries:
+                if operand in held and _is_active(held[operand], there):
+                    outputs.setdefault(output, held.pop(operand))
+            if outputs:
+                for operand, lead in self._inside(
+                    loop.body, arguments(step, loop, state, turn), outputs, there
+                ).items():
+                    if operand in loop.sliced:
+                        lead = lead.at((*lead.index[:axis], loop.index(turn), *lead.index[axis:]))
+                    held[operand] = lead
+            if not rows and not any(operand in held for _, operand in loop.carries):
+                break
+        return held
+
+
+def _backward(
+    advance: Callable[[list[Any], int], list[Any] | None],
+    first: list[Any],
+    start: int,
+    stop: int | None,
+    room: int,
+) -> Iterator[tuple[int, list[Any]]]:
+    """A loop's turns in reverse, each with the state before it. Each level of recursion keeps ``room`` states."""
+    kept: list[tuple[int, list[Any]]] = []
+    state, turn, stride = first, start, 1
+    while turn != stop and (following := advance(state, turn)) is not None:
+        if (turn - start) % stride == 0:
+            kept.append((turn, state))
+        if len(kept) > room:
+            kept, stride = kept[::2], stride * 2
+        state, turn = following, turn + 1
+    while kept:
+        begin, state = kept.pop()
+        yield from [(begin, state)] if stride == 1 else _backward(advance, state, begin, turn, room)
+        turn = begin
+
+
+def _through(step: Step, lead: Lead) -> Lead:
+    return (
+        lead
+        if not step.id or step.id in lead.path
+        else Lead(lead.index, (step.id, *lead.path), lead.became_nan)
+    )
+
+
+def _is_active(lead: Lead, where: Where) -> bool:
+    return where.active is None or bool(where.active[lead.index[0]])
+
+
+def _is_deliberate(sighting: Sighting) -> bool:
+    return sighting.step.eqn is None and not np.isnan(sighting.value)
+
+
+def _sighting(step: Step, operands: list[Any], index: Index, value: Any, where: Where) -> Sighting:
+    selections = read_by(step, operands, index) if step.eqn is not None else {}
+    whole = index[:1] if step.shards else ()
+    arrays = {k: numbers_of(x) for k, x in enumerate(operands)}
+    chosen = dict.fromkeys(arrays, whole) if selections is None else selections
+    parts = tuple(arrays[k][selection] for k, selection in chosen.items() if arrays[k] is not None)
+    return Sighting(step, where.iteration, index, value, parts)

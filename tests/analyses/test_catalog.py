@@ -1,0 +1,32 @@
+"""The table of overlays, and what all reports share."""
+
+import jax.numpy as jnp
+import pytest
+
+import graphviz_ext as gx
+from graphviz_ext.analyses import catalog
+from graphviz_ext.analyses.plain import figure
+
+
+@pytest.mark.parametrize("entry", catalog.OVERLAYS, ids=lambda entry: entry.name)
+def test_each_overlay_is_made_once_and_reaches_every_stage(entry):
+    run = gx.explore(lambda x: jnp.log(x - 2) @ x, jnp.ones((2, 2)))
+    assert entry in catalog.available(run)
+    report = entry.make(run)
+    assert entry.make(run) is report and report in catalog.computed(run)
+    for stage in run:
+        overlay = catalog.overlay_for(run, entry.name, stage.name)
+        assert overlay.name == entry.name and overlay.summary
+        assert all(
+            id in stage.graph for id in (*overlay.heat, *overlay.marks, *overlay.notes, *overlay.focus)
+        )
+
+
+def test_an_unknown_overlay_lists_the_known():
+    with pytest.raises(gx.Error, match="cost"):
+        catalog.overlay_for(gx.explore(jnp.sin, 1.0), "colour")
+
+
+def test_figures():
+    shown = figure(16 << 20, "bytes"), figure(1.5e9, "flops"), figure(0.0021, "seconds"), figure(None)
+    assert shown == ("16 MiB", "1.5 GFLOP", "2.1 ms", "unknown")

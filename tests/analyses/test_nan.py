@@ -1,0 +1,362 @@
+"""``run.find_nan()``. A line that must be blamed ends in ``# here``."""
+
+import linecache
+import math
+from functools import partial
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+from jax import lax
+from jax.experimental import pallas as pl
+from jax.sharding import PartitionSpec as P
+
+import graphviz_ext as gx
+from graphviz_ext.analyses.nan import search
+from tests import programs
+
+NAN, INF = math.nan, math.inf
+
+
+def array(*elements):
+    return jnp.array(elements, jnp.float32)
+
+
+def blamed(f, *args, **options):
+    """The report, whose source must be the marked line."""
+    report = gx.explore(f, *args).find_nan(**{"compiled": False, **options})
+    assert linecache.getline(report.source.file, report.source.line).rstrip().endswith("# here"), report
+    assert report.path[0] is report.node
+    return report
+
+
+def test_a_masked_nan_is_passed_over_for_the_real_one():
+    def f(x):
+        safe = jnp.where(x > 0, jnp.log(x), 0.0)
+        return safe + (x - x) / (x - x)  # here
+
+    report = blamed(f, array(-1, 2))
+    assert (report.node.op, report.backward, report.iteration) == ("div", False, ())
+    assert report.path[-1].kind == "output"
+    assert "div(0, 0) = NaN" in repr(report)
+    assert "divisor" in report.cure
+
+
+def test_masked_nans_and_attention_masks_are_nothing():
+    assert gx.explore(lambda x: jnp.where(x > 0, jnp.log(x), 0.0), array(-1, 2)).find_nan() is None
+
+    def attention(scores):
+        return jax.nn.softmax(jnp.where(jnp.tri(3, dtype=bool), scores, -jnp.inf))
+
+    run = gx.explore(attention, jnp.ones((3, 3)))
+    assert run.find_nan() is None
+    assert "finite" in run.reports["nan"].overlay().summary
+
+
+def test_the_derivative_of_a_masked_sqrt():
+    def f(x):
+        return jnp.where(x > 0, jnp.sqrt(x), 0.0)  # here
+
+    report = blamed(jax.grad(f), 0.0, compiled=None)
+    assert report.backward and report.derivative_of.op == "sqrt"
+    assert report.differs is False
+    assert "the derivative of sqrt" in repr(report)
+    assert "mask the operand too" in report.cure
+    overlay = report.overlay()
+    assert overlay.marks[report.node.id] == "error"
+    assert {overlay.marks[node.id] for node in report.path[1:]} == {"path"}
+
+
+@pytest.mark.parametrize("wrap", [lambda f: f, jax.checkpoint, jax.jit])
+@pytest.mark.parametrize("reverse", [False, True])
+def test_a_gradient_through_a_scan_counts_as_the_forward_loop(wrap, reverse):
+    def f(w):
+        def body(total, x):
+            return total + jnp.sqrt((w * x) ** 2), None  # here
+
+        return lax.scan(wrap(body), 0.0, array(1, 2, 0, 3), reverse=reverse)[0]
+
+    report = blamed(jax.grad(f), 1.0)
+    assert (report.iteration, report.backward, report.derivative_of.op) == ((2,), True, "sqrt")
+
+
+def test_a_nan_in_an_argument_is_named_by_its_path():
+    params = [{"w": jnp.ones(2), "unused": array(NAN)}, {"w": array(1, NAN)}]
+    report = gx.explore(lambda params: (params[0]["w"] * params[1]["w"]).sum(), params).find_nan()
+    assert (report.node.kind, report.node.name) == ("input", "params[1]['w']")
+    assert "params[1]['w']" in repr(report) and "[1]" in repr(report)
+
+
+def test_a_nan_that_xla_simplifies_away_is_said_to_differ():
+    def f(x):
+        return jnp.log(jnp.exp(x))  # here
+
+    assert jax.jit(jax.grad(f))(100.0) == 1
+    report = blamed(jax.grad(f), 100.0, compiled=None)
+    assert (report.node.op, report.backward, report.differs) == ("exp", False, True)
+    assert "differ" in repr(report) and "Compiled, it is 1.0" in repr(report)
+    assert "XLA simplifies" in repr(report)
+
+
+def test_a_nan_that_only_the_compiled_program_has():
+    def h(x):
+        return (x * 1e30) * 1e30  # XLA multiplies the constants first.
+
+    assert np.isfinite(h(jnp.float32(1e-30))) and np.isinf(jax.jit(h)(jnp.float32(1e-30)))
+    report = gx.explore(h, jnp.float32(1e-30)).find_nan()
+    assert report.differs and report.node.kind == "output"
+    assert "finite step by step" in repr(report)
+
+
+@pytest.mark.parametrize("dtype, big", [(jnp.float16, 300.0), (jnp.bfloat16, 1e20)])
+def test_an_overflow_is_placed_at_its_operation(dtype, big):
+    def f(x):
+        y = x + 1
+        z = y * y  # here
+        return (z.astype(jnp.float32) / 2).sum()
+
+    report = blamed(f, jnp.array([1, big], dtype))
+    assert report.node.op == "mul" and "overflow" in repr(report)
+    assert ("65,504" in report.cure) == (dtype == jnp.float16)
+
+
+def test_a_cast_that_overflows():
+    def f(x):
+        return x.astype(jnp.float16) * 0  # here
+
+    assert blamed(f, array(1e6)).node.op == "convert_element_type"
+
+
+def test_the_inf_behind_a_nan():
+    def softmax(x):
+        e = jnp.exp(x)  # here
+        return e / e.sum()
+
+    report = blamed(softmax, array(1, 1000))
+    assert "exp(1000) = inf" in repr(report) and "div(inf, inf) = NaN" in repr(report)
+    assert "logsumexp" in report.cure
+
+
+def test_a_fully_masked_row_is_traced_to_the_mask():
+    def f(x, keep):
+        masked = jnp.where(keep, x, -jnp.inf)  # here
+        return jax.nn.softmax(masked)
+
+    report = blamed(f, jnp.ones((2, 2)), jnp.array([[True, False], [False, False]]))
+    assert "all -inf" in report.cure
+
+
+def test_an_overflow_is_blamed_before_a_deliberate_inf():
+    def f(x, mask):
+        return mask + jnp.exp(x)  # here
+
+    assert blamed(f, array(1000), array(-INF)).node.op == "exp"
+
+
+MOVES = {
+    "matmul": lambda m: (m @ jnp.ones((4, 2)))[2],
+    "right matmul": lambda m: (jnp.ones((2, 4)) @ m)[:, 3],
+    "einsum": lambda m: jnp.einsum("bi,bj->bji", m, jnp.ones((4, 2)))[2],
+    "sum": lambda m: m.sum(0)[3],
+    "max": lambda m: m.max(1)[2:],
+    "slice": lambda m: m[1:, ::3],
+    "dynamic slice": lambda m: lax.dynamic_slice(m, (jnp.int32(2), jnp.int32(2)), (1, 2)),
+    "gather": lambda m: m[jnp.array([3, 2])],
+    "scatter": lambda m: m.at[jnp.array([0])].set(0.0),
+    "update": lambda m: lax.dynamic_update_slice(m, jnp.zeros((1, 4)), (0, 0)),
+    "transpose and reshape": lambda m: m.T.reshape(2, 8)[1],
+    "concatenate": lambda m: jnp.concatenate([m, m[::-1]])[4:6],
+    "pad": lambda m: jnp.pad(m, 1)[3],
+    "split": lambda m: jnp.split(m, 2)[1],
+    "cumsum": lambda m: jnp.cumsum(m, 1)[2],
+    "sort": lambda m: jnp.sort(m, 1)[2],
+    "convolution": lambda m: lax.conv(m[None, None], jnp.ones((1, 1, 2, 2)), (2, 2), "VALID")[0, 0, 1],
+    "pool": lambda m: lax.reduce_window(m, 0.0, lax.add, (2, 2), (2, 2), "VALID")[1],
+    "fft": lambda m: jnp.fft.fft(m)[2],
+    "solve": lambda m: jnp.linalg.solve(2 * jnp.eye(4), m.T)[:, 2],
+    "cholesky": lambda m: jnp.linalg.cholesky(jnp.eye(4) * m[:, None, :])[2],
+    "vmap": lambda m: jax.vmap(lambda row: row @ row)(m)[1:],
+    "cond": lambda m: lax.cond(m[1, 1] > 0, lambda: m[2], lambda: m[0]),
+    "scan": lambda m: lax.scan(lambda c, row: (c, row * 2), 0.0, m)[1][1:],
+    "while": lambda m: lax.while_loop(lambda s: s[0] < 3, lambda s: (s[0] + 1, m[s[0]]), (0, m[1]))[1],
+    "ref": lambda m: jax.new_ref(m)[2],
+    "custom_jvp": lambda m: jax.nn.softplus(m)[2],
+    "remat": jax.checkpoint(lambda m: m[2] + 1),
+}
+
+
+@pytest.mark.parametrize("move", MOVES)
+def test_only_the_element_that_gets_through_is_followed(move):
+    def f(a, b):
+        harmless = jnp.log(a)
+        real = jnp.sqrt(b)  # here
+        return MOVES[move](harmless + real)
+
+    ones = jnp.full((4, 4), 2.0)
+    report = blamed(f, ones.at[0, 1].set(-1), ones.at[2, 3].set(-1))
+    assert "[2, 3]" in repr(report)
+
+
+def test_the_earliest_of_several_births_in_a_loop():
+    def f(xs):
+        def body(c, x):
+            return jnp.log(x) + c * 2, None  # here
+
+        return lax.scan(body, 0.0, xs)[0]
+
+    assert blamed(f, array(1, -1, 1, -1, 1)).iteration == (1,)
+
+
+def test_a_nan_that_a_loop_forgets_is_not_blamed():
+    def f(xs):
+        def body(c, x):
+            return jnp.where(x == 5, 0.0, c + jnp.log(x)), None  # here
+
+        return lax.scan(body, 0.0, xs)[0]
+
+    assert blamed(f, array(-1, 5, 1, -1, 1)).iteration == (3,)
+
+
+def test_nested_loops_give_both_indices(monkeypatch):
+    def f(xs):
+        def row(c, r):
+            def step(state):
+                i, total = state
+                return i + 1, total + 1 / r[i]  # here
+
+            return lax.while_loop(lambda state: state[0] < 30, step, (0, c))[1], None
+
+        return lax.scan(row, 0.0, xs)[0]
+
+    xs = jnp.ones((20, 30)).at[13, 17].set(0)
+    assert blamed(f, xs).iteration == (13, 17)
+    monkeypatch.setattr(search, "_STATES_BYTES", 0)
+    monkeypatch.setattr(search, "_PIECE_BYTES", 0)
+    assert blamed(f, xs).iteration == (13, 17)
+
+
+@pytest.mark.parametrize(
+    "g, forward",
+    [(jnp.linalg.norm, "sqrt"), (lambda x: (x**0.5).sum(), "pow"), (lambda x: jnp.log(x).sum(), "log")],
+)
+def test_the_forward_operation_of_a_derivative(g, forward):
+    report = gx.explore(jax.grad(g), jnp.zeros(2)).find_nan(compiled=False)
+    assert report.backward and report.derivative_of.op == forward
+
+
+@pytest.mark.parametrize("wrap", [lambda f: f, jax.checkpoint, jax.jit])
+def test_a_forward_nan_under_grad_is_not_called_backward(wrap):
+    def f(x):
+        return jnp.sin(jnp.sqrt(x))  # here
+
+    report = blamed(jax.grad(wrap(f)), -1.0)
+    assert (report.node.op, report.backward) == ("sqrt", False)
+
+
+def test_a_custom_backward_rule():
+    @jax.custom_vjp
+    def f(x):
+        return x * 2
+
+    def backward(x, g):
+        return (g * x / x,)
+
+    def loss(x):
+        return f(x)  # here
+
+    f.defvjp(lambda x: (f(x), x), backward)
+    assert blamed(jax.grad(loss), 0.0).backward
+
+
+def test_the_shard_is_named_across_a_collective():
+    mesh = jax.sharding.Mesh(jax.devices()[:4], ("x",))
+
+    @partial(jax.shard_map, mesh=mesh, in_specs=P("x"), out_specs=P())
+    def f(x):
+        y = jnp.log(x)  # here
+        return lax.psum(jnp.where(lax.axis_index("x") == 0, 0.0, y), "x")
+
+    report = blamed(f, array(-1, 1, 1, 1, 1, -1, 1, 1), compiled=None)
+    assert report.shard == 2 and "shard 2" in repr(report) and report.differs is False
+
+
+def test_a_callback_runs_once_and_can_be_the_birth():
+    calls = []
+
+    def host(x):
+        calls.append(x)
+        return np.float32(NAN)
+
+    def f(x):
+        return jax.pure_callback(host, jax.ShapeDtypeStruct((), jnp.float32), x) + 1  # here
+
+    report = blamed(f, 1.0, compiled=None)
+    assert len(calls) == 1 and report.differs is None
+    assert "repeat its effects" in repr(report)
+
+
+def test_a_kernel_is_one_step():
+    def kernel(x_ref, out_ref):
+        out_ref[...] = jnp.log(x_ref[...])
+
+    def f(x):
+        return pl.pallas_call(kernel, jax.ShapeDtypeStruct((2,), jnp.float32))(x)  # here
+
+    assert blamed(f, array(1, -1)).node.op == "pallas_call"
+
+
+def test_an_index_out_of_bounds():
+    def f(x, i):
+        return jnp.take(x, i)  # here
+
+    assert "out of bounds" in blamed(f, array(1, 2), jnp.array([0, 5])).cure
+
+
+def test_donated_arguments_and_refs_are_left_alone():
+    x, ref = array(-1, 1), jax.new_ref(array(0, 0))
+
+    @partial(jax.jit, donate_argnums=0)
+    def f(x, ref, key):
+        ref[...] += 1
+        return jnp.log(x) + jax.random.normal(key, (2,))  # here
+
+    assert blamed(f, x, ref, jax.random.key(0), compiled=True).differs is False
+    assert x.tolist() == [-1, 1] and ref[...].tolist() == [0, 0]
+
+
+def test_a_nan_written_to_a_ref_is_a_result():
+    def f(ref, x):
+        ref[0] = jnp.log(x)  # here
+
+    assert blamed(f, jax.new_ref(array(0, 0)), -1.0).node.op == "log"
+
+
+def test_it_works_while_jax_raises_on_nans():
+    with jax.debug_nans(True):
+        assert gx.explore(jnp.log, -1.0).find_nan().node.op == "log"
+        assert jax.config.jax_debug_nans
+
+
+def test_a_planted_nan_in_a_train_step():
+    step, (params, state, tokens) = programs.train_step(1, real=True)
+    assert gx.explore(step, params, state, tokens).find_nan() is None
+    paths, tree = jax.tree.flatten_with_path(params)
+    leaves = [x.at[0].set(NAN) if k == 3 else x for k, (_, x) in enumerate(paths)]
+    report = gx.explore(step, tree.unflatten(leaves), state, tokens).find_nan()
+    assert report.node.name == "params" + jax.tree_util.keystr(paths[3][0])
+    assert report.differs is None and "compiled=True" in repr(report)
+
+
+def test_a_long_loop_keeps_few_states(monkeypatch):
+    monkeypatch.setattr(search, "_STATES_BYTES", 0)
+    most = []
+
+    def f(xs):
+        return lax.scan(lambda c, x: (c + jnp.log(x), None), jnp.zeros(77), xs)[0]  # here
+
+    def count(text, done):
+        most.append(sum(x.shape == (77,) for x in jax.live_arrays()))
+
+    assert blamed(f, jnp.ones(1000).at[400].set(-1), progress=count).iteration == (400,)
+    assert max(most) < 50
