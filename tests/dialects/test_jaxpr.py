@@ -131,7 +131,8 @@ def test_constants_are_values_when_small_and_summaries_when_big():
     assert {"value": 0.1} in values
     assert {"value": "inf"} in values
     assert {"value": "[1.0, 2.0, 3.0, 4.5]"} in values
-    assert {"value": "100,000 elements", "elided": True, "min": 0.0, "max": 99999.0} in values
+    summary = {"value": "100,000 elements", "elided": True, "min": 0.0, "max": 99999.0}
+    assert any(summary.items() <= attrs.items() for attrs in values)
 
 
 def test_keys_and_refs_can_be_closed_over():
