@@ -1,19 +1,18 @@
 """A view as DOT: complete and plain for other programs, or dressed like the viewer for a picture."""
 
 import html
-import re
 import textwrap
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
 from ..model import Overlay
 from ..view import Box, Edge, View
-from .looks import Look, Painter, shorten
+from .looks import Look, Painter
 from .palette import HUES, THEMES, mix
+from .text import printable, shorten
 
 _LIGHT = THEMES["light"]
 _STYLES = {"loop": "dashed", "order": "dotted"}
-_UNPRINTABLE = re.compile("[\x00-\x09\x0b-\x1f\x7f\ud800-\udfff\ufffe\uffff]")
 #: Beyond this many edges, Graphviz is told to try less hard.
 _CROWDED = 300
 #: Ends a line that is set flush left.
@@ -142,13 +141,13 @@ class _Writer:
         return [id] if parent is None else [*self._path(parent), id]
 
 
-def _printable(text: str) -> str:
-    return _UNPRINTABLE.sub("\ufffd", text).replace("\\", "\\\\")
+def _literal(text: str) -> str:
+    return printable(text).replace("\\", "\\\\")
 
 
 def _escape(text: str) -> str:
     """Graphviz reads entities and backslashes even in a quoted string."""
-    return _printable(text).replace("&", "&amp;").replace('"', '\\"').replace("\n", "\\n")
+    return _literal(text).replace("&", "&amp;").replace('"', '\\"').replace("\n", "\\n")
 
 
 def _quote(text: object) -> str:
@@ -160,9 +159,7 @@ def _attributes(attributes: dict[str, object]) -> str:
 
 
 def _markup(look: Look, opens: bool) -> str:
-    title, *rest = (
-        html.escape(_printable(shorten(line))).replace("]", "&#93;") or " " for line in look.lines
-    )
+    title, *rest = (html.escape(_literal(shorten(line))).replace("]", "&#93;") or " " for line in look.lines)
     rows = [
         f"<b>{'› ' * opens}{title}</b>",
         *(f'<font point-size="10" color="{look.quiet}">{line}</font>' for line in rest),

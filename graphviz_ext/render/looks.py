@@ -12,7 +12,6 @@ from .palette import HEAT, HUES, MARKS, THEMES, mix
 _LIGHT = THEMES["light"]
 _PHASES = ("forward", "backward", "optimizer")
 _MOST_SLOTS = 6
-_LONGEST = 60
 
 
 class Look(NamedTuple):
@@ -21,11 +20,6 @@ class Look(NamedTuple):
     stroke: str
     ink: str = _LIGHT["ink"]
     quiet: str = _LIGHT["quiet"]
-
-
-def shorten(text: str) -> str:
-    text = " ".join(text.split())
-    return text if len(text) <= _LONGEST else f"{text[: _LONGEST // 2]}…{text[1 - _LONGEST // 2 :]}"
 
 
 class Painter:

@@ -12,19 +12,15 @@ from .schema import SourceFile
 _CONTEXT = 3
 
 
-def file_reader(run: Run, text: bool = True) -> ReadFile:
+def file_reader(run: Run) -> ReadFile:
     """Reads the lines near those asked for. A run from a file has its own: the paths in it are never opened."""
     stored = getattr(run, "source_lines", None)
 
     def read(path: str, lines: Iterable[int]) -> SourceFile:
-        near = (
-            sorted({n for line in lines for n in range(line - _CONTEXT, line + _CONTEXT + 1)}) if text else []
-        )
-        known = (
-            stored.get(path, {})
-            if stored is not None
-            else dict(enumerate(linecache.getlines(path) if near else (), 1))
-        )
+        near = sorted({n for line in lines for n in range(line - _CONTEXT, line + _CONTEXT + 1)})
+        known = (stored or {}).get(path, {})
+        if near and stored is None:
+            known = dict(enumerate(linecache.getlines(path), 1))
         return {"name": _name(path), "lines": [(n, known[n].rstrip()) for n in near if n in known]}
 
     return read

@@ -62,7 +62,7 @@ class Subject:
         self.run = thing if isinstance(thing, Run) else run_of(thing)
         overlay = options.pop("overlay", None)
         self.options = options
-        self._has_rules = bool(Options.of(**options).rules)
+        self.has_rules = bool(Options.of(**options).rules)
         self._sights: dict[tuple[str, str, bool], Sight] = {}
         self._given: dict[str, tuple[str, Overlay]] = {}
         self._diff = diff
@@ -123,6 +123,13 @@ class Subject:
             return catalog.overlay_for(self.run, name, key, progress)
         return sight.stage.overlay
 
+    def computed_overlays(self) -> list[str]:
+        return [
+            name
+            for name in {**self._given, **self.run.reports}
+            if name != "findings" or self.start["overlay"] == name
+        ]
+
     def offers(self) -> list[Offer]:
         offers = {
             name: Offer(name=name, title=name.capitalize(), runs_program=False)
@@ -136,7 +143,7 @@ class Subject:
     def outline(self, wish: Wish, sight: Sight) -> Outline:
         run = self.run
         can = {
-            "raw": self._has_rules,
+            "raw": self.has_rules,
             "text": sight.view.graph.dialect != "networkx",
             "passes": "compile" in run and len(run) > 1,
             "diff": len(run) > 1 or bool(wish["against"]),
@@ -149,7 +156,7 @@ class Subject:
             "overlays": self.offers(),
             "can": [name for name, able in can.items() if able],  # type: ignore[misc]
             "error": describe_error(sight.stage.error),
-            "findings": packets.plain(self._findings(sight.stage)),
+            "findings": packets.plain(self.findings(sight.stage)),
             "fate": "",
         }
 
@@ -191,7 +198,7 @@ class Subject:
             return self._diff if self._diff.after is stage else Diff(self._diff.before, stage)
         return Diff(self.run.stage(against, progress), stage)
 
-    def _findings(self, stage: Stage) -> tuple[Block, ...]:
+    def findings(self, stage: Stage) -> tuple[Block, ...]:
         if stage.key != "trace" or stage.error or not any(o["name"] == "findings" for o in self.offers()):
             return ()
         try:

@@ -1,0 +1,138 @@
+"""Everything that an exported page can show, worked out beforehand. ``js/src/hosts/file.ts`` reads it.
+
+The packets' keys are these, where ``against`` and ``overlay`` may be empty::
+
+    graph|stage|against    tree|stage|against    raw|stage|against    listing|stage|against
+    layer|stage|against|overlay    notes|stage|against|overlay    links|stage|other stage
+"""
+
+import base64
+import gzip
+from collections.abc import Sequence
+from itertools import pairwise
+from typing import Any
+
+from ..files.private import without_paths
+from ..model import Overlay, in_bulk
+from ..pipeline import Diff, Stage
+from ..pipeline.run import Progress
+from . import packets
+from .schema import Archive, Link, Wish
+from .sources import file_reader
+from .subject import Sight, Subject, groups_around
+
+#: Up to this many nodes in all stages, each diff is a picture of its own; beyond, it is marks on the later stage.
+_MOST_NODES_FOR_DIFFS = 15_000
+#: Up to this many, the raw graphs are there too, and a sentence on each operation's fate.
+_MOST_NODES_FOR_EXTRAS = 100_000
+
+
+@in_bulk()
+def make_archive(
+    subject: Subject, stages: Sequence[Stage], passes: Sequence[Stage], progress: Progress
+) -> Archive:
+    start: Wish = {**subject.start, "passes": bool(passes) and subject.start["passes"]}
+    first = subject.sight(start)
+    writer = _Writer(
+        subject, sum(len(stage.graph.nodes) for stage in stages) + len(passes) * len(first.view.graph.nodes)
+    )
+    at = next((k for k, stage in enumerate(stages) if stage.key == "compile"), len(stages) - 1)
+    sequence = [*stages[:at], *passes, *stages[at:]]
+    origin = next((stage for stage in stages if stage.key != "parse"), stages[0])
+
+    outline = subject.outline({**start, "passes": bool(passes)}, first)
+    overlays = subject.computed_overlays()
+    for k, stage in enumerate(sequence):
+        progress(f"Drawing {stage.name}", k / len(sequence))
+        writer.add_stage(stage, overlays)
+    progress("Linking the stages", None)
+    for before, after in dict.fromkeys([*pairwise(stages), *pairwise(sequence)]):
+        writer.add_diff(before, after)
+    if start["against"]:
+        writer.add_picture(start)
+    for a, b in dict.fromkeys([*pairwise(sequence), *((origin, s) for s in sequence if s is not origin)]):
+        writer.add_links(a, b)
+        writer.add_links(b, a)
+
+    kept = {stage.key for stage in sequence}
+    outline["shown"], outline["modules"] = start, []
+    outline["stages"] = [info for info in outline["stages"] if info["key"] in kept]
+    outline["passes"] = [info for info in outline["passes"] if info["key"] in kept]
+    outline["overlays"] = [offer for offer in outline["overlays"] if offer["name"] in overlays]
+    able = {"passes": bool(passes), "diff": len(sequence) > 1}
+    outline["can"] = [what for what in outline["can"] if able.get(what, True)]
+    outline["findings"] = packets.plain(subject.findings(origin))
+    overlay = subject.overlay(start, first)
+    focus = list(overlay.focus) if overlay else []
+    return {
+        "outline": _private(outline),
+        "origin": origin.key,
+        "selection": focus,
+        "expanded": _private(sorted(first.view.expanded | groups_around(first.view, focus))),
+        "packets": writer.packets,
+    }
+
+
+class _Writer:
+    def __init__(self, subject: Subject, size: int) -> None:
+        self.subject, self.size = subject, size
+        self.packets: dict[str, str] = {}
+
+    def add_stage(self, stage: Stage, overlays: Sequence[str]) -> None:
+        wish: Wish = {**self.subject.start, "stage": stage.key, "against": "", "overlay": ""}
+        sight = self.add_picture(wish)
+        if stage.text:
+            self._put(packets.listing_packet(stage.graph, stage.text, stage.lines), "listing", stage.key, "")
+        if self.subject.has_rules and self.size <= _MOST_NODES_FOR_EXTRAS:
+            self._put(
+                packets.tree_packet(self.subject.sight({**wish, "raw": True}).view), "raw", stage.key, ""
+            )
+        for name in overlays:
+            self._put_overlay(self.subject.overlay({**wish, "overlay": name}, sight), stage.key, "", name)
+
+    def add_picture(self, wish: Wish) -> Sight:
+        sight = self.subject.sight(wish)
+        key = wish["stage"], wish["against"]
+        self._put(packets.graph_packet(sight.view.graph, file_reader(self.subject.run)), "graph", *key)
+        self._put(packets.tree_packet(sight.view), "tree", *key)
+        self._put_overlay(self.subject.overlay(wish, sight), *key, "")
+        return sight
+
+    def add_diff(self, before: Stage, after: Stage) -> None:
+        if self.size <= _MOST_NODES_FOR_DIFFS:
+            self.add_picture({**self.subject.start, "stage": after.key, "against": before.key, "overlay": ""})
+        else:
+            self._put_overlay(Diff(before, after).overlay_after(), after.key, before.key, "")
+
+    def add_links(self, home: Stage, there: Stage) -> None:
+        followed = self.subject.run.follow_all([node.id for node in home.graph.nodes], there)
+        rows = packets.row_numbers(there.graph)
+        tells = self.size <= _MOST_NODES_FOR_EXTRAS and home.key == "trace" and there.key == "compile"
+        links = [
+            Link(
+                *packets.anchored(followed[node.id].ids, rows),
+                followed[node.id].inferred,
+                self.subject.fate(node.id, home, there) if tells and node.kind == "op" else "",
+            )
+            for node in home.graph.nodes
+        ]
+        self._put(packets.pack(Link, links), "links", home.key, there.key)
+
+    def _put_overlay(self, overlay: Overlay | None, *key: str) -> None:
+        if overlay is not None:
+            self._put(packets.layer_packet(overlay), "layer", *key)
+            if overlay.notes:
+                self._put(packets.plain(overlay.notes), "notes", *key)
+
+    def _put(self, content: object, *key: str) -> None:
+        packet = gzip.compress(packets.to_json(_private(content)).encode(), compresslevel=7, mtime=0)
+        self.packets["|".join(key)] = base64.b64encode(packet).decode()
+
+
+def _private(content: Any) -> Any:
+    """JSON data without the absolute paths in its texts."""
+    if isinstance(content, str):
+        return without_paths(content)
+    if isinstance(content, dict):
+        return {key: value if key == "steps" else _private(value) for key, value in content.items()}
+    return [_private(item) for item in content] if isinstance(content, list | tuple) else content
