@@ -27,7 +27,7 @@ export interface Frame {
 
 /** A selection that lies in more groups than this is shown on the closed groups instead. */
 const MOST_GROUPS_OPENED = 4;
-const TALLEST = 760;
+const TALLEST = 860;
 
 export class Scene {
   readonly canvas: Canvas;

@@ -69,10 +69,11 @@ function drawRing(
 }
 
 function drawText(pen: CanvasRenderingContext2D, { look, origin, open }: Shape): void {
+  // Lines pass behind a heading.
+  pen.fillStyle = look.fill;
+  if (open) pen.fillRect(origin.x + 7, origin.y + 6, look.width - 11, look.height - 11);
   for (const { text, font, colour, x, y } of open ? look.labels : look.labels.slice(1)) {
-    Object.assign(pen, { font: cssFont(font), fillStyle: colour, strokeStyle: look.fill, lineWidth: 6 });
-    // Lines may pass behind a heading.
-    if (open) pen.strokeText(text, origin.x + x, origin.y + y);
+    Object.assign(pen, { font: cssFont(font), fillStyle: colour });
     pen.fillText(text, origin.x + x, origin.y + y);
   }
   if (!look.toggle) return;

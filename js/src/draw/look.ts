@@ -193,7 +193,7 @@ export class Stylist {
 
   private stub(stub: Stub): BoxLook {
     const { paper, quiet, edge } = this.theme;
-    const text = shorten(stub.label, 30);
+    const text = shorten(stub.label, 36);
     return {
       labels: [{ text, font: FONTS.detail, colour: quiet, x: 0, y: 0.5 }],
       width: 2 * Math.ceil(textWidth(text, FONTS.detail) / 2) + 14,

@@ -1,8 +1,9 @@
 // A finished drawing: what is on screen, how it looks and where it is.
 import type { Layer } from "../data/layer";
 import type { Visible } from "../data/visible";
-import { type Route, type Solver, arrange } from "../layout/arrange";
+import { type Route, arrange } from "../layout/arrange";
 import type { Point, Rect, Size } from "../layout/geometry";
+import type { Solver } from "../layout/sheet";
 import { type Item, type Wire, chooseWires, isStub } from "../layout/wires";
 import { type BoxLook, type Label, type LineLook, Stylist } from "./look";
 import { FONTS, type Theme, textWidth } from "./theme";

@@ -13,21 +13,20 @@ export interface Rect extends Point, Size {}
 
 /** How far a drawn line may stray from the curve that it follows. */
 const TOLERANCE = 0.12;
-const SAMPLES = 12;
+const SAMPLES = 24;
 
-/** Points along a chain of cubic Bézier curves. */
-export function sampleCurve(controls: Point[]): Point[] {
-  const points = controls.slice(0, 1);
-  for (let i = 0; i + 3 < controls.length; i += 3) {
-    const [a, b, c, d] = controls.slice(i, i + 4);
-    for (let step = 1; step <= SAMPLES; step++) {
-      const [t, u] = [step / SAMPLES, 1 - step / SAMPLES];
-      const at = (k: "x" | "y") =>
-        u ** 3 * a[k] + 3 * u * u * t * b[k] + 3 * u * t * t * c[k] + t ** 3 * d[k];
-      points.push({ x: at("x"), y: at("y") });
-    }
-  }
-  return points;
+/** Points along a curve that is upright at both ends: an S, or with `dip` a U that goes that far down. */
+export function bend(from: Point, to: Point, dip = 0): Point[] {
+  if (from.x === to.x) return [from, to];
+  const half = (to.y - from.y) / 2;
+  const [leave, arrive] = [from.y + (half || (4 * dip) / 3), to.y - (half || (-4 * dip) / 3)];
+  return Array.from({ length: SAMPLES + 1 }, (_, step) => {
+    const t = (1 - Math.cos((Math.PI * step) / SAMPLES)) / 2;
+    const u = 1 - t;
+    const at = (a: number, b: number, c: number, d: number) =>
+      u ** 3 * a + 3 * u * t * (u * b + t * c) + t ** 3 * d;
+    return { x: at(from.x, from.x, to.x, to.x), y: at(from.y, leave, arrive, to.y) };
+  });
 }
 
 /** The same line through fewer points, by Douglas and Peucker's method. */
@@ -36,7 +35,8 @@ export function simplify(points: Point[]): Point[] {
   const [first, last] = [points[0], points.at(-1)!];
   let [farthest, distance] = [0, TOLERANCE];
   for (let i = 1; i < points.length - 1; i++) {
-    const off = Math.abs(project(points[i], first, last).across);
+    const { along, across } = project(points[i], first, last);
+    const off = along < 0 || along > 1 ? Math.max(Math.abs(across), 1) : Math.abs(across);
     if (off > distance) [farthest, distance] = [i, off];
   }
   if (!farthest) return [first, last];

@@ -1,11 +1,20 @@
-// One open group's own small graph: written as DOT, and read back from Graphviz's "plain" output.
-// It holds sizes only, never text, and always runs downwards.
-import { type Point, type Size, sampleCurve } from "./geometry";
+// One open group's own small graph. It holds sizes only, never text, and always runs downwards.
+// Graphviz is asked twice: for the ranks, and, once each long line has a waypoint in every rank that it passes,
+// for the order and the x of everything. The y of each rank and the curves are ours; see route.ts.
+import { obtain, unique } from "../data/collections";
+import { readPlaces, toDot } from "./dot";
+import type { Point, Size } from "./geometry";
+import { route } from "./route";
+
+export type Solver = (dot: string) => Promise<string>;
 
 export interface Cell extends Size, Point {
   name: string;
   /** A `label` sits on a line. Lines come into the group at an `entry` and leave it at an `exit`. */
-  role: "box" | "label" | "entry" | "exit";
+  role: "box" | "label" | "entry" | "exit" | "waypoint";
+  rank: number;
+  /** Room that is kept free beside the cell, and the height of the cell and what stands there. */
+  room: { left: number; right: number; height: number };
   /** For an open group, its own sheet, which is solved before this one. */
   inside?: Sheet;
 }
@@ -16,136 +25,122 @@ export interface End {
   gate?: Cell;
 }
 
-export interface Stretch {
+export interface Step {
   from: End;
   to: End;
-  /** In half ranks: labels have the ranks between those of the boxes. */
-  length: number;
+  /** How much it matters that the line is short and straight. */
   weight: number;
+}
+
+export interface Stretch extends Step {
+  /** From top to bottom. */
+  waypoints: Cell[];
   points: Point[];
 }
 
-const POINTS_PER_INCH = 72;
-/** Beyond this many lines, Graphviz is told to try less hard. */
-const CROWDED = 400;
+export interface Margin {
+  top: number;
+  left: number;
+  right: number;
+  bottom: number;
+}
 
 export class Sheet implements Size {
   width = 0;
   height = 0;
   readonly cells: Cell[] = [];
   private readonly stretches = new Map<string, Stretch>();
+  private readonly order = new Map<string, Step>();
+  private readonly labels = new Map<Cell, Step>();
 
   add(role: Cell["role"], { width, height }: Size, inside?: Sheet): Cell {
-    const cell = { name: `n${this.cells.length}`, role, width, height, x: 0, y: 0, inside };
+    const room = { left: 0, right: 0, height: 0 };
+    const cell = { name: `n${this.cells.length}`, role, rank: 0, width, height, x: 0, y: 0, room, inside };
     this.cells.push(cell);
     return cell;
   }
 
-  /** A line between two cells. Lines that leave from or lead to a border are shared. */
-  join(from: End, to: End, length: number, weight: number): Stretch {
+  /** A line between two cells, which are to lie in that order unless it runs `backwards`. */
+  connect(step: Step, backwards: boolean, labelSize?: Size): { stretches: Stretch[]; label?: Cell } {
+    if (!backwards) this.order.set(`${step.from.cell.name} ${step.to.cell.name}`, step);
+    if (!labelSize) return { stretches: [this.join(step)] };
+    const label = this.add("label", labelSize);
+    this.labels.set(label, step);
+    const [before, after] = [
+      { ...step, to: { cell: label } },
+      { ...step, from: { cell: label }, weight: step.weight + 1 },
+    ];
+    return { stretches: [this.join(before), this.join(after)], label };
+  }
+
+  /** Places the cells and routes the lines, inside a margin and in at least the given size. */
+  async solve(solver: Solver, margin: Margin, least: Size): Promise<void> {
+    await this.rank(solver);
+    const stretches = [...this.stretches.values()];
+    const steps = stretches.flatMap((stretch) => this.divide(stretch));
+    const places = readPlaces(await solver(toDot("places", this.cells, steps)));
+    this.cells.forEach((cell, i) => (cell.x = places[i].x + (cell.room.left - cell.room.right) / 2));
+    const left = this.cells.reduce(
+      (x, cell) => Math.min(x, cell.x - cell.width / 2 - cell.room.left),
+      Infinity,
+    );
+    const right = this.cells.reduce(
+      (x, cell) => Math.max(x, cell.x + cell.width / 2 + cell.room.right),
+      left,
+    );
+    const needed = (this.cells.length ? right - left : 0) + margin.left + margin.right;
+    this.width = 2 * Math.ceil(Math.max(needed, least.width) / 2);
+    for (const cell of this.cells)
+      cell.x = Math.round(cell.x - left + margin.left + (this.width - needed) / 2);
+
+    const bottom = route(this.cells, stretches, margin.top, least.height - margin.bottom);
+    this.height = bottom + margin.bottom;
+  }
+
+  /** Lines that leave from or lead to a border are shared. */
+  private join(step: Step): Stretch {
+    const { from, to } = step;
     const shared = from.gate || to.gate || from.cell.role === "entry" || to.cell.role === "exit";
     const ends = [from.cell, from.gate, to.cell, to.gate].map((cell) => cell?.name).join();
     const key = shared ? ends : String(this.stretches.size);
-    if (!this.stretches.has(key)) this.stretches.set(key, { from, to, length, weight, points: [] });
-    return this.stretches.get(key)!;
+    return obtain(this.stretches, key, () => ({ ...step, waypoints: [], points: [] }));
   }
 
-  toDot(): string {
-    const effort = this.stretches.size > CROWDED ? "nslimit=2 nslimit1=2 mclimit=0.2" : "nslimit=40";
-    const splines = this.stretches.size > 4 * CROWDED ? "line" : "spline";
-    const lines = [
-      `digraph { graph [ranksep=0.17 nodesep=0.2 splines=${splines} ${effort}]`,
-      'node [shape=box fixedsize=true label=""] edge [dir=none]',
-      ...this.cells.map((cell) => `${cell.name} [${cellAttributes(cell)}]`),
-    ];
-    for (const [role, rank] of Object.entries({ entry: "source", exit: "sink" })) {
-      const names = this.cells.filter((cell) => cell.role === role).map((cell) => cell.name);
-      if (names.length) lines.push(`{ rank=${rank} ${names.join(" ")} }`);
+  /** Graphviz ranks all but the labels. They get ranks of their own, each just above its line's end. */
+  private async rank(solver: Solver): Promise<void> {
+    const ranked = this.cells.filter((cell) => cell.role !== "label");
+    const places = readPlaces(await solver(toDot("ranks", ranked, [...this.order.values()])));
+    const depths = new Map(this.cells.map((cell, i) => [cell, -places[i]?.y]));
+    for (const [label, { from, to }] of this.labels) {
+      const [start, end] = [depths.get(from.cell)!, depths.get(to.cell)!];
+      depths.set(label, end > start ? end - 1 : start + 1);
     }
-    [...this.stretches.values()].forEach(({ from, to, length, weight }, i) => {
-      // The plain format has no ids for edges, but it does repeat their styles.
-      lines.push(`${port(from, "s")} -> ${port(to, "n")} [minlen=${length} weight=${weight} style=e${i}]`);
-    });
-    return `${lines.join("\n")}\n}`;
+    const levels = new Map(
+      unique(depths.values())
+        .sort((a, b) => a - b)
+        .map((depth, rank) => [depth, rank]),
+    );
+    for (const [cell, depth] of depths) cell.rank = levels.get(depth)!;
   }
 
-  /** Takes Graphviz's answer, and puts a margin around it that is at least `least` in size. */
-  solve(
-    plain: string,
-    margin: { top: number; left: number; right: number; bottom: number },
-    least: Size,
-  ): void {
-    const rows = plain
-      .replaceAll("\\\n", "")
-      .split("\n")
-      .map((line) => line.split(" "));
-    const [width, height] = rows[0].slice(2).map((inches) => Number(inches) * POINTS_PER_INCH);
-    this.width = 2 * Math.ceil(Math.max(width + margin.left + margin.right, least.width) / 2);
-    this.height = Math.ceil(Math.max(height + margin.top + margin.bottom, least.height));
-    const left = margin.left + (this.width - width - margin.left - margin.right) / 2;
-    const point = (row: string[], at: number): Point => ({
-      x: left + Number(row[at]) * POINTS_PER_INCH,
-      y: margin.top + height - Number(row[at + 1]) * POINTS_PER_INCH,
-    });
-    const stretches = [...this.stretches.values()];
-    for (const row of rows) {
-      if (row[0] === "node") Object.assign(this.cells[Number(row[1].slice(1))], point(row, 2));
-      if (row[0] !== "edge") continue;
-      const controls = Array.from({ length: Number(row[3]) }, (_, i) => point(row, 4 + 2 * i));
-      stretches[Number(row.at(-2)!.slice(1))].points = sampleCurve(controls);
+  /** Gives a line its waypoints, and returns its steps from each rank to the next. */
+  private divide(stretch: Stretch): Step[] {
+    const { from, to, weight } = stretch;
+    const upwards = to.cell.rank <= from.cell.rank;
+    const [first, last] = upwards ? [to.cell.rank, from.cell.rank] : [from.cell.rank + 1, to.cell.rank - 1];
+    for (let rank = first; rank <= last && from.cell !== to.cell; rank++) {
+      stretch.waypoints.push(Object.assign(this.add("waypoint", { width: 1, height: 0 }), { rank }));
     }
-    for (const stretch of stretches) this.anchor(stretch);
-  }
-
-  /** Makes a line start and end exactly where its neighbours on other sheets do. */
-  private anchor({ from, to, points }: Stretch): void {
-    const at = ({ cell, gate }: End, side: number): Point => ({
-      x: gate ? cell.x - cell.width / 2 + gate.x : cell.x,
-      y: cell.y + (side * cell.height) / 2,
+    const ways = stretch.waypoints.map((cell): End => ({ cell }));
+    const chain = upwards ? ways : [from, ...ways, to];
+    const steps = chain.slice(1).map((end, i) => {
+      const between = end.cell.role === "waypoint" && chain[i].cell.role === "waypoint";
+      return { from: chain[i], to: end, weight: between ? 16 : ways.length ? 1 : weight };
     });
-    const [start, end] = [at(from, 1), at(to, -1)];
-    if (points.length < 2) points.push(start, end);
-    if (isPinned(from)) points[0] = start;
-    if (isPinned(to)) points[points.length - 1] = end;
+    if (upwards && ways.length > 1) {
+      steps.push({ from: { cell: to.cell }, to: ways[1], weight: 1 });
+      steps.push({ from: ways.at(-2)!, to: { cell: from.cell }, weight: 1 });
+    }
+    return steps;
   }
-}
-
-function isPinned({ cell, gate }: End): boolean {
-  return gate !== undefined || cell.role !== "box";
-}
-
-function port(end: End, compass: "n" | "s"): string {
-  if (end.gate) return `${end.cell.name}:x${slot(end.gate)}:${compass}`;
-  return isPinned(end) ? `${end.cell.name}:${compass}` : end.cell.name;
-}
-
-/** Gates lie on a grid of this pitch, so that each has a cell of its own in the group's table. */
-const PITCH = 4;
-const WIDEST_TABLE_CELL = 60_000;
-
-function slot(gate: Cell): number {
-  return Math.floor(gate.x / PITCH);
-}
-
-function cellAttributes({ width, height, inside }: Cell): string {
-  const size = `width=${(width / POINTS_PER_INCH).toFixed(3)} height=${(height / POINTS_PER_INCH).toFixed(3)}`;
-  const gates = inside?.cells.filter((cell) => cell.role === "entry" || cell.role === "exit") ?? [];
-  if (!gates.length) return size;
-  // An open group is a one-row table with a narrow named cell under each of its gates.
-  const tall = Math.min(height, WIDEST_TABLE_CELL);
-  const td = (wide: number, name = "") =>
-    `<td ${name} width="${wide}" height="${tall}" fixedsize="true"></td>`;
-  let [row, x] = ["", 0];
-  const skipTo = (stop: number) => {
-    for (; x < stop; x += Math.min(stop - x, WIDEST_TABLE_CELL))
-      row += td(Math.min(stop - x, WIDEST_TABLE_CELL));
-  };
-  for (const at of [...new Set(gates.map(slot))].sort((a, b) => a - b)) {
-    skipTo(at * PITCH);
-    row += td(PITCH, `port="x${at}"`);
-    x += PITCH;
-  }
-  skipTo(width);
-  const table = `<table border="0" cellborder="0" cellspacing="0" cellpadding="0"><tr>${row}</tr></table>`;
-  return `${size} margin=0 label=<${table}>`;
 }

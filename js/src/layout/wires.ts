@@ -9,6 +9,8 @@ import { type Link, type Visible, commonLabel } from "../data/visible";
 export interface Stub {
   id: string;
   label: string;
+  /** The box that it stands beside, and the group of both. */
+  box: Box;
   parent: Box;
   edges: Edge[];
   /** The end of the edges that it stands for. */
@@ -29,9 +31,9 @@ export function isStub(item: Item): item is Stub {
   return "end" in item;
 }
 
-/** The child of `group` that is or holds the item. */
-export function childOf(group: Box, item: Item): Item {
-  return item.parent === group ? item : childOf(group, item.parent!);
+/** The child of `group` that is or holds the box. */
+export function childOf(group: Box, box: Box): Box {
+  return box.parent === group ? box : childOf(group, box.parent!);
 }
 
 export function chooseWires(visible: Visible): { stubs: Stub[]; wires: Wire[] } {
@@ -40,14 +42,14 @@ export function chooseWires(visible: Visible): { stubs: Stub[]; wires: Wire[] } 
   const far: (Link & { from: Box; to: Box })[] = [];
   for (const link of visible.links) {
     const group = commonGroup(link.source, link.target);
-    const [from, to] = [childOf(group, link.source) as Box, childOf(group, link.target) as Box];
+    const [from, to] = [childOf(group, link.source), childOf(group, link.target)];
     const crosses = from !== link.source || to !== link.target;
     if (link.kind === "far" && crosses && visible.program.tree.stubs) far.push({ ...link, from, to });
     else wires.push({ ...link, label: commonLabel(link.edges) });
   }
 
   const addStub = (box: Box, label: string, edges: Edge[], end: Stub["end"]) => {
-    const stub = { id: `stub ${stubs.length}`, label, parent: box.parent!, edges, end };
+    const stub = { id: `stub ${stubs.length}`, label, box, parent: box.parent!, edges, end };
     const [source, target] = end === "source" ? [stub, box] : [box, stub];
     stubs.push(stub);
     wires.push({ source, target, label: "", kind: "far", edges });
@@ -82,7 +84,7 @@ export function chooseWires(visible: Visible): { stubs: Stub[]; wires: Wire[] } 
 function sourceName(from: Box, edges: Edge[]): string {
   const sources = unique(edges.map((edge) => edge.source));
   if (sources.length > 1) return `${from.label}: ${count(sources.length, "value")}`;
-  const label = commonLabel(edges);
+  const label = commonLabel(edges) || (edges.length > 1 ? `×${edges.length}` : "");
   const name = sources[0] === from ? from.label : `${from.label}: ${sources[0].label}`;
-  return /^[[.]/.test(label) ? name + label : `${name} ${label}`.trim();
+  return /^[[.…]/.test(label) ? name + label : `${name} ${label}`.trim();
 }

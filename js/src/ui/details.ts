@@ -1,5 +1,5 @@
 // What the side panel says about the selection.
-import { groupBy, unique } from "../data/collections";
+import { groupBy } from "../data/collections";
 import { wholeGroup } from "../data/focus";
 import { count, shorten } from "../data/format";
 import type { Box, GraphNode, Program } from "../data/program";
@@ -35,13 +35,11 @@ export function details(
     div("gx-title", title),
     box?.tooltip && h("p", { className: "gx-quiet" }, box.tooltip),
   ];
-  if (selection.length > 1) {
-    parts.push(
-      section(`Stands for ${count(selection.length, "node")}`, ...list(selection, (node) => link(node))),
-    );
-    if (selection.length > LISTED) parts.push(census(selection));
-    if (!box || box.group || box.category === "input" || box.category === "output") return parts;
-  }
+  const members =
+    selection.length > 1 &&
+    section(`Stands for ${count(selection.length, "node")}`, ...list(selection, (node) => link(node)));
+  const several = !box || box.group || box.category === "input" || box.category === "output";
+  if (members && several) return [...parts, members, selection.length > LISTED && census(selection)];
 
   const described: [string, string][] = [
     ["operation", main.op],
@@ -64,6 +62,7 @@ export function details(
     ),
     ...(Object.hasOwn(notes, main.id) ? notes[main.id] : []).map((block) => renderBlock(block, select)),
     source && section("Source", frameRow(program, source)),
+    members,
     operands.length > 0 &&
       section("Operands", ...list(operands, ({ node, result }) => link(node, node.types[result]))),
     users.length > 0 && section("Used by", ...list(users, (node) => link(node))),
@@ -104,6 +103,7 @@ function census(nodes: GraphNode[]): Child {
 
 function frameRow(program: Program, frame: FrameRow): HTMLElement {
   const text = program.graph.files[frame.file].lines.find(([line]) => line === frame.line)?.[1].trim();
-  const where = unique([`${program.place(frame)} in ${frame.function}`, frame.library]).filter(Boolean);
-  return div(frame.library ? "gx-frame gx-quiet" : "gx-frame", where.join(" · "), text && h("pre", {}, text));
+  const where = `${frame.library && `${frame.library} `}${program.place(frame)} in ${frame.function}`;
+  const line = h("div", { title: where }, where);
+  return div(frame.library ? "gx-frame gx-quiet" : "gx-frame", line, text && h("pre", {}, text));
 }
