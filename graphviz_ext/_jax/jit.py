@@ -1,5 +1,6 @@
 """The insides of jitted functions and of their ``Traced`` objects."""
 
+import inspect
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -21,6 +22,18 @@ def split_static(jitted: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> tu
     static.update({name: value for name, value in kwargs.items() if name in info.static_argnames})
     traced_args = tuple(arg for k, arg in enumerate(args) if k not in static)
     return (traced_args, {name: value for name, value in kwargs.items() if name not in static}), static
+
+
+def pmap_options(function: Any) -> dict[str, tuple[int, ...]] | None:
+    """The static and donated arguments of what ``jax.pmap`` gave, as ``jit`` takes them; else ``None``."""
+    if not inspect.isfunction(function) or not function.__code__.co_filename.endswith("pmap.py"):
+        return None
+    inner = inspect.getclosurevars(function).nonlocals.get("infer_params")
+    found = inspect.getclosurevars(inner).nonlocals if inner else {}
+    return {
+        "static_argnums": tuple(found.get("static_broadcasted_tuple", ())),
+        "donate_argnums": tuple(found.get("donate_tuple", ())),
+    }
 
 
 def rejit(jitted: Any, wrap: Callable[[Any], Any]) -> Any:

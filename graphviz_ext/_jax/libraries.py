@@ -32,6 +32,15 @@ def take_apart(function: Any) -> Wrapped | None:
     return None
 
 
+def has_variables(tree: Any) -> bool:
+    """Whether NNX variables, which a function may update in place, are among the leaves."""
+    nnx = sys.modules.get("flax.nnx")
+    if nnx is None:
+        return False
+    leaves = jax.tree.leaves(tree, is_leaf=lambda part: isinstance(part, nnx.Variable))
+    return any(isinstance(leaf, nnx.Variable) for leaf in leaves)
+
+
 def holds_numbers_static(function: Any) -> bool:
     """Whether Python's numbers are static arguments to this function, as they are to ``eqx.filter_jit``."""
     return type(function).__module__ == "equinox._jit"

@@ -4,16 +4,17 @@ from __future__ import annotations
 
 import functools
 import inspect
+import sys
 import types
 from collections.abc import Callable
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, suppress
 from typing import Any
 
 import jax
 
 from .._jax import jit
 from .._jax.context import current_context, use_context
-from .._jax.libraries import Wrapped, copy_state, take_apart
+from .._jax.libraries import Wrapped, copy_state, has_variables, take_apart
 from ..model import Error
 from .names import LeafNames, rename
 
@@ -36,6 +37,8 @@ class Call:
         self.donated: tuple[bool, ...] = ()
         self._flags = current_context()
         self._inner, self._bound_args, self._bound_kwargs = unbind(function)
+        if options := jit.pmap_options(self._inner):
+            self._inner = jax.jit(_releasing(self._inner, False), **options)
         self._library = take_apart(self._inner)
         self._traced: Any = None
         self._fixed: Any = None
@@ -46,6 +49,8 @@ class Call:
 
     def trace(self) -> Any:
         """The ``Traced`` object, with pytree paths as the names of its inputs and outputs."""
+        if self._library is None and not jit.is_jitted(self._inner):
+            self._keep_nnx_updates()
         args, kwargs = self._complete(self.args, self.kwargs)
         if self._library is None:
             return self._trace(self._inner, args, kwargs)
@@ -82,13 +87,36 @@ class Call:
                 results = run_flat(jit.leading_constants(traced) + leaves)
             if len(results) != traced.out_tree.num_leaves:
                 return results
-            return jax.tree.unflatten(traced.out_tree, results)
+            return _release(jax.tree.unflatten(traced.out_tree, results))
 
         def function(*args: Any, **kwargs: Any) -> Any:
             return library.invoke(stand_in, *self._complete(args, kwargs))
 
         function.__name__ = function.__qualname__ = self.name
         return function
+
+    def _keep_nnx_updates(self) -> None:
+        """Take a plain function that updates NNX variables through ``nnx.jit``: ``jit`` would drop them."""
+        function, own = self.function, ()
+        if has_variables(getattr(function, "__self__", None)):
+            function, own = function.__func__, (function.__self__,)
+        elif has_variables(function) and not isinstance(function, functools.partial):
+            function, own = type(function).__call__, (function,)
+        if not own and not has_variables((self.args, self.kwargs)):
+            return
+        updated = []
+
+        def probe(*args: Any, **kwargs: Any) -> None:
+            before = jax.tree.leaves((args, kwargs))
+            function(*args, **kwargs)
+            updated.append(list(map(id, before)) != list(map(id, jax.tree.leaves((args, kwargs)))))
+
+        # The real trace meets any error again, and reports it.
+        with suppress(Exception):
+            jax.eval_shape(probe, *own, *self.args, **self.kwargs)
+        if any(updated):
+            self._inner, self._bound_args = sys.modules["flax.nnx"].jit(function), own
+            self._library = take_apart(self._inner)
 
     def _complete(self, args: Any, kwargs: Any) -> tuple[tuple[Any, ...], dict[str, Any]]:
         return (*self._bound_args, *args), {**self._bound_kwargs, **kwargs}
@@ -148,7 +176,7 @@ def _hold(function: Any, args: Any, kwargs: Any) -> tuple[tuple[Any, ...], dict[
         return args, kwargs, False
 
     def hold(key: int | str, value: Any) -> Any:
-        return value if key in static else jax.tree.map(lambda x: _Held(x) if refused(x) else x, value)
+        return value if key in static else _held(value)
 
     return tuple(map(hold, range(len(args)), args)), {k: hold(k, v) for k, v in kwargs.items()}, True
 
@@ -160,19 +188,24 @@ def _flatten(function: Any, args: Any, kwargs: Any) -> tuple[list[Any], Any]:
     return leaves, (tree, static)
 
 
-def _releasing(function: Any, any_held: bool) -> Callable[..., Any]:
-    """The function behind a wrapper that lets held leaves go."""
+def _held(tree: Any) -> Any:
+    return jax.tree.map(lambda leaf: _Held(leaf) if refused(leaf) else leaf, tree)
 
-    def release(value: Any) -> Any:
-        leaves, tree = jax.tree.flatten(value, is_leaf=lambda x: isinstance(x, _Held))
-        if not any(isinstance(leaf, _Held) for leaf in leaves):
-            return value
-        return tree.unflatten([leaf.value if isinstance(leaf, _Held) else leaf for leaf in leaves])
+
+def _release(value: Any) -> Any:
+    leaves, tree = jax.tree.flatten(value, is_leaf=lambda part: isinstance(part, _Held))
+    if not any(isinstance(leaf, _Held) for leaf in leaves):
+        return value
+    return tree.unflatten([leaf.value if isinstance(leaf, _Held) else leaf for leaf in leaves])
+
+
+def _releasing(function: Any, any_held: bool) -> Callable[..., Any]:
+    """The function behind a wrapper that lets held leaves go, and holds those that come back."""
 
     def wrapper(*args: Any, **kwargs: Any) -> Any:
-        if any_held:
-            args, kwargs = tuple(map(release, args)), {name: release(v) for name, v in kwargs.items()}
-        return function(*args, **kwargs)
+        if not any_held:
+            return function(*args, **kwargs)
+        return _held(function(*map(_release, args), **{name: _release(v) for name, v in kwargs.items()}))
 
     functools.update_wrapper(wrapper, function, updated=())
     wrapper.__name__ = name_of(function)

@@ -2,15 +2,15 @@
 
 from __future__ import annotations
 
-from collections import Counter, defaultdict
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import replace
+from collections import Counter
+from collections.abc import Mapping, Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
-from ..model import Graph, Node, Overlay, Port, Row, Table
+from ..model import Graph, Node, Overlay, Row, Table
 from ..model.overlay import Mark
 from .match import Matching
+from .union import Union, ghost_id
 
 if TYPE_CHECKING:
     from ..render.explorer import Explorer
@@ -55,12 +55,12 @@ class Diff:
     @cached_property
     def graph(self) -> Graph:
         """The second stage's graph, with the removed nodes standing where they were."""
-        return _union(self._old, self._new, self.removed, self._new_of, self._regions)
+        return Union(self._old, self._new, self.removed, self._new_of, self._regions).graph()
 
     @cached_property
     def overlay(self) -> Overlay:
         """The marks on :attr:`graph`."""
-        return self._overlay({node.id: _ghost(node.id) for node in self.removed})
+        return self._overlay({node.id: ghost_id(node.id) for node in self.removed})
 
     def overlay_after(self) -> Overlay:
         """The marks on the second stage's own graph, where removed nodes are only listed."""
@@ -109,60 +109,3 @@ def _kinds(nodes: Sequence[Node]) -> str:
     counts = Counter(node.op for node in nodes if node.kind == "op").most_common()
     names = [op if count == 1 else f"{op} ×{count}" for op, count in counts[:3]]
     return f" ({', '.join(names + ['…'] * (len(counts) > 3))})" if names else ""
-
-
-def _ghost(id: str) -> str:
-    """The id of a removed node or region in the picture. Two runs have the same ids."""
-    return f"was {id}"
-
-
-def _union(
-    old: Graph, new: Graph, removed: Iterable[Node], new_of: Mapping[str, str], regions: Mapping[str, str]
-) -> Graph:
-    gone = {node.id for node in removed}
-    # A sub-program is drawn apart only if its caller went too; otherwise its nodes join the caller's region.
-    ghost_regions = {c.region for id in gone for c in old[id].calls if c.region not in regions}
-
-    def region_of(region: str) -> str:
-        for _ in old.regions:
-            if region in regions or region in ghost_regions or not old.callers(region):
-                break
-            region = old.callers(region)[0].region
-        return _ghost(region) if region in ghost_regions else regions.get(region, new.entry.id)
-
-    position: dict[str, tuple[int, int]] = {node.id: (k, 0) for k, node in enumerate(new.nodes)}
-    nodes = {node.id: node for node in new.nodes}
-    last: dict[str, int] = defaultdict(lambda: -1)
-    fed: dict[str, list[str]] = defaultdict(list)
-    for k, node in enumerate(old.nodes, 1):
-        region = region_of(node.region)
-        ports = [
-            Port(_ghost(p.id), p.result) if p.id in gone else Port(new_of.get(p.id, ""), p.result)
-            for p in node.inputs
-        ]
-        ports = [p for p in ports if p.id in nodes and nodes[p.id].region == region]
-        if node.id in gone:
-            id = _ghost(node.id)
-            calls = tuple(
-                c._replace(region=_ghost(c.region), operands=(), results=(), carries=())
-                for c in node.calls
-                if c.region in ghost_regions
-            )
-            ports = [p if p.result < len(nodes[p.id].types) else Port(p.id) for p in ports]
-            nodes[id] = replace(
-                node, id=id, region=region, inputs=tuple(ports), calls=calls, after=(), text_line=None
-            )
-            position[id] = max([last[region], *(position[port.id][0] for port in ports)]), k
-        elif (survivor := new_of.get(node.id)) and nodes[survivor].region == region:
-            last[region] = position[survivor][0]
-            fed[survivor] += [p.id for p in ports if p.id not in new and position[p.id] < position[survivor]]
-    for id, sources in fed.items():
-        nodes[id] = replace(nodes[id], after=(*nodes[id].after, *sources)) if sources else nodes[id]
-
-    kept = list(new.regions.values())
-    for region in (r for r in old.regions.values() if r.id in ghost_regions):
-        inputs, outputs = (
-            tuple(_ghost(id) for id in ids if id in gone) for ids in (region.inputs, region.outputs)
-        )
-        kept.append(replace(region, id=_ghost(region.id), inputs=inputs, outputs=outputs))
-    return Graph(new.name, new.dialect, sorted(nodes.values(), key=lambda node: position[node.id]), kept)

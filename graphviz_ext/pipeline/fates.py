@@ -7,9 +7,9 @@ from collections.abc import Callable, Hashable, Iterable, Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
 from ..model import Graph, Node
-from .links import inside
+from .flow import inside, needed
+from .inference import is_plumbing
 from .match import label
-from .origins import is_plumbing
 
 if TYPE_CHECKING:
     from .run import Run
@@ -43,24 +43,18 @@ class Fates:
             return self._of_source(id, stages[0], passes)
         if start is stages[-1] and start.previous is not None:
             return self._of_last(start.graph[id], start, stages[0])
-        use_passes = stages[-1].graph.dialect == "hlo" and (passes or run.passes_loaded)
+        use_passes = any(stage.name == "compile" for stage in stages) and (passes or run.passes_loaded)
         changed = [stage for stage in run.passes if stage.changed] if use_passes else []
 
         later = stages[-1:] if start.is_pass else stages[stages.index(start) + 1 :]
         there, before = [start.graph[id]], start
         for stage in later:
             now = self._exact(id, stage)
-            through = changed if stage is stages[-1] else []
+            through = changed if stage.name == "compile" or start.is_pass else []
             if not now:
                 return self._gone(id, there, before, stage, through)
-            if stage.graph.dialect == "jaxpr" and (other := self._merged_with(there, before, now, stage)):
-                return f"merged with {_spell(other)} by {stage.name}"
-            if (
-                there[0].calls
-                and not any(node.calls for node in now if node.op == there[0].op)
-                and stage.graph.dialect == "jaxpr"
-            ):
-                return f"inlined by {stage.name}"
+            if stage.graph.dialect == "jaxpr" and (fate := self._rewritten(id, there[0], before, now, stage)):
+                return fate
             there, before = now, stage
         return self._survived(id, there, before, changed)
 
@@ -85,11 +79,18 @@ class Fates:
         origins = _list(_spell(first.graph[id]) for id in reached)
         return f"made from {origins}" + " (inferred)" * all(reached.values())
 
-    def _merged_with(self, there: list[Node], before: Stage, now: list[Node], stage: Stage) -> Node | None:
-        first = next(iter(self._run.linker.reach(now[0].id, before)), None)
-        if first is None or there[0].calls or any(node.id == first for node in there):
-            return None
-        return before.graph[first]
+    def _rewritten(self, id: str, node: Node, before: Stage, now: list[Node], stage: Stage) -> str | None:
+        """What a step made of a jaxpr's node that still has counterparts; ``None`` if it left it alone."""
+        reach = self._run.linker.reach
+        origins = list(reach(now[0].id, before))
+        if node.calls and node.id not in origins:
+            return f"inlined by {stage.name}"
+        if all(other.op != node.op for other in now):
+            doubt = " (inferred)" * all(reach(id, stage).values())
+            return f"rewritten as {_list(other.op for other in now)} by {stage.name}{doubt}"
+        if origins[0] != node.id and not any(reach(id, stage).values()):
+            return f"merged with {_spell(before.graph[origins[0]])} by {stage.name}"
+        return None
 
     def _gone(self, id: str, there: list[Node], before: Stage, stage: Stage, passes: Sequence[Stage]) -> str:
         node = there[0]
@@ -122,7 +123,7 @@ class Fates:
             if outer.op in ("pallas_call", "core_map") and self._exact(outer.id, stage):
                 return f"lowered as a part of the kernel of {_spell(outer)}"
         if before.key not in self._needed:
-            self._needed[before.key] = _needed(graph)
+            self._needed[before.key] = needed(graph)
         if node.id not in self._needed[before.key]:
             return "removed in lowering: its result is unused"
         if node.calls or [graph[port].types[port.result] for port in node.inputs] == list(node.types):
@@ -135,7 +136,7 @@ class Fates:
         doubt = " (inferred)" if all(self._run.linker.reach(id, stage).values()) else ""
         main = [node for node in there if not is_plumbing(node)] or there
         names = _list(f"{node.op} {node.name}".strip() for node in main)
-        if doubt and (k := self._first(passes, lambda census: census.alive.isdisjoint(origins))):
+        if doubt and (k := self._first(passes, lambda census: census.alive.isdisjoint(origins))) is not None:
             return f"rewritten by {passes[k].name}, and now {names}{doubt}"
         fusions = [c for node in there for c in graph.callers(node.region) if c.op == "fusion"]
         if fusions:
@@ -207,19 +208,6 @@ def _live(graph: Graph) -> list[Node]:
             waiting += [graph[id] for id in (*(port.id for port in node.inputs), *node.after)]
             waiting += [root for call in node.calls for root in _roots(graph, call.region)]
     return list(seen.values())
-
-
-def _needed(graph: Graph) -> set[str]:
-    """The nodes of a jaxpr that lead to an output of their own sub-program, in a call that does so too."""
-    leading: set[str] = set()
-    for node in reversed(graph.nodes):
-        if node.kind == "output" or node.id in leading or not node.types:
-            leading.update((node.id, *(port.id for port in node.inputs)))
-    needed: set[str] = set()
-    for node in graph.nodes:
-        if node.id in leading and all(caller.id in needed for caller in graph.callers(node.region)):
-            needed.add(node.id)
-    return needed
 
 
 def _roots(graph: Graph, region: str) -> list[Node]:

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING, NamedTuple
 from weakref import WeakKeyDictionary
 
 from ..model import Error, Graph, Node
+from .flow import inside
+from .inference import infer, is_plumbing
 from .match import Matching
-from .origins import infer, is_plumbing
 from .program import Origins
 
 if TYPE_CHECKING:
@@ -63,17 +64,6 @@ def _surely_same(old: Node, new: Node, matching: Matching) -> bool:
 
 def _local(id: str) -> str:
     return id.partition(":")[2]
-
-
-def inside(graph: Graph, node: Node) -> Iterator[Node]:
-    """Every node of a node's sub-programs, at any depth."""
-    regions = [call.region for call in node.calls]
-    seen = set(regions)
-    for region in regions:
-        for inner in graph.nodes_in(region):
-            yield inner
-            regions += [call.region for call in inner.calls if call.region not in seen]
-            seen.update(call.region for call in inner.calls)
 
 
 class Linker:

@@ -3,24 +3,20 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import TYPE_CHECKING, NamedTuple
 
 from ..model import Graph, Node
+from .inference import Links, find_rewritten, infer
 from .program import Origins, Reading
 
 if TYPE_CHECKING:
     from .stage import Stage
 
 TOKEN = re.compile(r"gxeq(\d+)q")
-_WITH_SLASH = re.compile(r"gxeq\d+q/|/?gxeq\d+q")
+_WITH_SLASH = re.compile(r"gxeq\d+q/(?:\w+/|\w+(?=\)))?")
 _LAST_PART = re.compile(r"(#\d+|\.\d+/\w+)$")
-#: These only pass values along or hold them. They lead to an equation only where a token says so.
-PLUMBING = frozenset({"parameter", "constant", "tuple", "get-tuple-element", "bitcast", "copy"})
-_MOVES = frozenset({"transpose", "reshape", "squeeze", "broadcast_in_dim", "broadcast"})
-#: For an HLO opcode, how the names of the primitives that make it begin.
-_MADE_BY = {"dot": "dot_general", "convolution": "conv_general", "reduce": "reduce", "gather": "gather"}
-Links = dict[str, tuple[str, ...]]
 
 
 class Tags(NamedTuple):
@@ -30,8 +26,9 @@ class Tags(NamedTuple):
     """For each token's number, the equation."""
 
 
-def token(number: int) -> str:
-    return f"gxeq{number}q"
+def token(number: int, primitive: str) -> str:
+    """XLA names a call after the last part of its name stack, which must not be the token itself."""
+    return f"gxeq{number}q/" + re.sub(r"\W", "_", primitive)
 
 
 def strip_tokens(text: str) -> str:
@@ -46,12 +43,22 @@ def recover(graph: Graph, tags: Tags | None) -> Reading:
     for node in graph.nodes:
         # Merged names are joined by ";". In each, the outer tokens are those of the enclosing calls.
         paths = [TOKEN.findall(path) for path in node.attrs.get("op_name", "").split(";")]
-        if node.kind != "output" and (ids := [tags.ids[int(numbers[-1])] for numbers in paths if numbers]):
+        ids = [tags.ids[int(numbers[-1])] for numbers in paths if numbers]
+        if ids and _can_stand_for(node, tags.stage.graph, ids[0]):
             links[node.id] = tuple(dict.fromkeys(ids))
-    guessed = infer(graph, links)
-    guessed.update(_lost_and_found(graph, tags.stage.graph, links, guessed))
-    links.update(guessed)
-    return _reading(graph, tags.stage, links, frozenset(guessed))
+    source = tags.stage.graph
+    guessed = (
+        find_rewritten(graph, source, links | border_links(graph, source)) if graph.dialect == "hlo" else {}
+    )
+    guessed.update(infer(graph, links | guessed))
+    return _reading(graph, tags.stage, links | guessed, frozenset(guessed))
+
+
+def _can_stand_for(node: Node, source: Graph, equation: str) -> bool:
+    """A parameter or a constant may have picked up the token of the operation that it serves."""
+    if node.kind == "constant":
+        return all(source[port].kind == "constant" for port in source[equation].inputs)
+    return node.kind == "op" and not node.op.endswith(".return")
 
 
 def recorded(graph: Graph, before: Stage, sources: Mapping[str, tuple[str, ...]]) -> Reading:
@@ -83,66 +90,6 @@ def _reading(graph: Graph, before: Stage, links: Links, inferred: frozenset[str]
     return Reading(placed, Origins(before.key, links, inferred))
 
 
-def is_plumbing(node: Node) -> bool:
-    return node.kind != "op" or node.op in PLUMBING or node.op.endswith(".return")
-
-
-def infer(graph: Graph, known: Mapping[str, tuple[str, ...]]) -> Links:
-    """Origins for the operations that have none: from the nearest user, else operand, else caller."""
-    near = dict(known)
-    missing = [node for node in graph.nodes if node.id not in near]
-    # A body with no token at all, such as a reducer, belongs to its callers.
-    tagged = {graph[id].region for id in known}
-
-    def from_callers(node: Node) -> tuple[str, ...]:
-        origins = (id for caller in graph.callers(node.region) for id in near.get(caller.id, ()))
-        return tuple(dict.fromkeys(origins))
-
-    def from_users(node: Node) -> tuple[str, ...]:
-        if node.region not in tagged and (origins := from_callers(node)):
-            return origins
-        return next((near[user.id] for user in graph.users(node) if user.id in near), ())
-
-    def from_operands(node: Node) -> tuple[str, ...]:
-        return next((near[port.id] for port in node.inputs if port.id in near), ()) or from_callers(node)
-
-    while missing:
-        for look, order in ((from_users, missing[::-1]), (from_operands, missing)):
-            for node in order:
-                if node.id not in near and (origins := look(node)):
-                    near[node.id] = origins
-        still = [node for node in missing if node.id not in near]
-        missing = still if len(still) < len(missing) else []
-    return {id: origins for id, origins in near.items() if id not in known and not is_plumbing(graph[id])}
-
-
-def _lost_and_found(graph: Graph, source: Graph, known: Links, guessed: Links) -> Links:
-    """Instructions that are most likely an equation whose token was lost when XLA rewrote it."""
-    present = {id for ids in known.values() for id in ids}
-
-    def lost_operands(equation: Node) -> Iterator[Node]:
-        for port in equation.inputs:
-            operand = source[port]
-            if operand.kind == "op" and operand.id not in present:
-                yield operand
-                yield from lost_operands(operand) if operand.op in _MOVES else ()
-
-    found: Links = {}
-    for node in graph.nodes:
-        if node.id in known and node.op in _MADE_BY and (origin := source[known[node.id][0]]).op in _MOVES:
-            # The transpose of a dot becomes another dot, under the transpose's name.
-            if lost := [other for other in lost_operands(origin) if other.op.startswith(_MADE_BY[node.op])]:
-                found[node.id] = (lost[0].id, *known[node.id])
-        elif node.id in guessed and node.op not in _MOVES and not node.op.startswith("stablehlo"):
-            # A division by a constant becomes a nameless multiplication, which feeds the division's user.
-            shapes = [type_.shape for type_ in node.types]
-            for other in lost_operands(source[guessed[node.id][0]]):
-                if other.op not in _MOVES and [type_.shape for type_ in other.types] == shapes:
-                    found[node.id] = (other.id,)
-                    break
-    return found
-
-
 def border_links(graph: Graph, source: Graph) -> Links:
     """The entry's inputs and outputs, by pytree path, or by position where none was dropped."""
     links: Links = {}
@@ -159,10 +106,10 @@ def border_links(graph: Graph, source: Graph) -> Links:
 
 
 def _placed(node: Node, origin: Node | None, order: int | None) -> Node:
-    attrs = node.attrs
-    if "op_name" in attrs:
+    attrs, place = node.attrs, origin or node
+    if TOKEN.search(attrs.get("op_name", "")):
         attrs = {**attrs, "op_name": strip_tokens(attrs["op_name"])}
-    place = origin or node
+        place = origin or replace(node, scope=())
     name = origin.name if origin and origin.kind == node.kind != "op" and origin.name else node.name
     return Node(
         *(node.id, node.kind, node.op, node.region, name, node.inputs, node.types, attrs),

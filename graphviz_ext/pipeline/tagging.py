@@ -33,7 +33,7 @@ def tag(closed: Any, entry: str) -> tuple[Any, list[str]]:
         eqns = []
         for position, eqn in enumerate(jaxpr.eqns):
             id = eqn_id(region, position)
-            info = prepend_scope(eqn.source_info, token(len(ids)))
+            info = prepend_scope(eqn.source_info, token(len(ids), eqn.primitive.name))
             ids.append(id)
             params = map_sub_jaxprs(eqn, lambda sub, k, id=id: visit(sub, region_id(id, k)))  # type: ignore[misc]
             eqns.append(eqn.replace(source_info=info, params=params))
@@ -50,7 +50,7 @@ def untag(jaxpr: Any, ids: Sequence[str]) -> tuple[Any, dict[str, tuple[str, ...
         eqns = []
         for position, eqn in enumerate(jaxpr.eqns):
             id = eqn_id(region, position)
-            info, tokens = take_scopes(eqn.source_info, TOKEN.fullmatch)
+            info, tokens = take_scopes(eqn.source_info, TOKEN.match)
             sources[id] = tuple(ids[k] for k in sorted(map(int, TOKEN.findall("".join(tokens)))))
             params = map_sub_jaxprs(eqn, lambda sub, k, id=id: visit(sub, region_id(id, k)))  # type: ignore[misc]
             eqns.append(eqn.replace(source_info=info, params=params))

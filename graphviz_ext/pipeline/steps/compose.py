@@ -10,7 +10,6 @@ from ..pipeline import Step
 from ..stage import Stage
 from ..standard import run_of
 from .builder import jaxpr_of
-from .simplify import structure
 
 Sources = Mapping[str, tuple[str, ...]]
 
@@ -34,11 +33,11 @@ def fixpoint(*steps: Step, max_rounds: int = 50) -> Step:
         first = stage if isinstance(stage, Stage) else run_of(jaxpr_of(stage))["trace"]
         now, history = first, []
         for _ in range(max_rounds):
-            start = structure(jaxpr_of(now).jaxpr)
+            start = str(jaxpr_of(now))
             for step in steps:
                 now = Stage(first.run, first.name, program_of(step(now, resources), now))
                 history.append(getattr(now.program, "sources", None))
-            if structure(jaxpr_of(now).jaxpr) == start:
+            if str(jaxpr_of(now)) == start:
                 if now is not first and isinstance(now.program, Jaxpr):
                     now.program.sources = _compose(history)
                 return now.program if first is stage else now.value

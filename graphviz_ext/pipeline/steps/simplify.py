@@ -42,7 +42,7 @@ def _inline(builder: Builder, eqn: Any) -> Sequence[Any] | None:
     [(_, body, consts)] = sub_jaxprs(eqn)
     if any(item is not None and item is not equations.unspecified() for item in said) or consts:
         return None
-    outer = take_scopes(eqn.source_info, TOKEN.fullmatch)[0].name_stack
+    outer = take_scopes(eqn.source_info, TOKEN.match)[0].name_stack
 
     def source(inner: Any) -> Any:
         return inner.source_info.replace(name_stack=outer + inner.source_info.name_stack)
@@ -58,7 +58,7 @@ def _merge(builder: Builder, eqn: Any) -> Sequence[Any] | None:
         builder.memo[key] = len(builder.eqns)
         return None
     first = builder.eqns[builder.memo[key]]
-    for token in take_scopes(eqn.source_info, TOKEN.fullmatch)[1]:
+    for token in take_scopes(eqn.source_info, TOKEN.match)[1]:
         first = first.replace(source_info=prepend_scope(first.source_info, token))
     builder.eqns[builder.memo[key]] = first
     return first.outvars
@@ -69,17 +69,17 @@ def _repeats(eqn: Any) -> bool:
     return eqn.primitive.name in _NEVER_MERGED or any(map(_repeats, inner))
 
 
-def structure(value: Any) -> Hashable:
+def _structure(value: Any) -> Hashable:
     """Equal for jaxprs and parameters that differ only in their variables' identity and source."""
     if isinstance(value, core.ClosedJaxpr):
-        return structure(value.jaxpr), tuple(map(id, value.consts))
+        return _structure(value.jaxpr), tuple(map(id, value.consts))
     if isinstance(value, core.Jaxpr):
         defined = (*value.constvars, *value.invars, *(var for eqn in value.eqns for var in eqn.outvars))
         numbers = {var: k for k, var in enumerate(defined)}
         eqns = tuple(_equation_key(eqn, numbers) for eqn in value.eqns)
         return tuple(var.aval for var in defined), eqns, tuple(_atom_key(a, numbers) for a in value.outvars)
     if isinstance(value, tuple | list):
-        return tuple(map(structure, value))
+        return tuple(map(_structure, value))
     try:
         hash(value)
     except TypeError:
@@ -88,7 +88,7 @@ def structure(value: Any) -> Hashable:
 
 
 def _equation_key(eqn: Any, numbers: dict[Any, int]) -> Hashable:
-    params = tuple((key, structure(value)) for key, value in eqn.params.items())
+    params = tuple((key, _structure(value)) for key, value in eqn.params.items())
     return eqn.primitive, params, tuple(_atom_key(atom, numbers) for atom in eqn.invars)
 
 
