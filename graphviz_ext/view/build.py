@@ -156,9 +156,10 @@ def _kind(wire: Wire) -> EdgeKind:
     source, target = wire.source, wire.target
     if wire.kind != "data" or source is None:
         return wire.kind
-    if len(source.uses) > (4 if source.node.kind in ("input", "constant") else WIDELY_USED):
-        return "far" if source.node.kind in ("input", "constant") or len(source.members) == 1 else "data"
-    return "far" if phase_of(source.node) == "forward" and phase_of(target.node) == "backward" else "data"
+    if len(source.uses) > (4 if "record" in source.classes else WIDELY_USED):
+        return "far" if source.node.kind != "op" or len(source.members) == 1 else "data"
+    handed_on = phase_of(source.node), phase_of(target.node) if target.node.kind == "op" else None
+    return "far" if handed_on in (("forward", "backward"), ("backward", "")) else "data"
 
 
 def _with_results(boxes: list[Box], edges: Iterable[Edge], sizes: dict[str, int]) -> list[Box]:

@@ -96,7 +96,11 @@ def box_detail(box: DraftBox) -> str:
         detail = ", ".join(types) if len(types) <= 3 else f"{len(types)} results"
     if box.node.kind in ("input", "output"):
         given = [f"{wire.operand} = {constant(wire)}".strip() for wire in box.inputs if wire.source is None]
-        detail = ", ".join([detail, *given]) if len(box.members) > 1 else " ".join([detail, *given[:1]])
+        detail = (
+            ", ".join(filter(None, [detail, *given]))
+            if len(box.members) > 1
+            else " ".join([detail, *given[:1]])
+        )
     return clip(detail)
 
 

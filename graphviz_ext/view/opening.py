@@ -7,7 +7,10 @@ from difflib import get_close_matches
 from ..model import Error
 from .tree import Box, Tree, crossed
 
+FEWEST_BOXES = 5
 MOST_BOXES = 30
+MOST_IF_NEED_BE = 40
+"""How many boxes there may be, rather than hide nearly the whole program in one."""
 MOST_ROWS = 14
 WIDEST_ROW = 7
 ALWAYS_WHOLE = 24
@@ -62,23 +65,31 @@ class _FirstView:
         if self._count(everything) <= ALWAYS_WHOLE or self._fits(everything):
             return frozenset(everything)
         opened: set[str] = set()
-        # A large share of the program in one box says little. The forward pass is the author's own code.
         queue = self._openable(None)
         while queue:
+            # The forward pass is the author's own code, so it goes first.
             box = max(queue, key=lambda box: (box.id.startswith("forward"), self.weight[box.id]))
             queue.remove(box)
-            share = self.weight[box.id] / self.weight[None]
-            large = (
-                share >= 0.1 and 3 * self.weight[box.id] >= self.weight[box.parent]
-            ) or box.category == "forward"
-            bare = self._count(opened) < 5 and len(self.children[box.id]) <= MOST_BOXES + 5
-            if bare or (large and self._fits(opened | {box.id})):
+            if self._is_worth_opening(box, opened):
                 opened.add(box.id)
                 queue += self._openable(box.id)
         for id in sorted(opened, key=lambda id: (not id.startswith("forward"), id)):
             if self._fits(whole := opened | self._all_below(id)):
                 opened = whole
         return frozenset(opened)
+
+    def _is_worth_opening(self, box: Box, opened: set[str]) -> bool:
+        """A large share of the program in one box says little, but so does a row of numbered parts."""
+        weight, children = self.weight[box.id], self.children[box.id]
+        count = self._count(opened | {box.id})
+        if self._count(opened) < FEWEST_BOXES:
+            return count <= MOST_IF_NEED_BE
+        if box.category == "optimizer" or all(child.label.startswith("part ") for child in children):
+            return False
+        if weight >= 0.7 * self.weight[None]:
+            return count <= MOST_IF_NEED_BE
+        large = weight >= 0.1 * self.weight[None] and 3 * weight >= self.weight[box.parent]
+        return (large or box.category in ("forward", "control")) and self._fits(opened | {box.id})
 
     def _openable(self, parent: str | None) -> list[Box]:
         return [

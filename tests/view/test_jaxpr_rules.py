@@ -134,7 +134,7 @@ def test_results_are_one_box_with_named_slots():
         return {"loss": x.sum(), "twice": 2 * x}
 
     view = view_of(f, X)
-    assert named(view.nodes, "(...)").slots == ("['loss']", "['twice']")
+    assert named(view.nodes, "(...)").slots == ("['loss']: f32[]", "['twice']: f32[16,32]")
     assert "(...)" not in boxes(view_of(f, X, rules=gx.cosmetics.without("make_tuple")))
 
 

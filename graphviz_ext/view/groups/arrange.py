@@ -143,7 +143,9 @@ class _Arranger:
                     items += self._group(key, part, "scope", level._replace(scopes=level.scopes + 1))
             else:
                 site, callee = self.places[run[0]].stack[level.calls : level.calls + 2]
-                why: Why = "library" if site.library and callee.library else "call"
+                # A method is a part of the model, whoever calls it.
+                inner = site.library and callee.library and not function_name(callee)[:1].isupper()
+                why: Why = "library" if inner else "call"
                 for part in self._split(run, level.calls + 1):
                     items += self._group(
                         function_name(callee), part, why, level._replace(calls=level.calls + 1)
@@ -247,6 +249,8 @@ class _Arranger:
 def _shared_transforms(boxes: Sequence[DraftBox]) -> tuple[str, ...]:
     """The batching and forward derivatives that all of the boxes' equations went through."""
     kinds = {box.node.transforms for box in boxes if box.node.stack and box.node.kind == "op"}
+    if any("transpose" in kind for kind in kinds):
+        return ()  # The backward pass drops the unbatched equations that would show where a vmap was called.
     return tuple(
         name for name in ("jvp", "vmap") for _ in range(min((k.count(name) for k in kinds), default=0))
     )

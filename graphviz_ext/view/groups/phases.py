@@ -50,7 +50,8 @@ def is_optimizer(run: Sequence[DraftBox]) -> bool:
 
 def transformations(run: Sequence[DraftBox]) -> str | None:
     """``vmap(jvp(…))`` for a phase that went through more than one plain gradient's transformations."""
-    usual = Counter(box.node.transforms for box in run).most_common(1)[0][0]
-    if usual in ((), ("jvp",), ("transpose", "jvp")):
+    seen = Counter(box.node.transforms for box in run)
+    if not seen.keys().isdisjoint([(), ("jvp",), ("transpose", "jvp")]):
         return None
+    usual = seen.most_common(1)[0][0]
     return "(".join(usual) + ")" * (len(usual) - 1)

@@ -1,8 +1,8 @@
 """Rewrites that the dialects' tables share."""
 
 import re
-from collections import Counter, defaultdict
-from collections.abc import Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Sequence
 
 from ...model import Type
 from ..draft import Body, DraftBox, Formula, Term, Wire
@@ -219,16 +219,19 @@ def make_tuple(box: DraftBox) -> None:
             if wire.slot == 0:
                 wire.operand = short_path(keys, 18)
     box.absorb(*outputs[:-1])
-    box.label, box.detail = "(...)", _arrays([output.type for output in outputs])
-    box.slots = tuple(map(short_path, paths)) if len(paths) <= MOST_SLOTS else _leading_keys(paths)
+    box.label, box.detail = "(...)", ""
+    slots: dict[str, list[Type]] = defaultdict(list)
+    for output, keys in zip(outputs, paths):
+        slots[short_path(keys) if len(paths) <= MOST_SLOTS else keys[0]].append(output.type)
+    lines = [
+        f"{key}: {types[0] if len(types) == 1 else f'{len(types)} arrays'}" for key, types in slots.items()
+    ]
+    box.slots = tuple(lines) if len(lines) <= MOST_SLOTS else (*lines[:3], "…", lines[-1])
 
 
 def _result_paths(body: Body, outputs: Sequence[DraftBox]) -> list[list[str]]:
     positions = {output: position for position, output in enumerate(body.outputs)}
-    return [split_path(output.node.name)[1] or [f"[{positions[output]}]"] for output in outputs]
-
-
-def _leading_keys(paths: Sequence[list[str]]) -> tuple[str, ...]:
-    counts: Mapping[str, int] = Counter(keys[0] for keys in paths)
-    slots = [key if count == 1 else f"{key}: {count} arrays" for key, count in counts.items()]
-    return tuple(slots) if len(slots) <= MOST_SLOTS else (*slots[:3], "…", slots[-1])
+    paths = [split_path(output.node.name) for output in outputs]
+    if len({root for root, keys in paths if keys}) > 1 or {root for root, _ in paths} > {"result"}:
+        return [[root, *keys] for root, keys in paths]  # Updated state beside the result.
+    return [keys or [f"[{positions[output]}]"] for output, (_, keys) in zip(outputs, paths)]

@@ -189,6 +189,8 @@ def _call(box: DraftBox) -> None:
         box.label = (
             node.api if node.api.startswith("lax.") else "lax.cond" if len(box.bodies) == 2 else "lax.switch"
         )
+        names = [body.region.name for body in box.bodies]
+        box.detail = " or ".join(name for name in names if name.isidentifier() and name != "wrapped") or None
     elif box.op == "shard_map":
         box.label = "jax.pmap" if node.api == "jax.pmap" else f"shard_map {function}".strip()
         box.detail = "mesh " + ", ".join(map("=".join, re.findall(r"'(\w+)': (\d+)", str(attrs.get("mesh")))))

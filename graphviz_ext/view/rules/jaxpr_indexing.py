@@ -39,6 +39,8 @@ def split(box: DraftBox) -> None:
     axis, shape = box.attrs["axis"], box.operand_type().shape or ()
     if box.op == "unstack":
         box.to_edge(lambda result: index_text([":"] * axis + [str(result)]))
+    elif len(box.node.types) == 1:
+        box.to_edge("")
     elif all(isinstance(size, int) for size in box.attrs["sizes"]):
         cuts = [0, *accumulate(box.attrs["sizes"])]
         box.to_edge(lambda k: index_text([":"] * axis + [slice_text(cuts[k], cuts[k + 1], 1, shape[axis])]))

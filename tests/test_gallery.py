@@ -1,0 +1,92 @@
+"""The gallery's notebooks are the programs. Each goes through every stage, and must show what an expert looks for."""
+
+import nbformat
+import pytest
+from IPython.core.interactiveshell import InteractiveShell
+
+import graphviz_ext as gx
+from scripts.run_notebooks import NOTEBOOKS
+from tests.view.helpers import check, check_every_depth
+
+# For each program of each notebook, in order: text that its boxes and edges must have.
+EXPECTED = {
+    "arrays": [
+        ["[rows]", "table.at[rows].add(_)", "[:, 1:]"],
+        ["conv 3×3 stride 2×2", "[relu]"],
+        ["jax.random.split", "jax.random.normal", "jnp.linalg.eigh", "jnp.linalg.solve"],
+        ["lax.scan", "4 steps", "lax.while_loop", "lax.cond", "?1"],
+        ["vmap(energy)"],
+        ["forward", "backward", "vmap(jvp("],
+        ["exp"],
+        ["jax.checkpoint", "rematted_computation", "[jnp.clip]", "[∂ tanh]"],
+    ],
+    "sparse-and-sharded": [
+        ["BCOO 16×16, nse=16", "BCSR 16×16, nse=16", "coo @ v", "csr @ v"],
+        ["BCOO 16×16, nse=16", "m.T"],
+        ["m @ v", "backward"],
+        ["m @ _", "lax.while_loop"],
+        ["mesh data=4", "lax.psum over data", "lax.all_to_all over data"],
+        ["jax.pmap", "lax.psum over devices"],
+    ],
+    "kernels": [
+        ["grid 2×4", "out_ref[...] = 0", "pl.program_id(1)", "a @ b"],
+        ["make_group_metadata", "pallas_call", "Ref<vmem>"],
+        ["pallas_call splash_mha_fwd"],
+        ["dma_start", "dma_wait", "semaphore"],
+        ["mesh ring=4", "dma_start", "semaphore_signal", "semaphore_wait"],
+        ["philox_4x32", "key_ref", "Ref<smem>"],
+        ["threefry2x32", "out_ref[...] = _"],
+    ],
+    "models": [
+        ["Residual ×2", "Residual_2", "Residual ×3", "max pool 3×3 stride 2×2"],
+        ["Classifier", "Layer ×4", "BatchNorm", "optimizer", "adam update ×"],
+        ["Block ×2", "MultiheadAttention", "optimizer", "update ×12"],
+        ["route", "top_k", "expert ×8"],
+        ["diffeqsolve", "lax.while_loop", "PIDController"],
+        ["Transformed.log_prob", "Tanh.inverse_and_log_det", "Normal.log_prob"],
+    ],
+}
+
+
+@pytest.fixture(scope="module")
+def gallery():
+    shell = InteractiveShell.instance()
+    runs = {}
+
+    def runs_of(name):
+        if name not in runs:
+            cells = nbformat.read(NOTEBOOKS / "gallery" / f"{name}.ipynb", as_version=4).cells
+            results = [
+                shell.run_cell(cell.source, store_history=True) for cell in cells if cell.cell_type == "code"
+            ]
+            for result in results:
+                result.raise_error()
+            runs[name] = [result.result for result in results if isinstance(result.result, gx.Run)]
+            assert len(runs[name]) == len(EXPECTED[name])
+        return runs[name]
+
+    yield runs_of
+    shell.run_cell("%unload_ext graphviz_ext")
+    InteractiveShell.clear_instance()
+
+
+@pytest.mark.filterwarnings("error::graphviz_ext.GraphWarning")
+@pytest.mark.parametrize(
+    ("name", "index"), [(name, k) for name in EXPECTED for k in range(len(EXPECTED[name]))]
+)
+def test_a_program_is_readable_at_every_stage(gallery, name, index):
+    run = gallery(name)[index]
+    view = check_every_depth(run["trace"].graph)
+    texts = [text for box in view.tree.boxes for text in (box.label, box.detail)]
+    texts += [edge.label for edge in view.tree.edges]
+    assert [wanted for wanted in EXPECTED[name][index] if not any(wanted in text for text in texts)] == []
+
+    for stage in run:
+        if name == "kernels" and stage.name == "compile":
+            assert "tpu" in str(stage.error).lower()
+            break
+        assert stage.error is None
+        view = stage.graph.view()
+        assert len(view.nodes) <= 40, stage.name
+        check(view)
+        check(view.with_expanded(view.groups))
