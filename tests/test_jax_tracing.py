@@ -17,9 +17,10 @@ def fail(f):
 
 def test_tracebacks_are_whole_until_they_are_shortened():
     error = fail(lambda x: x + x[:2])
-    assert "_src" in traceback.extract_tb(error.__traceback__)[-1].filename
+    assert "bind" in [frame.name for frame in traceback.extract_tb(error.__traceback__)]
     shorten_traceback(error)
-    assert traceback.extract_tb(error.__traceback__)[-1].filename == __file__
+    names = [frame.name for frame in traceback.extract_tb(error.__traceback__)]
+    assert "bind" not in names and "<lambda>" in names
 
 
 def test_the_unfinished_jaxpr_and_the_variable_behind_a_tracer():

@@ -26,16 +26,15 @@ class Entry:
     """``module.function`` in this package, imported on first use. It takes the run and makes a report."""
     runs_program: bool = False
     """It executes the user's program, and so takes a ``progress`` argument too."""
-    needs_call: bool = True
-    """It needs the function and its arguments, which a run read from a file does not have."""
 
     def applies(self, run: Run) -> bool:
         """Whether the overlay can be offered. Computes nothing."""
         if self.name in run.reports:
             return True
-        if run.call is None:
-            return not self.needs_call
-        return self.stage in run.stages
+        if run.call is not None:
+            return self.stage in run
+        # A file cannot be run. Its one program may stand in for any stage but the jaxpr.
+        return not self.runs_program and (self.stage in run or self.stage != "trace")
 
     def make(self, run: Run, progress: Progress | None = None) -> Report:
         """The run's latest report of this kind, computed now if there is none."""
@@ -52,9 +51,9 @@ OVERLAYS = (
     Entry("cost", "Cost: FLOPs", "trace", "cost.cost"),
     Entry("findings", "Findings", "trace", "findings.findings"),
     Entry("profile", "Measured time", "compile", "profile.profile", runs_program=True),
-    Entry("memory", "Memory at the peak", "compile", "memory.memory", needs_call=False),
-    Entry("collectives", "Collectives", "compile", "collectives.collectives", needs_call=False),
-    Entry("sharding", "Shardings", "lower", "sharding.sharding", needs_call=False),
+    Entry("memory", "Memory at the peak", "compile", "memory.memory"),
+    Entry("collectives", "Collectives", "compile", "collectives.collectives"),
+    Entry("sharding", "Shardings", "lower", "sharding.sharding"),
 )
 
 

@@ -90,7 +90,6 @@ def _overlay(error: Exception, graph: Graph, culprit: Node | None) -> Overlay:
         marks=marks,
         captions={culprit.id: f"{type(error).__name__}" + (f" on {', '.join(types[:4])}" if types else "")},
         edge_labels={port.id: graph[port].types[port.result] for port in culprit.inputs},
-        notes={culprit.id: (text,)},
         blocks=(*blocks, text),
         focus=(culprit.id,),
     )

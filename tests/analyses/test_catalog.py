@@ -22,6 +22,25 @@ def test_each_overlay_is_made_once_and_reaches_every_stage(entry):
         )
 
 
+def test_a_saved_run_keeps_its_overlays_and_offers_those_that_run_nothing(tmp_path):
+    run = gx.explore(lambda x: jnp.log(x - 2) @ x, jnp.ones((2, 2)))
+    made = [run.values().overlay(), run.find_nan().overlay()]
+    run.save(tmp_path / "run.gx")
+    loaded = gx.load(tmp_path / "run.gx")
+    for overlay in made:
+        kept = catalog.overlay_for(loaded, overlay.name)
+        assert (kept.summary, kept.marks, len(kept.notes)) == (
+            overlay.summary,
+            overlay.marks,
+            len(overlay.notes),
+        )
+    offered = [entry.name for entry in catalog.available(loaded)]
+    assert "cost" in offered and "profile" not in offered
+    assert loaded.cost().flops == run.cost().flops
+    with pytest.raises(gx.Error, match="needs its arguments"):
+        loaded.values()
+
+
 def test_an_unknown_overlay_lists_the_known():
     with pytest.raises(gx.Error, match="cost"):
         catalog.overlay_for(gx.explore(jnp.sin, 1.0), "colour")

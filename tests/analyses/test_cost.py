@@ -8,6 +8,7 @@ import jax.numpy as jnp
 import pytest
 from jax import lax
 from jax.experimental import pallas as pl
+from jax.experimental import sparse
 from jax.sharding import PartitionSpec as P
 
 import graphviz_ext as gx
@@ -64,7 +65,7 @@ def test_random_convolutions_are_exact(seed):
         feature_group_count=groups,
     )
     args = f32(2, *two(8, 11), 3 * groups), f32(*two(1, 3), 3, 4)
-    assert gx.explore(f, *args).cost().flops == xla(f, *args)["flops"]
+    assert gx.explore(f, *args).cost().flops == xla(f, *args).get("flops", 0)
 
 
 def test_totals_differ_from_xlas_by_transcendentals_and_dead_code():
@@ -75,7 +76,7 @@ def test_totals_differ_from_xlas_by_transcendentals_and_dead_code():
     pruned = jax.extend.core.jaxpr_as_fun(jax.extend.core.ClosedJaxpr(used, live.consts))
     cost, theirs = gx.explore(pruned, *jax.tree.leaves(args)).cost(), xla(f, *args)
     assert cost.transcendentals == theirs["transcendentals"] > 0
-    assert cost.flops - cost.transcendentals == theirs["flops"]
+    assert cost.flops - cost.transcendentals == theirs["flops"] + 1  # XLA has folded the mean's 1 / n.
     assert cost.flops < gx.explore(f, *args).cost().flops < 1.01 * cost.flops
 
 
@@ -113,14 +114,22 @@ def test_an_operation_without_a_rule_is_unknown():
     assert "unknown: mine" in repr(cost)
 
 
+def test_sparse_and_ragged_products_count_what_they_touch():
+    matrix = sparse.BCOO.fromdense(jnp.eye(6))
+    assert gx.explore(lambda a, b: a @ b, matrix, f32(6, 5)).cost().flops == 2 * 6 * 5
+    assert (
+        gx.explore(lax.ragged_dot, f32(6, 4), f32(2, 4, 3), jnp.array([2, 4])).cost().flops == 2 * 6 * 4 * 3
+    )
+
+
 def test_symbolic_shapes_are_unknown():
     shape = jax.export.symbolic_shape("n, 4")
     assert [node.op for node in gx.explore(jnp.sin, f32(*shape)).cost().unknown] == ["sin"]
 
 
-def test_the_dearest_branch_counts():
+def test_the_costliest_branch_counts():
     cost = gx.explore(lambda i, x: lax.switch(i, [jnp.sin, lambda x: x @ x], x), 0, f32(4, 4)).cost()
-    assert 128 <= cost.flops < 128 + 16 and "dearest" in repr(cost)
+    assert 128 <= cost.flops < 128 + 16 and "costliest" in repr(cost)
 
 
 def test_all_shards_and_grid_points_count():
@@ -145,7 +154,7 @@ def test_the_roofline_follows_the_device():
     assert (roof.x[1], roof.y[1]) == (10, 1e12)
     speeds = {run["trace"].graph[id].op: y for id, y in zip(points.nodes, points.y)}
     assert speeds == {"dot_general": 1e12, "tanh": 1e11 / 8}
-    assert isinstance(blocks[0], Table) and "test_cost.py" in blocks[0].rows[0].cells[-1]
+    assert isinstance(blocks[-1], Table) and "test_cost.py" in blocks[-1].rows[0].cells[-1]
     assert "TPU v5e" in repr(run.cost(device="tpu v5e"))
     with pytest.raises(gx.Error, match="H100"):
         run.cost(device="abacus")
@@ -166,5 +175,5 @@ def test_cost_reaches_the_source_and_the_compiled_program():
     assert heat == {"call": cost.flops - 64, "mul": 64}
     compiled = cost.overlay("compile")
     assert sum(compiled.heat.values()) == pytest.approx(cost.flops)
-    assert all(id in run["compile"].graph for row in compiled.blocks[0].rows for id in row.nodes)
+    assert all(id in run["compile"].graph for row in compiled.blocks[-1].rows for id in row.nodes)
     assert "XLA's own" in repr(run.cost())

@@ -2,7 +2,8 @@
 
 import linecache
 import math
-from functools import partial
+import random
+from functools import partial, reduce
 
 import jax
 import jax.numpy as jnp
@@ -95,7 +96,7 @@ def test_a_nan_that_xla_simplifies_away_is_said_to_differ():
     assert jax.jit(jax.grad(f))(100.0) == 1
     report = blamed(jax.grad(f), 100.0, compiled=None)
     assert (report.node.op, report.backward, report.differs) == ("exp", False, True)
-    assert "differ" in repr(report) and "Compiled, it is 1.0" in repr(report)
+    assert "differ" in repr(report) and "Compiled, it is 1." in repr(report)
     assert "XLA simplifies" in repr(report)
 
 
@@ -196,6 +197,39 @@ def test_only_the_element_that_gets_through_is_followed(move):
     ones = jnp.full((4, 4), 2.0)
     report = blamed(f, ones.at[0, 1].set(-1), ones.at[2, 3].set(-1))
     assert "[2, 3]" in repr(report)
+
+
+STEPS = [
+    lambda m: m.T,
+    lambda m: jnp.roll(m, 1),
+    lambda m: jnp.where(jnp.tri(4, dtype=bool), m, 0.0),
+    lambda m: m.at[1].set(1.0),
+    lambda m: m[jnp.array([0, 0, 2, 2])],
+    lambda m: jnp.cumsum(m, 0),
+    lambda m: m @ jnp.ones((4, 4)),
+    lambda m: jnp.broadcast_to(m[:, :2].sum(0).repeat(2), (4, 4)),
+    lambda m: lax.scan(lambda c, row: (row, c), jnp.ones(4), m, reverse=True)[1],
+    lambda m: lax.fori_loop(0, 2, lambda i, m: m.at[:, i].set(m[3]), m),
+]
+
+
+@pytest.mark.parametrize("seed", range(25))
+def test_in_random_programs_the_blamed_element_alone_makes_jaxs_result_nan(seed):
+    rng = random.Random(seed)
+    steps, row = rng.choices(STEPS, k=4), rng.randrange(4)
+
+    def f(m):
+        return reduce(lambda m, step: step(m), steps, m)[row]
+
+    def with_nans(*places):
+        return np.where(np.isin(np.arange(16), places), np.float32(NAN), np.float32(1)).reshape(4, 4)
+
+    m = with_nans(*rng.sample(range(16), 4))
+    report = gx.explore(f, m).find_nan(compiled=False)
+    assert (report is None) == bool(jnp.isfinite(f(m)).all())
+    if report:
+        assert np.isnan(m[report.element])
+        assert jnp.isnan(f(with_nans(np.ravel_multi_index(report.element, m.shape)))).any()
 
 
 def test_the_earliest_of_several_births_in_a_loop():

@@ -61,9 +61,14 @@ def test_the_cosmetics_are_literal():
         return jnp.tanh(params.w @ x[i]), jnp.sum(x[:, 1:], axis=0).max() * 2 + 1
 
     labels, edges = drawn(f)
-    assert {"(...)", "jnp.tanh(·)", "params.w @ x[i]", "jnp.sum(x[:, 1:], axis=0).max()", "· * 2 + 1"} <= {
-        *labels
-    }
+    assert {
+        "(...)",
+        "jnp.tanh(_)",
+        "params.w @ x[i]",
+        "jnp.sum(x[:, 1:], axis=0)",
+        "_.max()",
+        "_ * 2 + 1",
+    } <= {*labels}
     assert {("params", ".w", "params.w @ x[i]"), ("x", "[i]", "params.w @ x[i]")} <= {*edges}
     raw, _ = drawn(f, rules=())
     assert {"getattr", "getitem", "tuple", "call"} <= {*raw}

@@ -48,7 +48,7 @@ def test_a_shape_mismatch():
     run = gx.explore(product, A, B)
     graph, node, operands = failed(run)
     assert node.op == "dot_general" and graph[node.inputs[0]] is graph.find(op="sin")[0]
-    assert operands == [("f32[2,3]", "jnp.sin"), ("f32[4,5]", "the argument b")]
+    assert operands == [("f32[2,3]", "sin"), ("f32[4,5]", "the argument b")]
     with pytest.raises(TypeError) as caught:
         run["lower"]
     assert caught.value is run["trace"].error
@@ -58,7 +58,10 @@ def test_a_shape_mismatch():
 def test_jaxs_frames_are_hidden_as_usual():
     before = jax.config.jax_traceback_filtering
     frames = traceback.extract_tb(gx.explore(product, A, B)["trace"].error.__traceback__)
-    assert frames[-1].name == "product" and jax.config.jax_traceback_filtering == before
+    with pytest.raises(TypeError) as plain:
+        jax.jit(product)(A, B)
+    assert frames[-1] == traceback.extract_tb(plain.tb)[-1]
+    assert jax.config.jax_traceback_filtering == before
 
 
 def test_a_failure_inside_a_nested_jit():
@@ -68,12 +71,12 @@ def test_a_failure_inside_a_nested_jit():
     graph, node, operands = failed(gx.explore(outer, A, B))
     assert [caller.op for caller in graph.callers(node.region)] == ["jit"]
     assert [frame.function.rpartition(".")[2] for frame in node.stack] == ["outer", "product"]
-    assert operands == [("f32[2,3]", "jnp.sin"), ("f32[4,5]", "jnp.cos")]
+    assert operands == [("f32[2,3]", "sin"), ("f32[4,5]", "cos")]
 
 
 def test_shapes_are_those_seen_under_grad_and_vmap():
     f = jax.grad(lambda a, b: jax.vmap(product, (0, None))(a, b).sum())
-    assert failed(gx.explore(f, A, B))[2] == [("f32[3]", "jnp.sin"), ("f32[4,5]", "the argument b")]
+    assert failed(gx.explore(f, A, B))[2] == [("f32[3]", "sin"), ("f32[4,5]", "the argument b")]
 
 
 def test_a_tracer_in_an_if():
@@ -92,7 +95,7 @@ def test_a_scan_carry_that_changes_type():
         return lax.scan(lambda c, x: (c + jnp.exp(x), None), jnp.sin(xs[0, 0]), xs)  # here
 
     graph, node, operands = failed(gx.explore(f, A))
-    assert node.op == "scan" and operands == [("f32[]", "jnp.sin"), ("f32[2,3]", "the argument xs")]
+    assert node.op == "scan" and operands == [("f32[]", "sin"), ("f32[2,3]", "the argument xs")]
     assert graph.find(op="exp")[0].region == node.calls[0].region
 
 
@@ -107,7 +110,7 @@ def test_a_half_traced_body_with_a_closed_over_value():
 
     graph, node, operands = failed(gx.explore(f, A, B))
     assert graph.callers(node.region)[0].op == "scan"
-    assert operands == [("f32[3]", "jnp.cos"), ("f32[4,5]", "jnp.exp")]
+    assert operands == [("f32[3]", "cos"), ("f32[4,5]", "exp")]
 
 
 MISTAKES = {
@@ -140,7 +143,7 @@ def test_a_failure_inside_a_library():
     def f(params, x):
         return dense.apply(params, jnp.tanh(x))  # here
 
-    assert ("f32[4,5]", "jnp.tanh") in failed(gx.explore(f, params, B))[2]
+    assert ("f32[4,5]", "tanh") in failed(gx.explore(f, params, B))[2]
 
 
 def test_a_result_that_is_no_array_keeps_the_trace():

@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING
 from ...model import Block, Facts, Graph, Overlay, Row, Table
 from ..plain import count, figure, place
 from ..report import Report, traced_graph
-from .totals import NodeCost, count_costs
 from .roofline import Device, device_of, roofline
+from .totals import NodeCost, count_costs
 
 if TYPE_CHECKING:
     from ...pipeline.run import Run
@@ -48,8 +48,8 @@ class Cost(Report):
         ranked = sorted((item for item in costs if item[1].flops), key=lambda item: -(item[1].flops or 0))
         ranked = ranked[:_MOST_ROWS] + [item for item in costs if item[1].flops is None][:_MOST_ROWS]
         table = Table(
-            "Dearest operations",
-            ("operation", "FLOPs", "bytes", "FLOPs per byte", "runs", "line"),
+            "Costliest operations",
+            ("operation", "FLOPs", "bytes", "per byte", "line"),
             tuple(self._row(id, cost) for id, cost in ranked),
             ("", "flops", "bytes"),
         )
@@ -63,15 +63,15 @@ class Cost(Report):
             notes={
                 id: _notes(cost) for id, cost in self.by_node.items() if cost.flops != 0 or cost.bytes != 0
             },
-            blocks=(table, self._totals(), roofline(self._device, self._counted)),
+            blocks=(self._totals(), roofline(self._device, self._counted), table),
         )
 
     def _row(self, id: str, cost: NodeCost) -> Row:
         node = self._graph[id]
         name = f"{node.op} {', '.join(node.types[:1])}" + ("" if cost.counted else " (cheaper branch)")
         intensity = cost.intensity and float(f"{cost.intensity:.3g}")
-        runs = cost.runs if cost.runs_known else None
-        return Row((name, cost.flops, cost.bytes, intensity, runs, place(node.source)), (id,))
+        name += " ×?" if not cost.runs_known else f" ×{cost.runs:,}" if cost.runs > 1 else ""
+        return Row((name, cost.flops, cost.bytes, intensity, place(node.source).partition(" in ")[0]), (id,))
 
     def _summary(self) -> str:
         text = f"{'At least ' if self.unknown else ''}{figure(self.flops, 'flops')}, and "
@@ -84,7 +84,7 @@ class Cost(Report):
         if not all(cost.runs_known for cost in self.by_node.values()):
             text += " A loop whose trip count is unknown is counted as one trip."
         if len(self._counted) < len(self.by_node):
-            text += " Of the branches of a cond, the dearest is counted."
+            text += " Of the branches of a cond, the costliest is counted."
         return text
 
     def _totals(self) -> Facts:

@@ -43,9 +43,9 @@ def device_of(given: str | tuple[float, float]) -> Device:
 
 
 def roofline(device: Device, costs: Mapping[str, NodeCost]) -> Chart:
-    """The roof, and on it the dearest operations, each at the best speed that its intensity allows."""
-    dearest = sorted(costs, key=lambda id: -device.seconds(costs[id]))
-    points = {id: intensity for id in dearest if (intensity := costs[id].intensity)}
+    """The roof, and on it the costliest operations, each at the best speed that its intensity allows."""
+    costliest = sorted(costs, key=lambda id: -device.seconds(costs[id]))
+    points = {id: intensity for id in costliest if (intensity := costs[id].intensity)}
     points = dict(list(points.items())[:_MOST_POINTS])
     ridge = device.flops / device.bandwidth
     corners = (min([ridge / 10, *points.values()]) / 2, ridge, max([ridge * 2, *points.values()]) * 2)

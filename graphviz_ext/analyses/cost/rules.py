@@ -65,13 +65,23 @@ def _window(x: Operation) -> int:
     return x.result_size * (math.prod(x.attrs["window_dimensions"]) - 1)
 
 
+def _sparse_dot(x: Operation) -> int:
+    """Each stored element meets the free axes of the dense operand."""
+    (_, contracted), (_, batched) = x.attrs["dimension_numbers"]
+    return (
+        2
+        * x.size()
+        * math.prod(n for axis, n in enumerate(x.shape(-1)) if axis not in (*contracted, *batched))
+    )
+
+
 def _factorisation(factor: float) -> Callable[[Operation], float]:
     return lambda x: factor * x.size() * min(x.shape()[-2:])
 
 
 _MOVES = """all_gather all_gather_invariant all_to_all axis_index bitcast_convert_type broadcast_in_dim concatenate
     device_put dynamic_slice dynamic_update_slice empty empty2 gather get iota new_ref freeze pad pbroadcast ppermute
-    rev scatter slice split stack swap tile transpose unstack""".split()
+    num_programs platform_index program_id rev scatter slice split stack swap tile transpose unstack""".split()
 #: These change only a value's type or place in the program, and move no bytes.
 _FREE = {*IDENTITIES, "reshape", "squeeze", "random_wrap", "random_unwrap", "optimization_barrier"} - {"copy"}
 _SCATTERS = "scatter-add scatter-sub scatter-mul scatter-min scatter-max scatter_add".split()
@@ -95,6 +105,8 @@ APPROXIMATE: dict[str, Callable[[Operation], float]] = {
     "select_and_scatter_add": lambda x: x.size() * math.prod(x.attrs["window_dimensions"]),
     "sort": lambda x: x.size() * math.log2(max(x.shape()[x.attrs["dimension"]], 1)),
     "fft": lambda x: 5 * min(x.size(), x.result_size) * math.log2(max(math.prod(x.attrs["fft_lengths"]), 1)),
+    "ragged_dot_general": lambda x: 2 * x.size() * int((x.results[0].shape or [1])[-1]),
+    **dict.fromkeys(["bcoo_dot_general", "bcsr_dot_general"], _sparse_dot),
     "cholesky": _factorisation(1 / 3),
     "lu": _factorisation(2 / 3),
     "triangular_solve": lambda x: x.size(1) * x.shape()[-1],

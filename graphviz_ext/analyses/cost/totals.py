@@ -22,7 +22,7 @@ class NodeCost:
     runs_known: bool = True
     """False inside a ``while``, which counts as one trip."""
     counted: bool = True
-    """False in a branch other than the dearest one: the totals leave it out."""
+    """False in a branch other than the costliest one: the totals leave it out."""
     approximate: bool = False
     transcendentals: int = 0
     """How many of the FLOPs are calls of functions such as ``exp``."""
@@ -51,9 +51,9 @@ def _region(graph: Graph, region: str, around: NodeCost, in_kernel: bool) -> Cos
         kernel = node.op == "pallas_call"
         costs[node.id] = replace(own, flops=0, bytes=own.bytes if kernel else 0) if calls else own
         bodies = [_region(graph, call.region, inside, in_kernel or kernel) for call in calls]
-        dearest = max(bodies, key=_weight) if node.op == "cond" and bodies else None
+        costliest = max(bodies, key=_weight) if node.op == "cond" and bodies else None
         for body in bodies:
-            spare = dearest is not None and body is not dearest
+            spare = costliest is not None and body is not costliest
             costs.update({id: replace(cost, counted=False) for id, cost in body.items()} if spare else body)
     return costs
 

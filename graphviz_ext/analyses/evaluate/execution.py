@@ -123,7 +123,7 @@ class _Ticker:
         if where.iteration:
             text += f": iteration {where.iteration[0]:,}"
             if (loop := self._outer.loop) and loop.length:
-                done += loop.index(where.iteration[0]) / loop.length
+                done += loop.row(where.iteration[0]) / loop.length
         self._progress(text, done / len(self._positions))
 
     def finish(self) -> None:

@@ -15,6 +15,9 @@ from ...model import Error, user_frame
 from .shards import where_active
 from .steps import Loop, Program, Step, Sub
 
+#: A step that has run this often gets a ``jit`` of its own: the same one operation, dispatched much faster.
+_HOT = 300
+
 
 class Where(NamedTuple):
     """Which execution of a step this is."""
@@ -66,6 +69,9 @@ class Machine:
             return self._call(step, operands, where)
         try:
             if not step.once:
+                step.runs += 1
+                if step.runs == _HOT and not step.shards:
+                    step.apply = jax.jit(step.apply)
                 return step.apply(operands)
             key = step.id, where.iteration
             if key not in self._effects:
@@ -97,7 +103,7 @@ class Machine:
             if loop.stacks:
                 rows = [outputs[output] for output in loop.stacks.values()]
                 stacks = stacks or _allocate(rows, loop.length, axis)
-                stacks = _put(stacks, rows, np.int32(loop.index(turn)), axis)
+                stacks = _put(stacks, rows, np.int32(loop.row(turn)), axis)
             turn += 1
         results = {result: state[operand] for result, operand in loop.finals.items()}
         results.update(zip(loop.stacks, stacks or ()))
@@ -105,7 +111,7 @@ class Machine:
 
     def enter(self, step: Step, loop: Loop, state: list[Any], turn: int, where: Where) -> Where | None:
         """The place of a loop's next turn, or ``None`` if the loop is over."""
-        there = Where((*where.iteration, loop.index(turn)), where.active)
+        there = Where((*where.iteration, loop.row(turn)), where.active)
         if loop.test is None:
             return there if turn < (loop.length or 0) else None
         going = np.asarray(self.run(loop.test.program, (state[k] for k in loop.test.operands), there)[0])
@@ -128,7 +134,7 @@ def branches(step: Step, operands: Sequence[Any], where: Where) -> Iterator[tupl
 def arguments(step: Step, loop: Loop, state: list[Any], turn: int) -> list[Any]:
     """The arguments of a loop's body in one turn."""
     if loop.sliced:
-        rows = _take([state[k] for k in loop.sliced], np.int32(loop.index(turn)), 1 if step.shards else 0)
+        rows = _take([state[k] for k in loop.sliced], np.int32(loop.row(turn)), 1 if step.shards else 0)
         state = [*state[: loop.sliced[0]], *rows, *state[loop.sliced[-1] + 1 :]]
     return [state[k] for k in loop.body.operands]
 

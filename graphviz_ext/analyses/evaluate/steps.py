@@ -46,7 +46,7 @@ class Loop(NamedTuple):
     finals: Mapping[int, int]
     """For the other results, the operand whose last value they are."""
 
-    def index(self, turn: int) -> int:
+    def row(self, turn: int) -> int:
         """The row that a turn works on. A backward scan thus counts as its forward scan does."""
         return self.length - 1 - turn if self.reverse and self.length else turn
 
@@ -71,5 +71,7 @@ class Step:
     """It has an effect, so its results are recorded and it never runs again."""
     shards: int = 0
     nbytes: int = 0
+    """The size of its results."""
+    runs: int = 0
     frees: tuple[int, ...] = ()
     """The slots that no later step reads."""

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
-from functools import cache
+from collections.abc import Callable, Iterator, Sequence
+from functools import cache, partial
 
 from ...dialects.python import loop_around
 from ...model import Frame, Graph, Node
@@ -14,7 +14,7 @@ MANY_TURNS = 20
 
 
 def unrolled_loops(graph: Graph) -> Iterator[Finding]:
-    loop_of = cache(_loop_of)
+    loop_of = cache(partial(_loop_of, cache(loop_around)))
     loops: dict[tuple[str, tuple[Frame, ...]], list[Node]] = defaultdict(list)
     for node in graph.nodes:
         if node.kind == "op" and "transpose" not in node.transforms and (loop := loop_of(node.stack)):
@@ -37,11 +37,11 @@ def unrolled_loops(graph: Graph) -> Iterator[Finding]:
             yield Finding("unrolled_loop", message, tuple(nodes), loop[-1])
 
 
-def _loop_of(stack: tuple[Frame, ...]) -> tuple[Frame, ...]:
+def _loop_of(loop_line: Callable[[Frame], int | None], stack: tuple[Frame, ...]) -> tuple[Frame, ...]:
     """The calls down to the innermost of the user's loops, the last frame being the loop's own first line."""
     for depth in reversed(range(len(stack))):
         frame = stack[depth]
-        if frame.library is None and (line := loop_around(frame)):
+        if frame.library is None and frame.looping is not False and (line := loop_line(frame)):
             return (*stack[:depth], Frame(frame.file, line, frame.function))
     return ()
 

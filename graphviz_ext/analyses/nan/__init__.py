@@ -11,7 +11,7 @@ from ..evaluate.execution import STAGE, Execution, Progress, execution_of
 from ..report import FixedReport
 from .compiled import NotCompared, compiled_results, why_bad, why_finite
 from .elements import first_bad, floats_of
-from .report import CompiledOnlyReport, NanReport
+from .report import CompiledOnlyReport, NanReport, number
 from .search import Birth, find_birth
 
 if TYPE_CHECKING:
@@ -46,9 +46,9 @@ def _compared(run: Run, execution: Execution, birth: Birth | None, compiled: boo
         raise NotCompared("the bad element is in a ref")
     value = results[birth.result.step.id][birth.result.index]
     if not np.isfinite(value):
-        return NanReport(run, birth, False, f"The compiled program gives {value} there too.")
+        return NanReport(run, birth, False, f"The compiled program gives {number(value)} there too.")
     culprits = [graph[seen.step.id] for seen in (birth.sighting, birth.lead.became_nan) if seen]
-    return NanReport(run, birth, True, f"Compiled, it is {value}. {why_finite(run, culprits)}")
+    return NanReport(run, birth, True, f"Compiled, it is {number(value)}. {why_finite(run, culprits)}")
 
 
 def _nothing_found(run: Run, note: str) -> NanReport | None:

@@ -31,6 +31,8 @@ class NanReport(Report):
     source: Frame | None
     #: The index in each enclosing loop, outermost first, as the forward loop counts.
     iteration: tuple[int, ...] = ()
+    #: The index of the bad element in the node's value.
+    element: tuple[int, ...] = ()
     #: Under ``shard_map``, the shard, numbered along the mesh's axes.
     shard: int | None = None
     #: Whether the node is part of a derivative; then ``derivative_of`` is the forward operation, if known.
@@ -50,6 +52,7 @@ class NanReport(Report):
         self.node = graph[seen.step.id]
         self.source = self.node.source
         self.iteration, self.operands = seen.iteration, seen.operands
+        self.element = _local(seen)
         self.shard = seen.index[0] if seen.step.shards else None
         self.path = tuple(graph[id] for id in birth.lead.path)
         self.backward = is_derivative(graph, self.node)
@@ -79,18 +82,17 @@ class NanReport(Report):
             facts.append(("line", line))
         if seen.step.eqn is not None:
             facts.append(("computed", _equation(seen)))
-        facts.append(("element", f"{_element(seen)} of {self.node.types[0]}"))
-        captions = {self.node.id: _equation(seen) if seen.step.eqn is not None else _number(seen.value)}
+        if self.element:
+            facts.append(("element", str(list(self.element))))
+        captions = {self.node.id: _equation(seen) if seen.step.eqn is not None else number(seen.value)}
         if turned:
             there = f"{place(self._graph[turned.step.id].source)}{_in_iteration(turned)}"
             facts.append(("turns into NaN", f"{_equation(turned)}, at {there}"))
             captions[turned.step.id] = _equation(turned)
-        facts.append(("reaches", f"{self._result()}, element {_element(result)}"))
+        facts.append(("reaches", self._result() + (f" at {list(result.index)}" if result.index else "")))
 
         details: list[Block] = [Facts("", tuple(facts))]
-        details += [
-            Text(text) for text in (self.cure and f"The usual cure: {self.cure}", self._comparison) if text
-        ]
+        details += [Text(text) for text in (self.cure, self._comparison) if text]
         steps = [node for node in self.path if node is self.node or (node.kind == "op" and not node.calls)]
         rows = tuple(
             Row((node.name or node.op, node.types[0], place(node.source)), (node.id,)) for node in steps
@@ -102,16 +104,15 @@ class NanReport(Report):
             "measured",
             marks=marks,
             captions=captions,
-            notes={self.node.id: tuple(details)},
             blocks=(*details, Table("Its way to the result", ("node", "type", "line"), rows)),
             focus=(self.node.id,),
         )
 
     def _sentence(self) -> str:
         seen, result = self._birth.sighting, self._birth.result
-        reached = f"The {_number(result.value)} in {self._result()}"
+        reached = f"The {number(result.value)} in {self._result()}"
         if self._birth.lead.became_nan:
-            reached += f" comes from the {'overflow to ' * self._case.overflowed}{_number(seen.value)} that"
+            reached += f" comes from the {'overflow to ' * self._case.overflowed}{number(seen.value)} that"
         elif self._case.overflowed:
             reached += " is an overflow that"
         verb = "was passed in" if self.node.kind == "input" else "was born in"
@@ -150,7 +151,7 @@ class CompiledOnlyReport(NanReport):
     def _draw(self) -> Overlay:
         summary = (
             f"The two ways of running differ: {self._result()} is finite step by step, and "
-            f"{_number(self._value)} when compiled. Where that is born is unknown."
+            f"{number(self._value)} when compiled. Where that is born is unknown."
         )
         id, blocks = self.node.id, (Text(self._comparison),)
         return Overlay(self.name, summary, "measured", marks={id: "error"}, blocks=blocks, focus=(id,))
@@ -174,16 +175,16 @@ def _in_iteration(seen: Sighting) -> str:
     return (f", in iteration {loops}" if seen.iteration else "") + shard
 
 
-def _element(seen: Sighting) -> str:
-    return str(list(seen.index[1:] if seen.step.shards else seen.index) or "[()]")
+def _local(seen: Sighting) -> tuple[int, ...]:
+    return seen.index[1:] if seen.step.shards else seen.index
 
 
-def _number(value: Any) -> str:
-    number = np.asarray(value).item()
-    return "NaN" if number != number else f"{number:.6g}"
+def number(value: Any) -> str:
+    item = np.asarray(value).item()
+    return "NaN" if item != item else f"{item:.6g}"
 
 
 def _equation(seen: Sighting) -> str:
     """``div(0.5, 0) = inf``. An operand of which many elements were read is summarised."""
-    operands = (_number(x) if np.size(x) == 1 else f"[{summarise(np.asarray(x))}]" for x in seen.operands)
-    return f"{seen.step.op}({', '.join(operands)}) = {_number(seen.value)}"
+    operands = (number(x) if np.size(x) == 1 else f"[{summarise(np.asarray(x))}]" for x in seen.operands)
+    return f"{seen.step.op}({', '.join(operands)}) = {number(seen.value)}"

@@ -7,6 +7,7 @@ the length of a program or a loop. Where an element has several causes all are f
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -24,7 +25,8 @@ _FEWEST_STATES = 8
 _ARRAY_OVERHEAD = 1024
 
 
-class Sighting(NamedTuple):
+@dataclass(frozen=True, slots=True)
+class Sighting:
     """A bad element that a step gave."""
 
     step: Step
@@ -35,7 +37,8 @@ class Sighting(NamedTuple):
     """For each operand, the element or the part of it that was read."""
 
 
-class Lead(NamedTuple):
+@dataclass(slots=True)
+class Lead:
     """A bad element whose cause is still to be found."""
 
     index: Index
@@ -134,7 +137,7 @@ class _Search:
                 self._born(_sighting(step, operands, lead.index, value, where), lead)
                 continue
             if value != value and not np.isnan(np.asarray(operands[found[0][0]])[found[0][1]]):
-                lead = lead._replace(became_nan=_sighting(step, operands, lead.index, value, where))
+                lead = replace(lead, became_nan=_sighting(step, operands, lead.index, value, where))
             for operand, index in found:
                 earlier.setdefault(operand, lead.at(index))
         return earlier
@@ -170,7 +173,7 @@ class _Search:
         for result, lead in leads.items():
             if result in loop.stacks:
                 row = lead.at(lead.index[:axis] + lead.index[axis + 1 :])
-                rows.setdefault(loop.index(lead.index[axis]), {})[loop.stacks[result]] = row
+                rows.setdefault(loop.row(lead.index[axis]), {})[loop.stacks[result]] = row
 
         def advance(state: list[Any], turn: int) -> list[Any] | None:
             if there := self._machine.enter(step, loop, state, turn, where):
@@ -192,7 +195,7 @@ class _Search:
                     loop.body, arguments(step, loop, state, turn), outputs, there
                 ).items():
                     if operand in loop.sliced:
-                        lead = lead.at((*lead.index[:axis], loop.index(turn), *lead.index[axis:]))
+                        lead = lead.at((*lead.index[:axis], loop.row(turn), *lead.index[axis:]))
                     held[operand] = lead
             if not rows and not any(operand in held for _, operand in loop.carries):
                 break

@@ -146,7 +146,7 @@ class Values(Report, Mapping[Node, Any]):
         ]
 
     def _batch(self, first: Step) -> list[str]:
-        ids, batch, size = list(self._records), [], 0
+        ids, batch, size = list(self._records), list[str](), 0
         for id in ids[ids.index(first.id) :]:
             if not self._records[id].in_loop:
                 size += sum(type_.nbytes or 0 for type_ in self._execution.graph[id].types)

@@ -59,12 +59,8 @@ class Expressions(Writer):
             case ast.Call():
                 return self._call(node)
             case ast.Tuple(parts) | ast.List(parts) | ast.Set(parts):
-                slots = tuple(
-                    f"*{k}" if isinstance(part, ast.Starred) else str(k) for k, part in enumerate(parts)
-                )
-                return self.add(
-                    _COLLECTIONS[type(node)], node, [self.value(part) for part in parts], slots=slots
-                )
+                slots = tuple(_clipped(ast.unparse(part), 24) for part in parts)
+                return self.add(_COLLECTIONS[type(node)], node, [*map(self.value, parts)], slots=slots)
             case ast.Dict(keys, parts):
                 slots = tuple("**" if key is None else ast.unparse(key) for key in keys)
                 computed = [key for key in keys if key is not None and not _is_literal(key)]
@@ -270,8 +266,8 @@ def _spelled(parts: Sequence[ast.expr]) -> tuple[str, ...]:
     return tuple(text if len(text) <= 48 else "" for text in texts)
 
 
-def _clipped(text: str) -> str:
-    return text if len(text) <= 60 else text[:59] + "…"
+def _clipped(text: str, longest: int = 60) -> str:
+    return text if len(text) <= longest else text[: longest - 1] + "…"
 
 
 def _index_text(index: ast.expr) -> str:

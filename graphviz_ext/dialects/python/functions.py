@@ -23,7 +23,8 @@ class NoSource(Error):
 
 
 class Unwrapped(NamedTuple):
-    function: types.FunctionType
+    function: Any
+    """A plain Python function."""
     args: tuple[Any, ...]
     """The leading arguments that partials and bound methods supply."""
 
@@ -151,6 +152,9 @@ def _defines(node: Definition, code: types.CodeType) -> bool:
         first = min(part.lineno for part in (node, *node.decorator_list))
         return (node.name, first) == (code.co_name, code.co_firstlineno)
     if (code.co_name, code.co_firstlineno) != ("<lambda>", node.lineno):
+        return False
+    holds_lambda = any(getattr(const, "co_name", None) == "<lambda>" for const in code.co_consts)
+    if holds_lambda and not any(isinstance(inner, ast.Lambda) for inner in ast.walk(node.body)):
         return False
     # Several lambdas may share a line: this one's instructions all lie within it.
     start, end = (node.lineno, node.col_offset), (node.end_lineno or 0, node.end_col_offset or 0)

@@ -103,12 +103,10 @@ def collection(box: DraftBox) -> None:
     """``(...)``, with a slot for each element."""
     slots = box.attrs["slots"]
     box.label, box.category = _BRACKETS[box.op], "movement"
-    for wire, slot in zip(box.inputs, slots):
-        wire.operand = slot
-    shown = (
-        f"{slot}: {wire.constant}" if wire.source is None else slot for wire, slot in zip(box.inputs, slots)
-    )
-    box.slots = tuple(shown)[: common.MOST_SLOTS]
+    if box.op == "dict":
+        for wire, key in zip(box.inputs, slots):
+            wire.operand = key
+    box.slots = slots if len(slots) <= common.MOST_SLOTS else (*slots[:3], "…", slots[-1])
 
 
 def type_test(box: DraftBox) -> None:
