@@ -21,10 +21,10 @@ from .schema import Archive, Link, Wish
 from .sources import file_reader
 from .subject import Sight, Subject, groups_around
 
-#: Up to this many nodes in all stages, each diff is a picture of its own; beyond, it is marks on the later stage.
-_MOST_NODES_FOR_DIFFS = 15_000
-#: Up to this many, the raw graphs are there too, and a sentence on each operation's fate.
-_MOST_NODES_FOR_EXTRAS = 100_000
+#: Raw graphs, and diffs as pictures of their own, are added only while the packets stay within this many bytes.
+#: With the viewer, that makes a page of 3 MB.
+_BUDGET = 2_000_000
+_MOST_NODES_FOR_FATES = 20_000
 
 
 @in_bulk()
@@ -33,9 +33,7 @@ def make_archive(
 ) -> Archive:
     start: Wish = {**subject.start, "passes": bool(passes) and subject.start["passes"]}
     first = subject.sight(start)
-    writer = _Writer(
-        subject, sum(len(stage.graph.nodes) for stage in stages) + len(passes) * len(first.view.graph.nodes)
-    )
+    writer = _Writer(subject)
     at = next((k for k, stage in enumerate(stages) if stage.key == "compile"), len(stages) - 1)
     sequence = [*stages[:at], *passes, *stages[at:]]
     origin = next((stage for stage in stages if stage.key != "parse"), stages[0])
@@ -46,13 +44,18 @@ def make_archive(
         progress(f"Drawing {stage.name}", k / len(sequence))
         writer.add_stage(stage, overlays)
     progress("Linking the stages", None)
-    for before, after in dict.fromkeys([*pairwise(stages), *pairwise(sequence)]):
-        writer.add_diff(before, after)
+    neighbours = list(dict.fromkeys([*pairwise(stages), *pairwise(sequence)]))
+    for before, after in neighbours:
+        writer.add_marks(before, after)
     if start["against"]:
         writer.add_picture(start)
     for a, b in dict.fromkeys([*pairwise(sequence), *((origin, s) for s in sequence if s is not origin)]):
         writer.add_links(a, b)
         writer.add_links(b, a)
+    for stage in sequence if subject.has_rules else ():
+        writer.add_raw(stage)
+    for before, after in neighbours:
+        writer.add_diff(before, after)
 
     kept = {stage.key for stage in sequence}
     outline["shown"], outline["modules"] = start, []
@@ -74,8 +77,8 @@ def make_archive(
 
 
 class _Writer:
-    def __init__(self, subject: Subject, size: int) -> None:
-        self.subject, self.size = subject, size
+    def __init__(self, subject: Subject) -> None:
+        self.subject = subject
         self.packets: dict[str, str] = {}
 
     def add_stage(self, stage: Stage, overlays: Sequence[str]) -> None:
@@ -83,10 +86,6 @@ class _Writer:
         sight = self.add_picture(wish)
         if stage.text:
             self._put(packets.listing_packet(stage.graph, stage.text, stage.lines), "listing", stage.key, "")
-        if self.subject.has_rules and self.size <= _MOST_NODES_FOR_EXTRAS:
-            self._put(
-                packets.tree_packet(self.subject.sight({**wish, "raw": True}).view), "raw", stage.key, ""
-            )
         for name in overlays:
             self._put_overlay(self.subject.overlay({**wish, "overlay": name}, sight), stage.key, "", name)
 
@@ -98,16 +97,25 @@ class _Writer:
         self._put_overlay(self.subject.overlay(wish, sight), *key, "")
         return sight
 
+    def add_marks(self, before: Stage, after: Stage) -> None:
+        """A diff as marks on the later stage, where what was removed is only listed."""
+        self._put_overlay(Diff(before, after).overlay_after(), after.key, before.key, "")
+
     def add_diff(self, before: Stage, after: Stage) -> None:
-        if self.size <= _MOST_NODES_FOR_DIFFS:
+        if self._has_room(1.5 * self._size("graph", after) + 1.5 * self._size("tree", after)):
             self.add_picture({**self.subject.start, "stage": after.key, "against": before.key, "overlay": ""})
-        else:
-            self._put_overlay(Diff(before, after).overlay_after(), after.key, before.key, "")
+
+    def add_raw(self, stage: Stage) -> None:
+        if self._has_room(3 * self._size("tree", stage)):
+            sight = self.subject.sight({**self.subject.start, "stage": stage.key, "against": "", "raw": True})
+            self._put(packets.tree_packet(sight.view), "raw", stage.key, "")
 
     def add_links(self, home: Stage, there: Stage) -> None:
         followed = self.subject.run.follow_all([node.id for node in home.graph.nodes], there)
         rows = packets.row_numbers(there.graph)
-        tells = self.size <= _MOST_NODES_FOR_EXTRAS and home.key == "trace" and there.key == "compile"
+        tells = (home.key, there.key) == ("trace", "compile") and len(
+            home.graph.nodes
+        ) <= _MOST_NODES_FOR_FATES
         links = [
             Link(
                 *packets.anchored(followed[node.id].ids, rows),
@@ -118,6 +126,12 @@ class _Writer:
         ]
         self._put(packets.pack(Link, links), "links", home.key, there.key)
 
+    def _size(self, kind: str, stage: Stage) -> int:
+        return len(self.packets[f"{kind}|{stage.key}|"])
+
+    def _has_room(self, size: float) -> bool:
+        return size + sum(map(len, self.packets.values())) <= _BUDGET
+
     def _put_overlay(self, overlay: Overlay | None, *key: str) -> None:
         if overlay is not None:
             self._put(packets.layer_packet(overlay), "layer", *key)
@@ -125,7 +139,7 @@ class _Writer:
                 self._put(packets.plain(overlay.notes), "notes", *key)
 
     def _put(self, content: object, *key: str) -> None:
-        packet = gzip.compress(packets.to_json(_private(content)).encode(), compresslevel=7, mtime=0)
+        packet = gzip.compress(packets.to_json(_private(content)).encode(), compresslevel=8, mtime=0)
         self.packets["|".join(key)] = base64.b64encode(packet).decode()
 
 
@@ -134,5 +148,7 @@ def _private(content: Any) -> Any:
     if isinstance(content, str):
         return without_paths(content)
     if isinstance(content, dict):
-        return {key: value if key == "steps" else _private(value) for key, value in content.items()}
+        return {
+            key: value if key in ("steps", "counters") else _private(value) for key, value in content.items()
+        }
     return [_private(item) for item in content] if isinstance(content, list | tuple) else content

@@ -55,7 +55,7 @@ def export(
     if shown.is_pass and shown not in steps:
         steps = [step for step in subject.run.passes if step in steps or step is shown]
     if not (source and values):
-        subject = _redacted(subject, [stage.key for stage in main], source, values)
+        subject = _redacted(subject, [stage.key for stage in main], bool(steps), source, values)
         main = [subject.run[stage.key] for stage in main if stage.key in subject.run]
         steps = [subject.run[step.key] for step in steps]
     if is_page:
@@ -79,27 +79,33 @@ def _reach(run: Run, names: Sequence[str] | None, shown: Stage, progress: Progre
     return reached
 
 
-def _redacted(subject: Subject, names: Sequence[str], source: bool, values: bool) -> Subject:
+def _redacted(subject: Subject, names: Sequence[str], passes: bool, source: bool, values: bool) -> Subject:
     """The subject after a way through the saved format, which knows how to leave out source text and values."""
     start = subject.start
     if start["stage"] == "parse" and not source:
         raise Error("the parse stage is the source text, so it cannot be written with source=False")
 
-    def copy(run: Run, names: Sequence[str]) -> Run:
+    def copy(run: Run, names: Sequence[str], passes: bool) -> Run:
         with tempfile.TemporaryDirectory() as folder:
             path = Path(folder, "run.gx")
-            run.save(path, stages=[name for name in names if name in run], source=source, values=values)
+            run.save(
+                path,
+                stages=[name for name in names if name in run],
+                passes=passes,
+                source=source,
+                values=values,
+            )
             return load(path)
 
     sight = subject.sight(start)
-    run = copy(subject.run, [*names, start["against"]])
+    run = copy(subject.run, [*names, start["against"]], passes or "#" in start["against"])
     thing: Stage | Diff = run[start["stage"]]
     if sight.diff is not None:
         before = sight.diff.before
         other = (
             run
             if before.run is subject.run
-            else copy(before.run, [before.key, *before.run.stages[-1:] * before.is_pass])
+            else copy(before.run, [before.key, *before.run.stages[-1:] * before.is_pass], before.is_pass)
         )
         thing = Diff(other[before.key], run[start["stage"]])
     overlay = start["overlay"] if start["overlay"] in run.reports else None

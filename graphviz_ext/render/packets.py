@@ -4,6 +4,7 @@ import dataclasses
 import gzip
 import json
 import math
+import string
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from operator import sub
 from typing import Any, TypeVar
@@ -43,7 +44,10 @@ def pack(kind: type[Row], rows: Sequence[tuple[Any, ...]]) -> Packed[Row]:
     """Rows, whose fields are in the order of ``kind``'s, by column."""
     columns = {}
     for (name, hint), cells in zip(kind.__annotations__.items(), zip(*rows)):
-        columns[name] = Column(steps=_steps(cells)) if hint is int else _interned(cells)
+        if hint is int:
+            columns[name] = Column(steps=_steps(cells))
+        else:
+            columns[name] = _numbered(cells) if name in ("id", "name") else _interned(cells)
     return {"count": len(rows), "columns": columns}
 
 
@@ -54,6 +58,20 @@ def _steps(numbers: Sequence[int]) -> list[int]:
 def _interned(cells: Sequence[Hashable]) -> Column:
     places = {value: k for k, value in enumerate(dict.fromkeys(cells))}
     return Column(steps=_steps(list(map(places.__getitem__, cells))), values=list(places))
+
+
+def _numbered(names: Sequence[str]) -> Column:
+    stems, counters = [], []
+    last: dict[str, int] = {}
+    for name in names:
+        stem = name.rstrip(string.digits)
+        digits = name[len(stem) :]
+        exact = 0 < len(digits) < 10 and digits[0] != "0"
+        stem, number = (stem, int(digits)) if exact else (name, -1)
+        stems.append(stem)
+        counters.append(number - last.get(stem, -1))
+        last[stem] = number
+    return {**_interned(stems), "counters": counters}
 
 
 def row_numbers(graph: Graph) -> dict[str, int]:

@@ -18,6 +18,11 @@ class Column(TypedDict):
 
     steps: list[int]
     values: NotRequired[list[object]]
+    counters: NotRequired[list[int]]
+    """For names such as ``add.12``, whose value is ``add.``: the step from the last number of that value.
+
+    A name that ends in no number has the number -1.
+    """
 
 
 class Packed(TypedDict, Generic[R]):

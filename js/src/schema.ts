@@ -3,6 +3,7 @@
 export interface Column {
   steps: Array<number>;
   values?: Array<unknown>;
+  counters?: Array<number>;
 }
 
 export interface Packed<R> {

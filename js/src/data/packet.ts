@@ -19,11 +19,13 @@ export function fromBase64(text: string): Packet {
 
 export function unpack<R>({ count, columns }: Packed<R>): R[] {
   const rows = Array.from({ length: count }, () => ({}) as Record<string, unknown>);
-  for (const [name, { steps, values }] of Object.entries(columns)) {
+  for (const [name, { steps, values, counters }] of Object.entries(columns)) {
+    const numbers = values?.map(() => -1) ?? [];
     let at = 0;
     for (let i = 0; i < count; i++) {
       at += steps[i];
-      rows[i][name] = values ? values[at] : at;
+      const number = counters ? (numbers[at] += counters[i]) : -1;
+      rows[i][name] = !values ? at : number < 0 ? values[at] : `${values[at]}${number}`;
     }
   }
   return rows as R[];

@@ -24,6 +24,7 @@ export interface Pointer {
 }
 
 const DOUBLE_CLICK_MS = 350;
+const MOST_DRAWN_DIRECTLY = 1200;
 
 export class Canvas {
   readonly element: HTMLElement;
@@ -49,6 +50,7 @@ export class Canvas {
       boxSelectionEnabled: false,
     });
     this.camera = new Camera(this.cy);
+    drawDirectly(this.cy, () => this.targets.size <= MOST_DRAWN_DIRECTLY);
     this.cy.on("render", () => this.paint());
     this.cy.on("tap cxttap", (event) => this.tapped(event));
     this.cy.on("mousemove mouseout", (event) => this.hovered(event));
@@ -159,5 +161,19 @@ export class Canvas {
       this.cy.panBy({ x: -event.deltaX * pixels, y: -event.deltaY * pixels });
     } else return;
     event.preventDefault();
+  }
+}
+
+/**
+ * Cytoscape draws from scaled textures, which blurs text and takes memory. It has no option against that, but it
+ * draws an element directly when its caches have nothing.
+ */
+function drawDirectly(cy: Core, wanted: () => boolean): void {
+  type Cache = Record<string, (...args: unknown[]) => unknown>;
+  const { data } = (cy as unknown as { renderer(): { data: Record<string, Cache> } }).renderer();
+  const getters = { eleTxrCache: "getElement", lblTxrCache: "getElement", lyrTxrCache: "getLayers" };
+  for (const [name, getter] of Object.entries(getters)) {
+    const get = data[name][getter].bind(data[name]);
+    data[name][getter] = (...args) => (wanted() ? null : get(...args));
   }
 }

@@ -61,15 +61,12 @@ export async function makePicture(
   return { visible, layer, theme, shapes, lines, width, height, hottest: stylist.hottest };
 }
 
-/** Stands beside the arrowhead, on the side that the line does not come from. */
+/** Stands beside the arrowhead, to the right of it or above it. */
 function operandLabel({ points, look }: Line, theme: Theme): Label | undefined {
   if (!look.operand) return undefined;
   const [before, tip] = points.slice(-2);
-  const [dx, dy] = [tip.x - before.x, tip.y - before.y];
-  const reach = textWidth(look.operand, FONTS.small) / 2 + 5;
-  const at =
-    Math.abs(dx) > 3 * Math.abs(dy)
-      ? { x: tip.x - Math.sign(dx) * reach, y: tip.y - 8 }
-      : { x: tip.x + (dx < 0 ? -reach : reach), y: tip.y - 6 };
+  const reach = textWidth(look.operand, FONTS.small) / 2 + 4;
+  const level = Math.abs(tip.x - before.x) > Math.abs(tip.y - before.y);
+  const at = level ? { x: tip.x - reach, y: tip.y - 8 } : { x: tip.x + reach, y: tip.y - 6 };
   return { text: look.operand, font: FONTS.small, colour: theme.quiet, ...at };
 }

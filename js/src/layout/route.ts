@@ -51,7 +51,7 @@ export function route(cells: Cell[], stretches: Stretch[], top: number, leastBot
     for (const cell of members) cell.y = y + height / 2;
     bands.push({ top: y, bottom: y + height });
     // The farther a line must move sideways in a gap, the more room it gets.
-    const least = holds(rank, "box") && holds(rank + 1, "box") ? 20 : holds(rank + 1, "label") ? 7 : 12;
+    const least = holds(rank, "box") && holds(rank + 1, "box") ? 20 : holds(rank + 1, "label") ? 7 : 14;
     y += height + Math.round(Math.max(least, Math.min(64, least / 2 + 1.9 * Math.sqrt(sways[rank]))));
   }
   for (const [stretch, xs] of columns)
@@ -97,7 +97,7 @@ function spread(
     const reach = cell.inside
       ? widest
       : Math.min(widest, Math.max(cell.width / 4, (lines.length * PITCH) / 2));
-    const pitch = Math.min(side === "to" ? 1.5 * PITCH : PITCH, (2 * reach) / Math.max(1, lines.length - 1));
+    const pitch = Math.min(side === "to" ? 2 * PITCH : PITCH, (2 * reach) / Math.max(1, lines.length - 1));
     const wanted = lines.map((line) => clamp(heading(line), cell.x - reach, cell.x + reach));
     // The line that runs straightest keeps its place, and the others make way.
     const offsets = lines.map((line) => Math.abs(heading(line) - cell.x));
@@ -108,7 +108,9 @@ function spread(
     wanted[pivot] = fit(wanted[pivot], pivot);
     for (let i = pivot + 1; i <= last; i++) wanted[i] = fit(Math.max(wanted[i], wanted[i - 1] + pitch), i);
     for (let i = pivot - 1; i >= 0; i--) wanted[i] = fit(Math.min(wanted[i], wanted[i + 1] - pitch), i);
-    lines.forEach((line, i) => xs.set(line, wanted[i]));
+    const gates = cell.inside?.cells.filter(({ role }) => role === (side === "to" ? "entry" : "exit")) ?? [];
+    const atGate = (x: number) => gates.some((gate) => Math.abs(centre({ cell, gate }) - x) < PITCH / 2);
+    lines.forEach((line, i) => xs.set(line, atGate(wanted[i]) ? wanted[i] - PITCH : wanted[i]));
   }
   return xs;
 }

@@ -6,7 +6,7 @@ import { type Child, button, div, fill, h, span } from "./dom";
 
 export type Select = (ids: string[]) => void;
 
-const ROWS_AT_A_TIME = 50;
+const ROWS_AT_A_TIME = 12;
 
 export function renderBlock(block: Block, select: Select): HTMLElement {
   switch (block.type) {
