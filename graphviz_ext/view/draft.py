@@ -198,7 +198,7 @@ class DraftBox:
         if any(use.target is main.source for use in self.uses):
             return True
         from_outside = main.source is None or not self._holds(main.source)
-        return from_outside and any(not self._holds(use.target) for use in self.uses)
+        return from_outside and not any(self._holds(use.target) for use in self.uses)
 
     def _holds(self, other: DraftBox) -> bool:
         """Whether the other box lies in this one's body, at any depth."""

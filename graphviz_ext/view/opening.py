@@ -45,6 +45,10 @@ def _named(path: str, groups: Collection[str]) -> list[str]:
     return found
 
 
+def _is_forward(path: str) -> bool:
+    return "forward" in path.split("/")
+
+
 class _FirstView:
     def __init__(self, tree: Tree) -> None:
         self.children: dict[str | None, list[Box]] = defaultdict(list)
@@ -68,12 +72,12 @@ class _FirstView:
         queue = self._openable(None)
         while queue:
             # The forward pass is the author's own code, so it goes first.
-            box = max(queue, key=lambda box: (box.id.startswith("forward"), self.weight[box.id]))
+            box = max(queue, key=lambda box: (_is_forward(box.id), self.weight[box.id]))
             queue.remove(box)
             if self._is_worth_opening(box, opened):
                 opened.add(box.id)
                 queue += self._openable(box.id)
-        for id in sorted(opened, key=lambda id: (not id.startswith("forward"), id)):
+        for id in sorted(opened, key=lambda id: (not _is_forward(id), id)):
             if self._fits(whole := opened | self._all_below(id)):
                 opened = whole
         return frozenset(opened)

@@ -135,6 +135,32 @@ def test_a_loop_inside_one_call_is_not_many_calls():
     assert [box.repeat for box in children(view, "rounds") if box.repeat] in ([7], [8])
 
 
+def test_an_embedding_does_not_set_the_first_layer_apart():
+    def loss(table, ws, tokens):
+        x = table[tokens]
+        for w in ws:
+            x = layer(w, x)
+        return x.sum()
+
+    view = view_of(jax.grad(loss, (0, 1)), X, [X] * 3, jnp.arange(4))
+    assert repeats(view) == ["layer ×3"] * 2
+    assert not any("select_n" in label for label in boxes(view))
+
+
+def test_work_hoisted_out_of_a_loop_stays_in_the_forward_pass():
+    def loss(ws, x):
+        x = jnp.exp(x)
+        return lax.scan(lambda x, w: (x @ w / x.var(), None), x, ws)[0].sum()
+
+    view = view_of(jax.grad(loss), jnp.stack([X] * 3), X, expand=0)
+    assert boxes(view) == ["ws", "x", "forward", "backward", "result"]
+
+
+def test_an_optax_update_by_itself_is_one_lane_for_each_parameter():
+    adam, params = optax.adam(0.1), [X] * 8
+    assert repeats(view_of(adam.update, params, adam.init(params))) == ["adam update ×8"]
+
+
 def test_scopes_and_functions_nest_either_way():
     def head(x):
         with jax.named_scope("project"):

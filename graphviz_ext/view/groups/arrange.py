@@ -81,21 +81,24 @@ class _Arranger:
     def _phases(self, boxes: list[DraftBox], level: _Level) -> list[Item]:
         keys = phases.phase_keys(boxes, self.places, self.needs)
         if not any(keys):
-            return self._level(boxes, level, top=True)
+            return (
+                self._updates(boxes, level) if phases.is_optax(boxes) else self._level(boxes, level, top=True)
+            )
         items: list[Item] = []
         for phase, run in self._runs(boxes, keys):
             if phase in ("forward", "backward"):
-                inside = self._level(run, level, top=True)
+                inside = self._level(run, level._replace(transforms=("jvp",)), top=True)
                 category: Category = "forward" if phase == "forward" else "backward"
                 items.append(Group(phase, inside, "phase", category, phases.transformations(run)))
             elif phase == "after" and phases.is_optimizer(run):
-                apart = self._lanes(run, level, lanes.update_name(run)) if len(run) > FEW // 2 else None
-                items.append(
-                    Group("optimizer", apart or self._level(run, level, top=True), "phase", "optimizer")
-                )
+                items.append(Group("optimizer", self._updates(run, level), "phase", "optimizer"))
             else:
                 items += self._level(run, level, top=True)
         return self._fold(items)
+
+    def _updates(self, boxes: list[DraftBox], level: _Level) -> list[Item]:
+        apart = self._lanes(boxes, level, lanes.update_name(boxes)) if len(boxes) > FEW // 2 else None
+        return apart or self._level(boxes, level, top=True)
 
     def _runs(self, boxes: Sequence[DraftBox], keys: Sequence[Key]) -> Iterator[tuple[Key, list[DraftBox]]]:
         key_of = dict(zip(boxes, keys))
@@ -110,7 +113,7 @@ class _Arranger:
         if top:
             owner = boxes[0].body.owner
             scopes = max(level.scopes, len(self.places[owner].scope) if owner else 0)
-            level = _Level(scopes, level.calls, _shared_transforms(boxes))
+            level = _Level(scopes, level.calls, max(level.transforms, _shared_transforms(boxes), key=len))
         items = self._partition(boxes, level)
         while (
             top
@@ -190,7 +193,7 @@ class _Arranger:
     def _group(self, name: str, boxes: list[DraftBox], why: Why, level: _Level) -> list[Item]:
         """A group, or just its child where the group would add nothing."""
         shared = _shared_transforms(boxes)
-        children = self._level(boxes, level._replace(transforms=shared))
+        children = self._level(boxes, level._replace(transforms=max(shared, level.transforms, key=len)))
         added = Counter(shared) - Counter(level.transforms)
         only = children[0] if len(children) == 1 else None
         if isinstance(only, Group) and only.why in ("call", "library"):

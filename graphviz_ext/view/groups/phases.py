@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Sequence
+from itertools import groupby
 
 from ..draft import DraftBox
 from .group import Needs
@@ -24,7 +25,27 @@ def phase_keys(boxes: Sequence[DraftBox], places: Places, needs: Needs) -> list[
         if phase == "forward" and 0 < box.node.transforms.count("jvp") < depth:
             phase = ""
         keys.append(phase or ("after" if k > first or box in derived else ""))
+    if boxes[0].body.region.ordered:
+        _fill_gaps(boxes, keys, places)
     return keys
+
+
+def _fill_gaps(boxes: Sequence[DraftBox], keys: list[str], places: Places) -> None:
+    """What JAX hoists out of a loop forgets where it was. In the middle of a pass, it goes with what follows."""
+    start = 0
+    for key, length in [(key, len(list(run))) for key, run in groupby(keys)]:
+        stop = start + length
+        if key in ("", "after") and start > 0 and stop < len(keys) and keys[start - 1] == keys[stop]:
+            keys[start:stop] = [keys[stop]] * length
+            places.update(dict.fromkeys(boxes[start:stop], places[boxes[stop]]))
+        start = stop
+
+
+def is_optax(boxes: Sequence[DraftBox]) -> bool:
+    """Whether these are an Optax update and little else, as when it is explored by itself."""
+    return 10 * sum(any(frame.library == "optax" for frame in box.node.stack) for box in boxes) > 9 * len(
+        boxes
+    )
 
 
 def is_optimizer(run: Sequence[DraftBox]) -> bool:

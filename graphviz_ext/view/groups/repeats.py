@@ -1,7 +1,6 @@
 """Folds neighbours that really are the same: the same operations, parameters, types, constants and wiring."""
 
 from collections.abc import Hashable, Sequence
-from itertools import groupby
 
 from ...model import Graph, Type
 from ..draft import DraftBox, Wire
@@ -44,7 +43,7 @@ class Sameness:
                 if wire.source is None or wire.value.id in inside:
                     ride = tuple(map(self._node, wire.members))
                     parts.append((wire.slot, inside.get(wire.value.id), wire.result, ride))
-                elif wire.kind == "data":
+                elif wire.kind == "data" and "index" not in wire.classes:
                     which = outside.setdefault((wire.value.id, wire.result, wire.marks), len(outside))
                     own = tuple(mark for mark in wire.marks if mark.startswith(("T", "@")))
                     parts.append((wire.slot, which, own, self._arriving(wire)))
@@ -134,11 +133,10 @@ def _repeat(turns: list[list[Item]]) -> Group:
 
 
 def _name(turn: list[Item]) -> str:
-    groups = [name for name, _ in groupby(_family(item) for item in turn if isinstance(item, Group))]
+    groups = dict.fromkeys(_family(item) for item in turn if isinstance(item, Group))
     if 0 < len(groups) <= 3:
         return ", ".join(groups)
-    boxes = list(own_boxes(turn))
-    return describe(boxes) if len(boxes) > 1 else boxes[0].op
+    return describe(list(own_boxes(turn)))
 
 
 def describe(boxes: Sequence[DraftBox]) -> str:
@@ -148,4 +146,4 @@ def describe(boxes: Sequence[DraftBox]) -> str:
         first, last = min(source.line for source in sources), max(source.line for source in sources)
         if first < last or all(box.node.stack[-1:] == (box.node.source,) for box in boxes):
             return f"line {first}" if first == last else f"lines {first}–{last}"
-    return " … ".join(box.node.api or box.op for box in (boxes[0], boxes[-1]))
+    return " … ".join(box.node.api or box.op for box in dict.fromkeys((boxes[0], boxes[-1])))

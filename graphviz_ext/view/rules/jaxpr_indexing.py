@@ -197,7 +197,10 @@ def _name_indices(wires: Sequence[Wire]) -> list[str]:
 
 def _strip(wire: Wire) -> None:
     """Fold into a wire the casts, reshapes and wrapping of negative indices that made its value an index."""
-    while (box := wire.source) is not None and len(box.uses) == 1 and box.body is wire.target.body:
+    while (box := wire.source) is not None and box.body is wire.target.body:
+        # What a subscript computed for itself may also be used by its derivative.
+        if len(box.uses) > 1 and box.node.api != "getitem":
+            return
         if box.node.kind == "constant" and (text := constant_text(box.node)) is not None:
             done = box.to_constant(text)
         elif box.op in ("convert_element_type", "broadcast_in_dim", "reshape"):
