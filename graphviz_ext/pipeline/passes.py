@@ -3,26 +3,33 @@
 from __future__ import annotations
 
 import difflib
-import os
+import re
 import tempfile
 import zlib
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import numpy as np
 
 from ..model import Error
-from .dump import Files, parse_names, snapshots
 from .jax_programs import HloText, Lowering
 from .run import Passes
 
+_SNAPSHOT = re.compile(r"(.*)\.(\d{4,})\.([^.]*)\.after_(.*)\.before_.*\.txt")
 #: Above this many operations only the passes that report a change are dumped, to spare the disk.
 _DUMP_ALL_UP_TO = 20_000
+
+
+class _File(NamedTuple):
+    number: int
+    pipeline: str
+    after: str
+    path: Path
 
 
 class Snapshot(HloText):
@@ -37,11 +44,16 @@ def dump_passes(lowering: Lowering, options: Mapping[str, Any]) -> Passes:
     passes: list[tuple[str, Snapshot]] = []
     small = lowering.tags is None or len(lowering.tags.ids) <= _DUMP_ALL_UP_TO
     with _dumped(lowering, options, everything=small) as files:
-        packed = b""
-        for name, _, text, changed in snapshots(files):
-            if changed or not packed:
-                packed = zlib.compress(text.encode(), 1)
-            passes.append((name, Snapshot(packed, lowering, changed)))
+        last = packed = b""
+        for file in files:
+            text = file.path.read_bytes()
+            changed = bool(last) and text != last
+            if text != last:
+                last, packed = text, zlib.compress(text, 1)
+            # The start of a pipeline is no pass, but may show what XLA did between two pipelines.
+            if file.after != "pipeline-start" or changed:
+                name = file.pipeline if file.after == "pipeline-start" else file.after
+                passes.append((name, Snapshot(packed, lowering, changed)))
     if not passes:
         raise Error(f"XLA dumped no passes on {jax.default_backend()}")
     return passes
@@ -53,7 +65,7 @@ def check_pass_names(names: Iterable[str], lowering: Lowering, options: Mapping[
     tiny = Lowering(jax.jit(lambda x: -x).lower(np.float32(0)))
     for program in (tiny, lowering):
         with _dumped(program, options if program is lowering else {}, everything=True) as files:
-            known |= {name for file in parse_names(files) for name in (file.pipeline, file.after)}
+            known |= {name for file in files for name in (file.pipeline, file.after)}
         unknown -= known
         if not unknown:
             return
@@ -64,17 +76,18 @@ def check_pass_names(names: Iterable[str], lowering: Lowering, options: Mapping[
 
 
 @contextmanager
-def _dumped(lowering: Lowering, options: Mapping[str, Any], everything: bool) -> Iterator[Files]:
+def _dumped(lowering: Lowering, options: Mapping[str, Any], everything: bool) -> Iterator[list[_File]]:
     with tempfile.TemporaryDirectory(prefix="graphviz_ext-") as folder:
         # XLA takes ".*" to mean the passes that changed something, and any other pattern literally.
         dump = {"xla_dump_to": folder, "xla_dump_hlo_pass_re": ".+" if everything else ".*"}
         lowering.compile({**options, **dump, "xla_dump_hlo_as_text": True})
-        names = parse_names(os.listdir(folder))
+        modules = defaultdict(list)
+        for path in Path(folder).iterdir():
+            if match := _SNAPSHOT.fullmatch(path.name):
+                modules[match[1]].append(_File(int(match[2]), match[3], match[4], path))
         # A backend may compile small modules of its own on the way.
-        main = Counter(name.module for name in names).most_common(1)
-        paths = [Path(folder, name.file) for name in names if name.module == main[0][0]]
-        yield {path.name: partial(path.read_text, "utf-8", "replace") for path in paths}
+        yield sorted(max(modules.values(), key=len, default=[]))
 
 
 def _unpack(packed: bytes) -> str:
-    return zlib.decompress(packed).decode()
+    return zlib.decompress(packed).decode(errors="replace")
