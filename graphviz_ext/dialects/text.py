@@ -65,11 +65,11 @@ class Cursor:
         return self._line
 
     def expected(self, what: str) -> ParseError:
-        """The error for whatever comes next."""
+        """The error for whatever comes next. If that is past the limit on nesting, it is raised at once."""
         rest = self.text[self.at :].lstrip()
         line = self.line(len(self.text) - len(rest)) if rest else self.line(len(self.text.rstrip()))
         if _too_deep(rest[:100_000]):
-            return ParseError(line, f"brackets are nested deeper than the limit of {MAX_NESTING}")
+            raise ParseError(line, f"brackets are nested deeper than the limit of {MAX_NESTING}")
         found = repr(rest[:60].partition("\n")[0].rstrip()) if rest else "the end of the text"
         return ParseError(line, f"expected {what}, found {found}")
 

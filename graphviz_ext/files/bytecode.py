@@ -20,11 +20,21 @@ def find_bytecode(data: bytes) -> bytes | None:
     An export is a flatbuffer, in which the module is a vector of bytes with its length in front. Taking it from
     there works for every version of the format, and without the pytree types that the exporter had registered.
     """
-    at = data.find(MAGIC)
-    if at == 0:
+    if data.startswith(MAGIC):
         return data
-    is_flatbuffer = at >= 8 and int.from_bytes(data[:4], "little") < at
-    return data[at : at + int.from_bytes(data[at - 4 : at], "little")] if is_flatbuffer else None
+
+    def number(at: int, size: int = 4, signed: bool = False) -> int:
+        return int.from_bytes(data[max(at, 0) : at + size], "little", signed=signed)
+
+    # Each field of the root table is tried: the modules of its gradients lie further down.
+    table = number(0)
+    fields = table - number(table, signed=True)
+    for slot in range(fields + 4, fields + number(fields, 2), 2) if table < len(data) else ():
+        field = table + number(slot, 2)
+        vector = field + number(field)
+        if data.startswith(MAGIC, vector + 4):
+            return data[vector + 4 : vector + 4 + number(vector)]
+    return None
 
 
 def bytecode_text(bytecode: bytes, label: str) -> str:

@@ -103,7 +103,9 @@ def _dumped_module(folder: Path, names: Sequence[str]) -> Module | None:
 
     def open_() -> FileRun:
         stages = {stage: _program(path) for stage, path in paths.items()}
-        run = FileRun.of(name.partition(".")[2] or name, stages, partial(_passes, folder, snapshots))
+        run = FileRun.of(
+            _OF_MODULE.sub("", name, count=1)[1:] or name, stages, partial(_passes, folder, snapshots)
+        )
         assert isinstance(run, FileRun)
         run.buffer_listing = buffers_beside(paths["compile"]) if "compile" in paths else None
         return run

@@ -22,9 +22,11 @@ _HLO = (
 )
 # A block comment that begins a line is skipped whole, as it may quote a program.
 _START = re.compile(
-    rf"^[ \t]*+(?:(?P<comment>/\*[\s\S]*?\*/)|(?P<mlir>(?={_MLIR}))|(?P<hlo>{_HLO}))", re.MULTILINE
+    rf"^[ \t]*+(?:(?P<comment>/\*(?:[\s\S]*?\*/|[\s\S]*))|(?P<mlir>(?={_MLIR}))|(?P<hlo>{_HLO}))",
+    re.MULTILINE,
 )
 _BOUNDARY = re.compile(
+    r"\n(?P<comment>/\*(?:[\s\S]*?\*/|[\s\S]*))|"
     r'\n(?=[ \t]*+HloModule[ \t]|// -----|(?:builtin\.)?module[ \t]*+(?:@|\{|attributes\b)|"builtin\.module")'
 )
 _FENCE = re.compile(r"^[ \t]*+(?:```++|~~~++)[^\n`]*+$", re.MULTILINE)
@@ -93,9 +95,10 @@ def _boundaries(text: str) -> list[int]:
         [at for fence in _FENCE.finditer(text) for at in fence.span()] if re.search("```|~~~", text) else []
     )
     previous = 0
-    for boundary in _BOUNDARY.finditer(text):
-        found.append(_before_aliases(text, previous, boundary.end()))
-        previous = found[-1]
+    for boundary in _BOUNDARY.finditer("\n" + text):
+        if not boundary["comment"]:
+            previous = _before_aliases(text, previous, boundary.end() - 1)
+            found.append(previous)
     return sorted(found)
 
 

@@ -37,7 +37,7 @@ def pieces_in(data: bytes, label: str) -> list[Piece]:
 
 def graph_of(piece: Piece, label: str, prefix: str) -> Graph:
     with _errors_in(label, piece.skipped):
-        return (read_hlo if piece.dialect == "hlo" else read_mlir)(piece.text, prefix)
+        return (read_hlo if piece.dialect == "hlo" else read_mlir)(piece.text, prefix, file=label)
 
 
 def _open(piece: Piece, label: str, name: str, buffers: Callable[[], str] | None) -> FileRun:

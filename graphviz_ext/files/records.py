@@ -65,7 +65,7 @@ def _reader(hint: Any) -> Reader:
     if dataclasses.is_dataclass(hint):
         return _record(hint)
     if issubclass(hint, tuple):
-        return _fixed(tuple(typing.get_type_hints(hint).values()), hint)
+        return _fixed(tuple(typing.get_type_hints(hint).values()), hint, len(hint._field_defaults))
     if hint is float:
         return lambda data: data if type(data) is int and abs(data) < 1e300 else _expect(float, data)
     if hint is not str and issubclass(hint, str):
@@ -99,11 +99,12 @@ def _either(readers: list[Reader]) -> Reader:
     return either
 
 
-def _fixed(hints: tuple[Any, ...], make: Callable[..., Any]) -> Reader:
+def _fixed(hints: tuple[Any, ...], make: Callable[..., Any], optional: int = 0) -> Reader:
+    """An array whose last items may be missing, as those are that a later version added."""
     readers = [_reader(hint) for hint in hints]
 
     def fixed(data: Any) -> Any:
-        if len(_expect(list, data)) != len(readers):
+        if not len(readers) - optional <= len(_expect(list, data)) <= len(readers):
             raise Invalid(f"an array of {len(readers)}", data)
         return make(*(reader(item) for reader, item in zip(readers, data)))
 

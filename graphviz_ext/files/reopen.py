@@ -5,7 +5,7 @@ import json
 import zipfile
 import zlib
 from collections.abc import Sequence
-from functools import cache, partial
+from functools import lru_cache, partial
 from typing import Any
 
 from ..analyses.report import FixedReport
@@ -51,6 +51,7 @@ class _Archive:
 
     def __init__(self, data: bytes, label: str) -> None:
         self._label = label
+        self._stage_file = lru_cache(maxsize=2)(self._read_stage_file)
         try:
             self._zip = zipfile.ZipFile(io.BytesIO(data))
         except _DAMAGE as error:
@@ -58,7 +59,7 @@ class _Archive:
                 f"{label}: expected a saved run, but the archive is damaged or cut short: {error}"
             ) from None
         self.members = set(self._zip.namelist())
-        found = self._json(INDEX) if INDEX in self.members else None
+        found = self._json(INDEX, self.text(INDEX)) if INDEX in self.members else None
         if not isinstance(found, dict) or found.get("format") != FORMAT:
             raise Error(
                 f"{label}: a ZIP archive, but no saved run; if it is a dump, unpack it and open the folder"
@@ -80,10 +81,13 @@ class _Archive:
             return "a version from 1 up, and stages with different names"
         if not {index.passes_start, *(report.stage for report in index.reports)} <= {None, *names}:
             return "only the names of its own stages"
-        needed = (f"{k}.{end}" for k, entry in enumerate(entries) if entry.reached for end in ("json", "txt"))
-        return next(
-            (f"the member {name}, which is missing" for name in needed if name not in self.members), None
+        files = (
+            k if entry.same_as is None else entry.same_as for k, entry in enumerate(entries) if entry.reached
         )
+        for k in files:
+            if k not in range(len(entries)) or not {f"{k}.json", f"{k}.txt"} <= self.members:
+                return f"the members {k}.json and {k}.txt"
+        return None
 
     def stage(self, run: Run, name: str, progress: Progress | None) -> Stage:
         number = self.names.index(name)
@@ -100,11 +104,15 @@ class _Archive:
         return run[start] if start else None, [(entry.name, self._program(k, entry)) for k, entry in numbered]
 
     def _program(self, number: int, entry: StageEntry) -> Stored:
-        member = f"{number}.json"
-        file = cache(lambda: self._record(StageFile, member, self._json(member)))
+        kept = number if entry.same_as is None else entry.same_as
+        member, key = f"{kept}.json", (*self.index.stages, *self.index.passes)[kept].key
+
+        def file() -> StageFile:
+            return self._stage_file(member, key, entry.key)
+
         return Stored(
             graph=lambda prefix: self._graph(file(), member),
-            source=partial(self.text, f"{number}.txt"),
+            source=partial(self.text, f"{kept}.txt"),
             origins=lambda: self._origins(file(), number),
             text_lines=lambda: file().lines,
             seconds=entry.seconds,
@@ -112,6 +120,12 @@ class _Archive:
             error=SavedError(entry.error) if entry.error else None,
             overlay=file().overlay if entry.error else None,
         )
+
+    def _read_stage_file(self, member: str, key: str, new_key: str) -> StageFile:
+        text = self.text(member)
+        if key != new_key:
+            text = text.replace(json.dumps(f"{key}:")[:-1], json.dumps(f"{new_key}:")[:-1])
+        return self._record(StageFile, member, self._json(member, text))
 
     def _origins(self, file: StageFile, number: int) -> Origins | None:
         earlier = [entry.key for entry in (*self.index.stages, *self.index.passes)[:number]]
@@ -150,9 +164,9 @@ class _Archive:
         except _DAMAGE as error:
             raise Error(f"{self._label}, {member}: damaged: {error}") from None
 
-    def _json(self, member: str) -> Any:
+    def _json(self, member: str, text: str) -> Any:
         try:
-            return json.loads(self.text(member))
+            return json.loads(text)
         except (ValueError, RecursionError) as error:
             raise Error(f"{self._label}, {member}: expected JSON: {error}") from None
 

@@ -52,21 +52,20 @@ def save(
     content = io.BytesIO()
     with zipfile.ZipFile(content, "w", zipfile.ZIP_DEFLATED) as archive:
         writer = _Writer(run, archive, {stage.key for stage in (*reached, *steps)}, source, values)
-        for number, stage in [*enumerate(reached), *enumerate(steps, len(names))]:
-            if progress:
-                progress(f"Saving {stage.name}", number / (len(names) + len(steps)))
-            writer.stage(number, stage)
+        entries = [*map(_entry, reached), *(StageEntry(n, n, reached=False) for n in names[len(reached) :])]
+        for number, stage in enumerate(reached):
+            writer.stage(number, stage, progress, number / (len(names) + len(steps)))
+        written = None
+        for number, stage in enumerate(steps, len(names)):
+            if written is None or stage.changed:
+                written = number
+                writer.stage(number, stage, progress, number / (len(names) + len(steps)))
+            entries.append(replace(_entry(stage), same_as=None if written == number else written))
         start = steps[0].previous if steps else None
-        index = Index(
-            *(FORMAT, VERSION, run.name),
-            (
-                *map(_entry, reached),
-                *(StageEntry(name, name, reached=False) for name in names[len(reached) :]),
-            ),
-            tuple(map(_entry, steps)),
-            start.key if start and start.key in names else None,
+        listed = tuple(entries[: len(names)]), tuple(entries[len(names) :])
+        writer.index(
+            Index(FORMAT, VERSION, run.name, *listed, start.key if start and start.key in names else None)
         )
-        writer.index(index)
     return atomic_write(path, content.getvalue())
 
 
@@ -95,7 +94,9 @@ class _Writer:
         self._files: dict[str, str] = {}
         self._lines: dict[str, dict[int, str]] = defaultdict(dict)
 
-    def stage(self, number: int, stage: Stage) -> None:
+    def stage(self, number: int, stage: Stage, progress: Progress | None, done: float) -> None:
+        if progress:
+            progress(f"Saving {stage.name}", done)
         graph, origins = stage.graph, stage.origins
         stacks: dict[tuple[Frame, ...], int] = {}
         frames: dict[Frame, int] = {}

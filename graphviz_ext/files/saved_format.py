@@ -26,6 +26,8 @@ class StageEntry:
     error: str | None = None
     reached: bool = True
     """False for the stages after one that failed. They have no files."""
+    same_as: int | None = None
+    """For a pass that changed nothing, the number of the one whose files it shares, under its own key."""
 
 
 @dataclass(frozen=True)

@@ -92,13 +92,10 @@ def read_mesh(text: str) -> Mesh | None:
 
 def meshes_of(run: Run) -> list[Mesh]:
     """The meshes that the program declares, or else those of its arguments."""
-    for name in ("lower", "hlo", "compile"):
-        stage = run[name] if name in run else None
-        declared = _DECLARED.findall(stage.text) if stage and stage.error is None else []
-        if meshes := [mesh for mesh in map(read_mesh, dict.fromkeys(declared)) if mesh]:
-            return meshes
-        if stage and stage.error is not None:
-            break
+    first = next((name for name in ("lower", "hlo", "compile") if name in run), None)
+    declared = _DECLARED.findall(run[first].text) if first else []
+    if meshes := [mesh for mesh in map(read_mesh, dict.fromkeys(declared)) if mesh]:
+        return meshes
     return _of_arguments(run.call.flat if run.call else ())
 
 

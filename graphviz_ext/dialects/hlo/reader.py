@@ -44,6 +44,7 @@ def read_hlo(
     prefix: str = "hlo",
     *,
     name: str | None = None,
+    file: str = "",
     input_names: Sequence[str] = (),
     output_names: Sequence[str] = (),
 ) -> Graph:
@@ -61,7 +62,7 @@ def read_hlo(
             reader.read(computation)
     check_calls(reader.callees, {each.name: each.line for each in module.computations}, recursion=False)
     if cut := module.truncated or _lost_entry(module, entry, reader.callees):
-        warn_truncated(name, cut)
+        warn_truncated(file or name, cut)
     return Graph(name, "hlo", reader.nodes, reader.regions)
 
 

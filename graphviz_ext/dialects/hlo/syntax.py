@@ -150,18 +150,17 @@ class _Parser(Cursor):
         """Raise an error, unless no more of the module follows: then the text was merely cut short."""
         error = self.expected(what)
         after = len(self.text) - len(self.text[self.at :].lstrip())
-        if not cut or "limit" in error.problem[-15:] or _MORE.search(self.text, after + 1):
+        if not cut or _MORE.search(self.text, after + 1):
             raise error
         if self.text.rstrip().endswith("}") and self.text.count("{") == self.text.count("}") > 0:
             raise error
-        self.module.truncated = f"it ends at line {error.line}, inside a computation"
+        self.module.truncated = "it ends inside a computation"
 
     def _instructions(self, computation: Computation, depth: int, end: int | None = None) -> None:
         text, match = self.text, _INSTRUCTION.match
         while (found := match(text, self.at, end or len(text))) and found["name"]:
-            if "\n" in found["attributes"] and _SWALLOWED.search(re.sub(STRING, "", found["attributes"])):
-                if not any(_BODY.match(value) for _, value in split_attributes(found["attributes"])):
-                    raise self.expected("an instruction whose brackets are closed")
+            if "\n" in found["attributes"] and _swallows_a_line(found["attributes"]):
+                raise self.expected("an instruction whose brackets are closed")
             name = self._add(found, computation, depth)
             computation.root = name if found["root"] else computation.root
             self.at = found.end()
@@ -217,6 +216,12 @@ class _Parser(Cursor):
     def _fresh(self, stem: str) -> str:
         self._unnamed += 1
         return f"{stem}.unnamed.{self._unnamed}"
+
+
+def _swallows_a_line(attributes: str) -> bool:
+    """Whether a bracket that was left open has taken the next instructions into an attribute."""
+    values = (value for key, value in split_attributes(attributes) if key not in _COMPUTATION_KEYS)
+    return any(_SWALLOWED.search(re.sub(STRING, "", value)) for value in values)
 
 
 def _operand_name(text: str) -> str:

@@ -8,7 +8,7 @@ from .nested import items, outline
 from .operation import SYMBOL, Aliases, Argument, arguments, describe, dictionary, symbol_name, typed
 from .syntax import Operation
 
-_MODULE = re.compile(r"(?:builtin\.)?module")
+_MODULE = re.compile(r"(?:\w+\.)?module")
 _FUNCTION = re.compile(r"(?:\w+\.)?func(?:_v\d+)?")
 
 
@@ -22,7 +22,8 @@ class Function(NamedTuple):
 
 
 def is_function(operation: Operation) -> bool:
-    return bool(_FUNCTION.fullmatch(operation.name))
+    """Whether an operation in a module is one. Any that has a body and no results is drawn as such."""
+    return bool(_FUNCTION.fullmatch(operation.name) or (operation.regions and not operation.results))
 
 
 def contents(operations: Sequence[Operation]) -> Iterator[Operation]:
@@ -44,7 +45,7 @@ def declared_name(operation: Operation, aliases: Aliases) -> str:
 
 
 def read_function(operation: Operation, aliases: Aliases) -> Function:
-    name, text = declared_name(operation, aliases), operation.text
+    name, text = declared_name(operation, aliases) or operation.name, operation.text
     if operation.generic:
         attrs = describe(operation.name, True, text, 0, aliases)[1]
         declared = arguments(operation.regions[0][0].arguments or "", aliases) if operation.regions[0] else []

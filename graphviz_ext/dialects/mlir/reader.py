@@ -21,6 +21,7 @@ from .types import UNKNOWN, read_type
 _USE = re.compile(rf"{STRING}|({VALUE})(?:#(\d{{1,6}}))?(\s*+=|:)?")
 _VALUE = re.compile(rf"{VALUE}(?:#\d++)?")
 _TERMINATOR = re.compile(r".*[._](?:return|yield)(?:_v\d+)?")
+_LAST = re.compile(r".*(?:return|yield|br|switch|unreachable)")
 _MESH = re.compile(r"<(?:@([\w$.-]++))")
 _PASSING = frozenset({"call", "composite", "manual_computation", "named_computation"})
 _ROLES = {
@@ -48,18 +49,18 @@ class _Step(NamedTuple):
 
 
 @in_bulk()
-def read_mlir(module: Any, prefix: str = "lower", *, name: str | None = None) -> Graph:
+def read_mlir(module: Any, prefix: str = "lower", *, name: str | None = None, file: str = "") -> Graph:
     """The graph of a module or its text. Raises ``ParseError``; warns if the text is truncated."""
     if not isinstance(module, str):
         module = module.operation.get_asm(enable_debug_info=True, large_elements_limit=_PRINTED_ELEMENTS)
-    file = parse(module)
-    reader = _Reader(file, prefix)
+    parsed = parse(module)
+    reader = _Reader(parsed, prefix)
     declared = (
-        declared_name(file.operations[0], reader.aliases) if "module" in file.operations[0].name else ""
+        declared_name(parsed.operations[0], reader.aliases) if "module" in parsed.operations[0].name else ""
     )
     graph = Graph(name or declared or reader.regions[0].name, "mlir", reader.nodes, reader.regions)
-    if file.truncated:
-        warn_truncated(graph.name, file.truncated)
+    if parsed.truncated:
+        warn_truncated(file or graph.name, parsed.truncated)
     return graph
 
 
@@ -79,6 +80,7 @@ class _Reader:
 
         members = list(contents(file.operations))
         self._meshes = {declared_name(op, self.aliases): _axes(op) for op in members if op.name == "sdy.mesh"}
+        self._declared = {declared_name(op, self.aliases) for op in members if is_function(op)}
         functions = [read_function(op, self.aliases) for op in members if is_function(op) and op.regions]
         if not functions:
             functions = [_around(members, file)]
@@ -91,7 +93,8 @@ class _Reader:
         for name, function in self._functions.items():
             self._caller = self._callees[name] = []
             blocks = function.operation.regions[0] or [Block(None, [], function.operation.line)]
-            self._region(f"{prefix}:@{name}/", name, blocks, function.arguments, ChainMap(), function)
+            ends = function.operation.name == "func.func"
+            self._region(f"{prefix}:@{name}/", name, blocks, function.arguments, ChainMap(), function, ends)
         check_calls(self._callees, {name: f.operation.line for name, f in self._functions.items()}, True)
 
     def _region(
@@ -102,8 +105,12 @@ class _Reader:
         declared: Sequence[Argument],
         outer: Scope,
         function: Function | None = None,
+        ends: bool = False,
     ) -> Region:
-        """Add a region, and those inside it. ``declared`` are the arguments of its first block."""
+        """Add a region, and those inside it. ``declared`` are the arguments of its first block.
+
+        ``ends`` says that it must have a terminator. A missing one shows that text has been lost.
+        """
         position = len(self.regions)
         self.regions.append(Region(region))
         scope = outer.new_child()
@@ -121,6 +128,10 @@ class _Reader:
         steps = [self._define(f"{region}{k}", operation, scope) for k, operation in enumerate(operations)]
         nodes = [self._link(step, region, scope) for step in steps]
         returned = next((node for node in reversed(nodes) if _TERMINATOR.fullmatch(node.op)), None)
+        if ends and not self._truncated and not (nodes and _LAST.fullmatch(nodes[-1].op)):
+            raise ParseError(
+                operations[-1].line if operations else line, "expected a 'return' at the region's end"
+            )
         outputs = self._outputs(returned, function) if returned else []
         self.regions[position] = Region(region, name, tuple(inputs), tuple(outputs))
         return self.regions[position]
@@ -244,13 +255,18 @@ class _Reader:
                 own = (
                     declared if blocks[0].arguments is None else arguments(blocks[0].arguments, self.aliases)
                 )
-                region = self._region(f"{step.id}.{k}/", "", blocks, own, scope)
+                region = self._region(
+                    f"{step.id}.{k}/", "", blocks, own, scope, ends="hlo." in operation.name
+                )
                 calls.append(_bind(step, short, k, region, len(inputs)))
         return calls
 
     def _function_calls(self, step: _Step, short: str, operands: int) -> list[Call]:
         text = str(step.attrs["called_computations"]) if "called_computations" in step.attrs else step.text
         names = [name for name in map(symbol_name, SYMBOL.findall(text)) if name in self._functions]
+        callee = step.attrs.get("callee")
+        if short == "call" and callee not in self._declared and not self._truncated:
+            raise ParseError(step.operation.line, f"expected the name of a function, found @{callee}")
         self._caller += names
         calls = []
         for name in names:
@@ -284,7 +300,7 @@ def _around(operations: list[Operation], file: File) -> Function:
     if not any(operation.results for operation in operations):
         raise ParseError(line, "expected a function with a body, found none")
     return Function(
-        "main", True, Operation("func.func", False, [], "", [[Block(None, operations, line)]], line), [], []
+        "main", True, Operation("", False, [], "", [[Block(None, operations, line)]], line), [], []
     )
 
 

@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from ..text import MAX_NESTING, STRING, Cursor, ParseError, group
+from .nested import outline
 
 REGION = "\0"
 """Stands for a region in an operation's text."""
@@ -21,13 +22,13 @@ _OP = rf'(?:"[\w.$-]++"(?=\s*+\()|{_DOTTED}|{_BARE})'
 _TERMINATOR = r"(?:\w++\.)?(?:return|yield)(?![\w.]|\s*+=)"
 _ALIAS = r"[#!][\w$.-]++\s*+="
 _START = rf"(?:{_RESULTS}\s*+{_OP}|{_OP}|{_ALIAS}|\^[\w$.-]++\s*+[(:]|\{{-\#)"
-_START_IN_LINE = rf"(?:(?<!, ){_RESULTS}\s*+{_OP}|{_TERMINATOR}|func\.func\b)"
+_START_IN_LINE = rf"(?:{_RESULTS}\s*+{_OP}|{_TERMINATOR}|func\.func\b)"
 _REGION_AHEAD = rf"\s*+(?:{_RESULTS}|\^|{_TERMINATOR}|{_OP}(?!\s*+[=,}}]))"
 _FLAT_GROUP = group(rf"(?:[(\[]|\{{(?!\s*+(?:[%^]|{_TERMINATOR}|{_OP}(?!\s*+[=,}}]))))")
 
 # Text up to the operation's end, its next region, or a bracket that has a region in it.
 _RUN = re.compile(
-    rf'(?:[^\s()\[\]{{}}"]++|{STRING}|{_FLAT_GROUP}'
+    rf'(?:[^\s,()\[\]{{}}"]++|,\s*+|{STRING}|{_FLAT_GROUP}'
     rf"|[^\S\n]++(?!\n|{_START_IN_LINE})|[^\S\n]*+\n\s*+(?!{_START}))*+"
 )
 _HEAD = re.compile(rf"\s*+(?P<results>{_RESULTS})?\s*+(?P<op>{_OP})")
@@ -41,6 +42,13 @@ _CLOSE = re.compile(r"[)\]}]")
 _CLOSE_REGION = re.compile(r"\s*+\}")
 _END = re.compile(r"\s*+\Z")
 _MORE = re.compile(rf"\n[^\S\n]*+(?:\}}|{VALUE}(?::\d++)? = {_OP})")
+# A line that cannot go on with an operation: it defines a value, has foreign characters, or is only words.
+_STRAY = re.compile(
+    rf"(?<!,)\n[^\S\n]*+(?:{_RESULTS}|[^\n?;&|~`'\\]*+[?;&|~`'\\]|[@#!%^$*+/=.]++[@#!%^$*+/=.\s]"
+    rf"|(?!(?:attributes|cond|do|else|b?[suif]+\d+|index)\b)[^\s=:<({{\[%@#!\"{REGION}-][^\n=:<({{\[%@#!{REGION}]*+$)",
+    re.MULTILINE,
+)
+_SWALLOWED = re.compile(rf"{STRING}|({VALUE}(?::\d++)?\s*+=\s*+{_OP}|\breturn\s++%)")
 _AN_OPERATION = "an operation such as '%0 = stablehlo.add %a, %b : tensor<f32>'"
 
 
@@ -91,14 +99,22 @@ class _Parser(Cursor):
         found = self.take(_RUN)
         return found[0] if found else ""
 
+    def _checked_run(self) -> str:
+        """A run up to its first stray line, which is then not taken for a part of the operation above it."""
+        start, text = self.at, self.run()
+        if "\n" in text.rstrip() and (stray := _STRAY.search(outline(text))):
+            self.at = start + stray.start()
+            return text[: stray.start()]
+        return text
+
     def fail(self, what: str, inside: bool = False) -> None:
         """Raise an error, unless no more of the module follows: then the text was merely cut short."""
         error = self.expected(what)
         rest = self.text[self.at :].strip()
         cut_alias = bool(self.file.operations) and "\n" not in rest and rest.startswith(("#", "("))
-        if not (inside or cut_alias) or "limit" in error.problem[-15:] or _MORE.search(rest):
+        if not (inside or cut_alias) or _MORE.search(rest):
             raise error
-        self.file.truncated = self.file.truncated or f"it ends at line {error.line}, inside the module"
+        self.file.truncated = self.file.truncated or "it ends inside the module"
         self.at = len(self.text)
 
     def operation(self, operations: list[Operation], depth: int) -> bool:
@@ -107,7 +123,7 @@ class _Parser(Cursor):
         if head is None:
             return False
         line = self.line(head.start("results" if head["results"] else "op"))
-        parts, regions, unclosed = [self.run()], [], 0
+        parts, regions, unclosed = [self._checked_run()], [], 0
         while not self.file.truncated:
             if depth + unclosed > MAX_NESTING:
                 raise ParseError(line, f"brackets are nested deeper than the limit of {MAX_NESTING}")
@@ -122,16 +138,20 @@ class _Parser(Cursor):
                 unclosed -= 1
             elif unclosed:
                 self.fail(f"the closing bracket of line {line}", inside=depth > 0 or bool(regions))
+                parts.pop()  # It may be the beginning of a region.
             else:
                 break
-            parts.append(self.run())
-        # The last operation of a text that is cut short may have lost operands.
-        if regions or not (depth and self.at == len(self.text) and (unclosed or self.text[-1] != "\n")):
+            parts.append(self.run() if unclosed else self._checked_run())
+        text = "".join(parts)
+        if "\n" in text.rstrip() and (lost := next(filter(None, _SWALLOWED.findall(text)), None)):
+            raise ParseError(line, f"expected this operation's brackets to be closed before {lost!r}")
+        if cut := bool(depth) and self.at == len(self.text):
+            # A text that is cut short ends in a part of a line, and its last operation may have lost operands.
+            text = text.rpartition("\n")[0] if "\n" in parts[-1] else text
+        if regions or not cut or ("\n" in parts[-1] and not unclosed and ":" in outline(text)):
             results = [(name, int(count or 1)) for name, count in _RESULT.findall(head["results"] or "")]
             name = head["op"]
-            operations.append(
-                Operation(name.strip('"'), name[0] == '"', results, "".join(parts), regions, line)
-            )
+            operations.append(Operation(name.strip('"'), name[0] == '"', results, text, regions, line))
         return True
 
     def _region(self, depth: int) -> list[Block]:

@@ -18,13 +18,6 @@ def _root_tuple(box: DraftBox) -> None:
         xla.take_terminator(box)
 
 
-def _arguments(box: DraftBox) -> None:
-    if box.op == "conditional":
-        box.splice_inputs()
-    else:
-        common.splice(box)
-
-
 def _slice(box: DraftBox) -> None:
     ranges = re.findall(r"\[(\d{1,18}):(\d{1,18})(?::(\d{1,18}))?\]", str(box.attrs.get("slice")))
     xla.static_slice(box, [[int(bound or 1) for bound in bounds] for bounds in ranges])
@@ -62,7 +55,7 @@ def _loop(box: DraftBox) -> None:
 
 def _parameter(box: DraftBox) -> None:
     """A parameter of a sub-program goes by its number, and a long tuple by its length."""
-    if box.body.owner is not None:
+    if box.body.owner is not None and box.label == box.node.name:
         box.label = f"parameter {box.attrs['number']}"
     if box.type.startswith("(") and len(box.type) > 40:
         box.detail = f"{box.type.count(', ') + 1} arrays"
@@ -78,7 +71,8 @@ RULES = table(
     ("make_tuple", "tuple", _root_tuple),
     ("array_map", "call", xla.helper),
     ("resolve", "fusion", hlo_fusion.describe),
-    ("arguments", ("fusion", "call", "conditional"), _arguments),
+    ("arguments", "call", common.splice),
+    ("arguments", "conditional", DraftBox.splice_inputs),
     ("distributed_constant", "kind:constant", common.constant_in_place),
     ("distributed_constant", _RESHAPES, common.broadcast_constant),
     ("getitem", "get-tuple-element", xla.element),

@@ -1,4 +1,8 @@
-"""A fusion's label says what it computes: as a formula if that is short, else by its main operations."""
+"""A fusion's label says what it computes: as a formula if that is short, else by its main operations.
+
+It keeps its parameters and its output, so that nothing inside it shows on the edges outside: those carry exactly
+the arrays that are in memory.
+"""
 
 from collections import Counter
 from collections.abc import Iterator
@@ -6,8 +10,8 @@ from collections.abc import Iterator
 from ...model import Graph, Node
 from ..draft import DraftBox, Formula
 from ..tree import Category
-from .spelling import Operand, apply, constant_text
-from .xla import COLLECTIVES, operator_of, plain_op, reducer_of
+from .spelling import Operand, apply, constant_text, einsum
+from .xla import COLLECTIVES, dot_axes, operator_of, plain_op, reducer_of
 
 _MOST_STEPS = 5
 _LONGEST_FORMULA = 34
@@ -26,8 +30,12 @@ def describe(box: DraftBox) -> None:
         return
     inside = list(_operations(graph, node))
     work = [each for each in inside if plain_op(each) not in _PLUMBING]
+    letters: dict[str, str] = {}
+    formula = _formula(graph, node, work, letters)
+    for parameter, port in zip(box.bodies[0].inputs if box.bodies and formula else (), node.inputs):
+        parameter.label = letters.get(port.id, parameter.label)
     box.closed = True
-    box.label = f"fusion: {_formula(graph, node, work) or _names(graph, work or inside) or 'constant'}"
+    box.label = f"fusion: {formula or _names(graph, work or inside) or 'constant'}"
     ops = {plain_op(each) for each in work}
     plain: Category = "elementwise" if any(map(operator_of, work)) else "movement"
     box.category = next((category for op, category in _CATEGORIES.items() if op in ops), plain)
@@ -59,12 +67,11 @@ def _names(graph: Graph, work: list[Node]) -> str:
     return ", ".join(names[:_MOST_NAMES]) + (", …" if len(names) > _MOST_NAMES else "")
 
 
-def _formula(graph: Graph, fusion: Node, work: list[Node]) -> str | None:
+def _formula(graph: Graph, fusion: Node, work: list[Node], letters: dict[str, str]) -> str | None:
     """Such as ``tanh(a + b)``, with a letter for each operand. Changes of shape and type are left out."""
     region = graph.regions[fusion.calls[0].region]
     if not 0 < len(work) <= _MOST_STEPS or any(node.region != region.id for node in work):
         return None
-    letters: dict[str, str] = {}
 
     def spell(node: Node) -> Operand:
         while plain_op(node) in _PLUMBING and len(node.inputs) == 1:
@@ -77,13 +84,21 @@ def _formula(graph: Graph, fusion: Node, work: list[Node]) -> str | None:
         if len(node.inputs) > _MOST_STEPS:
             return f"{node.op}(…)"
         operands = node.inputs[:1] if node.op == "reduce" and len(node.inputs) == 2 else node.inputs
-        name = "" if node.op == "tuple" else operator_of(node) or _name(graph, node)
+        name = "" if node.op == "tuple" else _matmul(graph, node) or operator_of(node) or _name(graph, node)
         return apply(name, *(spell(graph[port]) for port in operands))
 
     if sum(node.op == "tuple" for node in graph.nodes_in(region.id)) > 1:
         return None
     text = _text(spell(graph[graph[region.outputs[0]].inputs[0]]))
     return text if len(text) <= _LONGEST_FORMULA else None
+
+
+def _matmul(graph: Graph, node: Node) -> str | None:
+    if node.op != "dot" or len(node.inputs) != 2:
+        return None
+    left, right = (len(graph[port].types[0].shape or ()) for port in node.inputs)
+    axes = dot_axes(graph, node, "contracting_dims", "batch_dims")
+    return "@" if axes and einsum((left, right), *axes) is None else None
 
 
 def _text(formula: Operand) -> str:

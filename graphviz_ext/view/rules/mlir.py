@@ -31,6 +31,21 @@ def _selector(box: DraftBox) -> None:
     common.selector(box)
 
 
+def _loop(box: DraftBox) -> None:
+    """What a loop hands on unchanged goes straight to its users, and the condition shows only what it tests."""
+    if len(box.bodies) != 2 or not (box.bodies[1].call and box.bodies[1].call.carries):
+        return
+    test, body = box.bodies
+    returned = {use.result for use in box.uses}
+    same = [k for k, output in enumerate(body.outputs) if output.node.inputs[0].id == body.inputs[k].node.id]
+    same = [k for k in same if k not in returned and len(same) < len(body.outputs)]
+    for k, input in (*enumerate(body.inputs), *enumerate(test.inputs)):
+        input.label = f"carry {k}"
+    for idle in [*(body.outputs[k] for k in same), *(input for input in test.inputs if not input.uses)]:
+        xla.hide(idle, box)
+    box.splice_inputs(same)
+
+
 def _constraint(box: DraftBox) -> None:
     """``@P(x, None)`` for ``<@mesh, [{"x"}, {}]>``."""
     dims = re.findall(r"\{([^{}]*)\}", str(box.attrs.get("sharding")).partition("]")[0])
@@ -56,6 +71,7 @@ RULES = table(
     ("make_tuple", _TERMINATORS, xla.take_terminator),
     ("array_map", "func.call", xla.helper),
     ("arguments", _CALLS, common.splice),
+    ("arguments", _ops("while"), _loop),
     ("distributed_constant", "kind:constant", common.constant_in_place),
     ("distributed_constant", _RESHAPES, common.broadcast_constant),
     ("getitem", _ops("get_tuple_element"), xla.element),

@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 
 from ...model import Graph, Node
-from ..draft import DraftBox
+from ..draft import DraftBox, Formula
 from . import common
 from . import jaxpr_indexing as indexing
 from .jaxpr_library import LARGEST_WRAPPER
@@ -99,7 +99,10 @@ def make_tuple(box: DraftBox) -> None:
     if output is not None and output.node.kind == "output" and output.body is box.body:
         output.absorb(box)
         box = output
-    box.label, box.detail = "(...)", box.type if count <= 3 else f"{count} elements"
+    box.label, box.detail = Formula(("(...)",)), box.type if count <= 3 else f"{count} elements"
+    if box.node.kind == "op":
+        given = [f"[{wire.slot}] = {wire.constant}" for wire in box.inputs if wire.source is None]
+        box.detail = ", ".join([box.detail, *given])
 
 
 def take_terminator(box: DraftBox) -> None:
@@ -108,10 +111,15 @@ def take_terminator(box: DraftBox) -> None:
     if box.uses or box.node.inputs != tuple(port for output in outputs for port in output.node.inputs):
         return
     if host := outputs[-1] if outputs else box.body.owner:
-        for wire in box.inputs:
-            wire.detach()
-        box.alive, box.absorbed_by = False, host
-        host.members += box.members
+        hide(box, host)
+
+
+def hide(box: DraftBox, host: DraftBox) -> None:
+    """Take a box away with its edges. A click on the host shows it."""
+    for wire in box.inputs:
+        wire.detach()
+    box.alive = False
+    host.members += box.members
 
 
 def static_slice(box: DraftBox, ranges: Sequence[Sequence[int]]) -> None:
@@ -181,13 +189,18 @@ def _along(box: DraftBox, axis: int, rank: int) -> str:
 
 def dot(box: DraftBox, contracting: str, batch: str) -> None:
     """``a @ b`` or einsum letters. The arguments end the names of the attributes that list the axes."""
-    axes = [
-        [ints(box.attrs.get(f"{side}_{name}")) for side in ("lhs", "rhs")] for name in (contracting, batch)
-    ]
-    ranks = [len(box.operand_type(slot).shape or ()) for slot in range(len(box.node.inputs))]
-    fits = all(axis in range(rank) for pair in axes for side, rank in zip(pair, ranks) for axis in side)
-    if len(ranks) == 2 and fits and any(key.endswith(contracting) for key in box.attrs):
+    if axes := dot_axes(box.draft.graph, box.node, contracting, batch):
         common.dot(box, *axes)
+
+
+def dot_axes(graph: Graph, node: Node, contracting: str, batch: str) -> list[list[tuple[int, ...]]] | None:
+    """The contracting and the batch axes of both operands, if the node has them and they fit."""
+    axes = [
+        [ints(node.attrs.get(f"{side}_{name}")) for side in ("lhs", "rhs")] for name in (contracting, batch)
+    ]
+    ranks = [len(graph[port].types[port.result].shape or ()) for port in node.inputs]
+    fits = all(axis in range(rank) for pair in axes for side, rank in zip(pair, ranks) for axis in side)
+    return axes if len(ranks) == 2 and fits and f"lhs_{contracting}" in node.attrs else None
 
 
 def iota(box: DraftBox) -> None:

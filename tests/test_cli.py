@@ -1,0 +1,113 @@
+import gzip
+import io
+import json
+import subprocess
+import sys
+
+import pytest
+
+import graphviz_ext as gx
+from graphviz_ext import cli
+from tests import samples
+
+
+@pytest.fixture
+def file(tmp_path):
+    (tmp_path / "sample.hlo").write_text(samples.HLO)
+    return str(tmp_path / "sample.hlo")
+
+
+@pytest.fixture
+def command(capsys):
+    def run(*arguments):
+        try:
+            status = cli.main([str(argument) for argument in arguments])
+        except SystemExit as stop:
+            status = stop.code
+        return status, *capsys.readouterr()
+
+    return run
+
+
+def test_help_and_version(command):
+    assert command("--version") == (0, f"graphviz-ext {gx.__version__}\n", "")
+    status, out, _ = command("--help")
+    assert status == 0 and "FILE_OR_FOLDER" in out and "exit status" in out
+
+
+def test_without_an_output_it_prints_a_summary(command, file):
+    status, out, err = command(file)
+    lines = [" ".join(line.split()) for line in out.splitlines()]
+    assert (status, err) == (0, "")
+    assert lines[:5] == ["Modules (1)", "* sample", "Stages (1)", "* compile", "Operations in compile (30)"]
+    assert lines[5] == f"{samples.HLO.count('parameter(')} parameter" and "1 while" in lines
+
+
+def test_as_a_module_with_gzipped_standard_input():
+    done = subprocess.run(
+        [sys.executable, "-m", "graphviz_ext"],
+        input=gzip.compress(samples.MLIR.encode()),
+        capture_output=True,
+    )
+    assert (done.returncode, done.stderr) == (0, b"") and b"1 stablehlo.while" in done.stdout
+
+
+@pytest.mark.parametrize(
+    ("suffix", "start"), [("html", "<!doctype html"), ("svg", "<"), ("dot", "digraph"), ("json", "{")]
+)
+def test_it_writes_each_format(command, file, tmp_path, suffix, start):
+    assert command(file, "-q", "-o", tmp_path / f"out.{suffix}") == (0, "", "")
+    text = (tmp_path / f"out.{suffix}").read_text()
+    assert text.lower().startswith(start) and "params" in text
+
+
+def test_it_saves_a_run(command, file, tmp_path):
+    assert command(file, "-q", "-o", tmp_path / "out.gxrun")[0] == 0
+    assert command(tmp_path / "out.gxrun") == command(file)
+
+
+def test_view_options(command, file, tmp_path):
+    def text(*options):
+        command(file, "-o", tmp_path / "out.json", "--expand", "all", *options)
+        return json.dumps(json.loads((tmp_path / "out.json").read_text()), ensure_ascii=False)
+
+    assert "sum 4×2 → scalar" in text() and "sum 4×2 → scalar" not in text("--raw")
+
+
+def test_it_picks_a_module(command, monkeypatch):
+    monkeypatch.setattr(sys, "stdin", io.StringIO(samples.HLO + samples.MLIR.replace("@sample", "@other")))
+    assert "* other" in command("-", "-m", "oth")[1]
+
+
+@pytest.mark.parametrize(
+    ("arguments", "status", "message"),
+    [
+        (["{}.gone"], 1, "No such file"),
+        ([__file__], 1, "test_cli.py:1: expected HLO"),
+        (["{}", "-m", "other"], 1, "no module 'other'"),
+        (["{}", "-s", "lower"], 1, "no stage 'lower'"),
+        (["{}", "-o", "{}.gone/out.svg"], 1, "cannot write"),
+        (["{}", "-o", "out.bmp"], 2, "must end in"),
+        (["{}", "--expand", "much"], 2, "a number or 'all'"),
+    ],
+)
+def test_an_error_is_one_line_and_an_exit_status(command, file, arguments, status, message):
+    found, out, err = command("-q", *(argument.format(file) for argument in arguments))
+    assert (found, out, err.count("\n")) == (status, "", 1)
+    assert err.startswith("graphviz-ext: error: ") and message in err
+
+
+def test_a_warning_is_one_line(command, tmp_path):
+    (tmp_path / "cut").write_text(samples.HLO[:-200])
+    status, _, err = command(tmp_path / "cut")
+    assert status == 0 and err.startswith("graphviz-ext: warning: ") and err.count("\n") == 1
+
+
+def test_long_work_shows_progress(command, file, tmp_path, monkeypatch):
+    monkeypatch.setattr(cli, "_QUIET_SECONDS", 0)
+    assert command(file, "-o", tmp_path / "out.gxrun")[2] == "graphviz-ext: Saving compile (0%)\n"
+
+
+def test_a_name_cannot_take_over_the_terminal(command, tmp_path):
+    (tmp_path / "m").write_text(samples.HLO.replace("sample", "a\x1b]0;title\x07"))
+    assert "\x1b" not in "".join(command(tmp_path / "m")[1:])
