@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from functools import cached_property
+from os import PathLike
 from typing import TYPE_CHECKING, Any
 
 from ..model import Graph, Node, Overlay, Row, Table
@@ -70,6 +71,12 @@ class Diff:
         from ..render.explorer import Explorer
 
         return Explorer(self, **options)
+
+    def export(self, path: str | PathLike[str], **options: Any) -> Any:
+        """Write an HTML page, SVG, DOT or JSON, by the path's suffix."""
+        from ..render.export import export
+
+        return export(self, path, **options)
 
     def __repr__(self) -> str:
         return f"<Diff {self.before.key} → {self.after.key}: {self.summary}>"

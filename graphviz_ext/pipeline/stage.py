@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping
 from functools import cached_property
+from os import PathLike
 from typing import TYPE_CHECKING, Any
 
 from ..model import Graph, Overlay, in_bulk
@@ -94,6 +95,12 @@ class Stage:
         from ..render.explorer import Explorer
 
         return Explorer(self, **options)
+
+    def export(self, path: str | PathLike[str], **options: Any) -> Any:
+        """Write an HTML page, SVG, DOT or JSON, by the path's suffix."""
+        from ..render.export import export
+
+        return export(self, path, **options)
 
     def __repr__(self) -> str:
         if self.error is not None:
