@@ -24,7 +24,7 @@ def split_static(jitted: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> tu
     return (traced_args, {name: value for name, value in kwargs.items() if name not in static}), static
 
 
-def pmap_options(function: Any) -> dict[str, tuple[int, ...]] | None:
+def pmap_options(function: Any) -> dict[str, Any] | None:
     """The static and donated arguments of what ``jax.pmap`` gave, as ``jit`` takes them; else ``None``."""
     if not inspect.isfunction(function) or not function.__code__.co_filename.endswith("pmap.py"):
         return None

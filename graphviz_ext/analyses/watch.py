@@ -73,7 +73,7 @@ class Watch:
         listen(_hear)
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
-        call = [self, args, kwargs]
+        call: list[Any] = [self, args, kwargs]
         token = _calling.set(call)
         try:
             result = self.stands_for(*args, **kwargs)

@@ -35,6 +35,8 @@ class Call:
         #: Once traced: the leaves of the arguments in the jaxpr's order, and whether each is donated.
         self.flat: list[Any] = []
         self.donated: tuple[bool, ...] = ()
+        #: Where a library stands between the function and ``jit``: the arguments' own paths.
+        self.leaf_names = LeafNames(())
         self._flags = current_context()
         self._inner, self._bound_args, self._bound_kwargs = unbind(function)
         if options := jit.pmap_options(self._inner):
@@ -56,7 +58,7 @@ class Call:
             return self._trace(self._inner, args, kwargs)
         if "nnx" in type(self._inner).__module__:
             args, kwargs = copy_state((args, kwargs))
-        inputs = LeafNames.of_call(self._inner, args, kwargs)
+        inputs = self.leaf_names = LeafNames.of_call(self._inner, args, kwargs)
         results: list[Any] = []
 
         def stand_in(*pure_args: Any, **pure_kwargs: Any) -> Any:
@@ -97,7 +99,8 @@ class Call:
 
     def _keep_nnx_updates(self) -> None:
         """Take a plain function that updates NNX variables through ``nnx.jit``: ``jit`` would drop them."""
-        function, own = self.function, ()
+        function = self.function
+        own: tuple[Any, ...] = ()
         if has_variables(getattr(function, "__self__", None)):
             function, own = function.__func__, (function.__self__,)
         elif has_variables(function) and not isinstance(function, functools.partial):
@@ -196,7 +199,7 @@ def _release(value: Any) -> Any:
     leaves, tree = jax.tree.flatten(value, is_leaf=lambda part: isinstance(part, _Held))
     if not any(isinstance(leaf, _Held) for leaf in leaves):
         return value
-    return tree.unflatten([leaf.value if isinstance(leaf, _Held) else leaf for leaf in leaves])
+    return jax.tree.unflatten(tree, [leaf.value if isinstance(leaf, _Held) else leaf for leaf in leaves])
 
 
 def _releasing(function: Any, any_held: bool) -> Callable[..., Any]:
@@ -214,7 +217,9 @@ def _releasing(function: Any, any_held: bool) -> Callable[..., Any]:
 
 def unbind(function: Any) -> tuple[Any, tuple[Any, ...], dict[str, Any]]:
     """A jitted function under partials, bound methods and ``__call__``, with the arguments that they add."""
-    inner, args, kwargs = function, (), {}
+    inner = function
+    args: tuple[Any, ...] = ()
+    kwargs: dict[str, Any] = {}
     while not jit.is_jitted(inner) and take_apart(inner) is None:
         if "stands_for" in getattr(inner, "__dict__", ()):  # a `gx.watch`
             inner = inner.stands_for

@@ -26,6 +26,9 @@ def changes_overlay(stage: Stage) -> Overlay | None:
     before = stage.previous
     if before is not None and stage.is_pass and not stage.changed:
         return Overlay("diff", f"{stage.name} changed nothing.")
+    # A pass that changed nothing has the program of the one before it, which is more likely to be read already.
+    while before is not None and before.is_pass and before.program.changed is False and before.previous:
+        before = before.previous
     if before is None or before.error is not None or not before.graph.nodes:
         return None
     if before.graph.dialect == stage.graph.dialect and stage.name != "compile":

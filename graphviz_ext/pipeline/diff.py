@@ -8,7 +8,7 @@ from functools import cached_property
 from os import PathLike
 from typing import TYPE_CHECKING, Any
 
-from ..model import Graph, Node, Overlay, Row, Table
+from ..model import Graph, Node, Overlay, Row, Table, in_bulk
 from ..model.overlay import Mark
 from .match import Matching
 from .union import Union, ghost_id
@@ -26,6 +26,7 @@ class Diff:
     Between two dialects of one run, nodes are paired by provenance, and another spelling is no change.
     """
 
+    @in_bulk()
     def __init__(self, before: Stage, after: Stage) -> None:
         self.before, self.after = before, after
         old, new = self._old, self._new = before.graph, after.graph

@@ -6,9 +6,10 @@ nested regions. Whatever JAX did after the program's last frame called it is the
 
 from __future__ import annotations
 
+import inspect
 import linecache
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from itertools import islice
 from types import FrameType
@@ -52,14 +53,18 @@ class _Level(NamedTuple):
     frames: list[_Live]
 
 
-def read_failed_trace(error: BaseException, prefix: str, name: str) -> tuple[Graph, Node | None]:
-    """The graph, and the failing node if the frames show one."""
+def read_failed_trace(
+    error: BaseException, prefix: str, name: str, input_names: Sequence[str | None]
+) -> tuple[Graph, Node | None]:
+    """The graph, and the failing node if the frames show one. ``input_names`` replace JAX's own."""
     levels = _levels(list(_frames(error)))
     if not levels:
         return Graph(name, "jaxpr", (), [Region(f"{prefix}:", name)]), None
     builder = _Builder()
     culprit = builder.add(levels, prefix, ())
-    return Graph(name, "jaxpr", builder.nodes, builder.regions), culprit
+    renamed = {id: new for id, new in zip(builder.regions[0].inputs, input_names) if new}
+    nodes = [replace(node, name=renamed[node.id]) if node.id in renamed else node for node in builder.nodes]
+    return Graph(name, "jaxpr", nodes, builder.regions), culprit
 
 
 def _frames(error: BaseException) -> Iterator[_Live]:
@@ -102,13 +107,13 @@ class _Builder:
         stack = (*outer, *(live.place for live in level.frames if live.is_program))
         id = ids.eqn_id(region, len(level.unfinished.jaxpr.eqns))
         called = _after_last(level.frames, lambda live: live.is_program)
-        op, api = _operation(called)
-        values = _arguments(called) or _arguments(
-            _after_last(level.frames, lambda live: not live.place.library)
-        )
+        # If a library raised the error itself, what counts is the user's call of it.
+        called_by_user = _after_last(level.frames, lambda live: not live.place.library)
+        op, api = _operation(called or called_by_user)
+        values = _arguments(called) or _arguments(called_by_user)
         values = values or ([] if levels[1:] else _named_in_line(level.frames))
         inputs = tuple(self._port(value, id, slot, region) for slot, value in enumerate(values))
-        attrs = {"failed": True, "called": api, "operand_types": tuple(_type(value) for value in values)}
+        attrs = {"failed": True, "called": api, "operand_types": tuple(map(_type, values))}
         # JAX has unwound its name stack by now: take that of the function's last equation.
         kin = [x for x in self.nodes if x.region == region and x.kind == "op" and x.stack[:-1] == stack[:-1]]
         scopes = (kin[-1].scope, kin[-1].transforms) if kin else ((), ())
@@ -137,37 +142,34 @@ class _Builder:
         graph, region, jaxpr = ids.read_jaxpr(closed, prefix), f"{prefix}:", closed.jaxpr
         self.regions += graph.regions.values()
         # What a nested function closes over is a value of the trace around it.
-        tracers = {ids.const_id(region, k): staged(const) for k, const in enumerate(closed.consts)}
-        moved = {
-            Port(id): self._ports[var]
-            for id, var in tracers.items()
-            if isinstance(var, core.Var) and var in self._ports
-        }
+        moved = {}
+        for k, (var, const) in enumerate(zip(jaxpr.constvars, closed.consts)):
+            own = Port(ids.const_id(region, k))
+            self._ports[var] = moved[own] = self._known(const) or own
         for node in graph.nodes:
-            if Port(node.id) not in moved:
+            if moved.get(Port(node.id), Port(node.id)).id == node.id:
+                inputs = tuple(moved.get(port, port) for port in node.inputs)
                 stack = node.stack if node.stack[: len(outer)] == outer else outer + node.stack
-                self.nodes.append(
-                    replace(node, inputs=tuple(moved.get(port, port) for port in node.inputs), stack=stack)
-                )
+                self.nodes.append(replace(node, inputs=inputs, stack=stack))
         self._ports.update({var: Port(ids.input_id(region, k)) for k, var in enumerate(jaxpr.invars)})
-        for k, var in enumerate(jaxpr.constvars):
-            self._ports[var] = moved.get(Port(ids.const_id(region, k)), Port(ids.const_id(region, k)))
         for k, eqn in enumerate(jaxpr.eqns):
-            self._ports.update(
-                {var: Port(ids.eqn_id(region, k), result) for result, var in enumerate(eqn.outvars)}
-            )
+            for result, var in enumerate(eqn.outvars):
+                self._ports[var] = Port(ids.eqn_id(region, k), result)
+
+    def _known(self, value: Any) -> Port | None:
+        atom = staged(value)
+        return self._ports.get(atom) if isinstance(atom, core.Var) else None
 
     def _port(self, value: Any, user: str, slot: int, region: str) -> Port:
-        atom = staged(value)
-        if isinstance(atom, core.Var) and atom in self._ports:
-            return self._ports[atom]
-        id = ids.literal_id(user, slot)
+        if known := self._known(value):
+            return known
+        id, atom = ids.literal_id(user, slot), staged(value)
         attrs = describe_constant(atom.val if isinstance(atom, core.Literal) else value)
         self.nodes.append(Node(id, "constant", "literal", region, "", (), (_type(value),), attrs))
         return Port(id)
 
 
-def _after_last(frames: Sequence[_Live], test: Any) -> Sequence[_Live]:
+def _after_last(frames: Sequence[_Live], test: Callable[[_Live], bool]) -> Sequence[_Live]:
     return frames[max((k + 1 for k, live in enumerate(frames) if test(live)), default=0) :]
 
 
@@ -189,10 +191,8 @@ def _operation(called: Sequence[_Live]) -> tuple[str, str]:
 def _arguments(called: Sequence[_Live]) -> list[Any]:
     """The arrays that the first of these frames to get any was called with."""
     for live in called[:4]:
-        code, local = live.frame.f_code, live.frame.f_locals
-        starred = bool(code.co_flags & 4) + bool(code.co_flags & 8)
-        names = code.co_varnames[: code.co_argcount + code.co_kwonlyargcount + starred]
-        if found := _arrays([local.get(name) for name in names]):
+        names, starred, keywords, local = inspect.getargvalues(live.frame)
+        if found := _arrays([local.get(name or "") for name in (*names, starred, keywords)]):
             return found
     return []
 

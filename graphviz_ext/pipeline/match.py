@@ -31,12 +31,13 @@ class Matching:
         self._labels: dict[Node, Hashable] = {node: label(node) for node in (*old.nodes, *new.nodes)}
         self._forward: list[tuple[Node, Node]] = []
         self._backward: list[tuple[Node, Node]] = []
-        self._by_inputs: dict[Hashable, list[Node]] = defaultdict(list)
-        for node in reversed(old.nodes):
-            self._by_inputs[self._wiring(node, old, lambda id: id)].append(node)
-
         if same_names:
             self._pair_by(lambda node: (node.op, node.id.partition(":")[2]), spread=False)
+        self._by_inputs: dict[Hashable, list[Node]] = defaultdict(list)
+        for node in reversed(old.nodes):
+            if node.id not in self.new_of:
+                self._by_inputs[self._wiring(node, old, lambda id: id)].append(node)
+
         self._pair_regions(old.entry.id, new.entry.id)
         self._spread()
         self._pair_by(lambda node: same_names and node.order is not None and (self._labels[node], node.order))
@@ -115,7 +116,7 @@ class Matching:
 
     def _pair_operands(self, old: Node, new: Node, key: Key) -> None:
         for was, now in zip(old.inputs, new.inputs):
-            if key(self.old[was]) == key(self.new[now]):
+            if now.id not in self.old_of and key(self.old[was]) == key(self.new[now]):
                 self._pair(self.old[was], self.new[now])
 
     def _pair_by(
@@ -160,10 +161,10 @@ class Matching:
                 self._spread()
 
 
-def label(node: Node) -> Hashable:
+def label(node: Node) -> str:
     """What a node is, apart from its names and its operands."""
-    attrs = tuple((key, repr(value)) for key, value in node.attrs.items() if key not in _NAMES)
-    return node.kind, node.op, node.types, attrs
+    attrs = [item for item in node.attrs.items() if item[0] not in _NAMES]
+    return f"{node.kind} {node.op} {node.types} {attrs}"
 
 
 def _written(node: Node) -> Hashable | None:

@@ -94,8 +94,12 @@ class Run:
             return key
         names = self.stages
         name = names[key] if isinstance(key, int) and -len(names) <= key < len(names) else key
-        if isinstance(name, str) and name in self._stages:  # without the lock, which another thread holds while it compiles
+        if (
+            isinstance(name, str) and name in self._stages
+        ):  # without the lock, which another thread holds while it compiles
             return self._stages[name]
+        if name in self._stages:
+            return self._stages[str(name)]
         if name in names:
             with self._lock:
                 if name not in self._stages:

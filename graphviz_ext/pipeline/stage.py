@@ -88,7 +88,8 @@ class Stage:
         """What is shown by default: the error, or else what the step changed."""
         if self._stored and (self._stored.overlay or self.error):
             return self._stored.overlay
-        return changes_overlay(self)
+        with in_bulk():
+            return changes_overlay(self)
 
     def show(self, **options: Any) -> Explorer:
         """An explorer widget on the run, at this stage."""

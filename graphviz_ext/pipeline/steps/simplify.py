@@ -84,7 +84,7 @@ def _structure(value: Any) -> Hashable:
         hash(value)
     except TypeError:
         return id(value)
-    return type(value), repr(value) if isinstance(value, float) else value
+    return type(value).__name__, repr(value) if isinstance(value, float) else value
 
 
 def _equation_key(eqn: Any, numbers: dict[Any, int]) -> Hashable:
