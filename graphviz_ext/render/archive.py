@@ -17,6 +17,7 @@ from ..model import Overlay, in_bulk
 from ..pipeline import Diff, Stage
 from ..pipeline.run import Progress
 from . import packets
+from .following import fate
 from .schema import Archive, Link, Wish
 from .sources import file_reader
 from .subject import Sight, Subject, groups_around
@@ -120,7 +121,7 @@ class _Writer:
             Link(
                 *packets.anchored(followed[node.id].ids, rows),
                 followed[node.id].inferred,
-                self.subject.fate(node.id, home, there) if tells and node.kind == "op" else "",
+                fate(node.id, home, there) if tells and node.kind == "op" else "",
             )
             for node in home.graph.nodes
         ]

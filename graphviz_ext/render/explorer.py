@@ -1,14 +1,13 @@
 """The explorer widget. Its traits are the state of the viewer's source; see ``js/src/source.ts``.
 
-Setting a trait in Python does its work at once. What the browser asks for is done in a thread, so that the
-kernel stays free and the user can give up.
+Setting a trait in Python does its work at once. What the browser asks for is an errand, done in a thread.
 """
 
 from __future__ import annotations
 
-import threading
 from collections.abc import Iterable
 from contextlib import suppress
+from functools import partial
 from typing import Any
 
 import anywidget
@@ -21,15 +20,11 @@ from ..pipeline.run import Progress
 from ..view import View
 from . import packets
 from .bundle import bundle_version, shared_bundle
+from .errands import IDLE, Errands
+from .following import follow
 from .schema import Status, Wish
 from .static import read_static
-from .subject import Sight, Subject, describe_error, groups_around
-
-_IDLE = Status(busy=False, message="", fraction=None)
-
-
-class _GivenUp(BaseException):
-    """Unwinds work that nobody waits for. A step must not take it for its own failure."""
+from .subject import Sight, Subject, groups_around
 
 
 class Explorer(anywidget.AnyWidget):
@@ -49,7 +44,7 @@ class Explorer(anywidget.AnyWidget):
     _version = traitlets.Unicode().tag(sync=True)
     _still = traitlets.Unicode().tag(sync=True)
     _outline = traitlets.Any().tag(sync=True)
-    _status = traitlets.Any(_IDLE).tag(sync=True)
+    _status = traitlets.Any(IDLE).tag(sync=True)
     _notes = traitlets.Any({}).tag(sync=True)
     _graph = traitlets.Bytes().tag(sync=True)
     _tree = traitlets.Bytes().tag(sync=True)
@@ -57,9 +52,7 @@ class Explorer(anywidget.AnyWidget):
     _listing = traitlets.Bytes().tag(sync=True)
 
     def __init__(self, thing: object, stage: str | int | Stage | None = None, **options: Any) -> None:
-        self._lock = threading.RLock()
-        self._working = threading.Lock()
-        self._ticket = object()
+        self._errands = Errands(self._report)
         self._own: dict[str, Any] = {}
         self._subject: Subject | None = None
         self._pending = Subject(thing, stage, **options)
@@ -93,7 +86,8 @@ class Explorer(anywidget.AnyWidget):
         if getattr(self, "comm", None) is not None:
             self.layout.close()
         super().close()
-        self._ticket, self._subject = None, None
+        self._errands.give_up()
+        self._subject = None
         for name in ("_sight", "_shown_overlay"):
             vars(self).pop(name, None)
         self._graph = self._tree = self._layer = self._listing = b""
@@ -113,12 +107,10 @@ class Explorer(anywidget.AnyWidget):
             raise Error("this explorer has been closed")
         return self._subject
 
-    def _show(
-        self, subject: Subject, wish: Wish, progress: Progress | None = None, ticket: object = None
-    ) -> None:
+    def _show(self, subject: Subject, wish: Wish, progress: Progress | None = None) -> None:
         """Work out all that a wish needs, and then change the traits in one message."""
-        if ticket is None:
-            ticket = self._ticket = object()
+        if progress is None:
+            self._errands.give_up()
         if wish["passes"]:
             subject.run.load_passes(progress)
         sight = subject.sight(wish, progress)
@@ -128,9 +120,13 @@ class Explorer(anywidget.AnyWidget):
         new_overlay = fresh or overlay is not self._shown_overlay
         selection = [] if fresh else self.selection
         if not fresh and sight.view.graph is not self._sight.view.graph:
-            selection, outline["fate"] = subject.follow(self._chosen, sight.stage)
+            selection, outline["fate"] = follow(self._chosen, sight)
+        elif not fresh:
+            outline["fate"] = self._outline["fate"]
         focused = overlay and new_overlay and (not selection or wish["overlay"] != self._wish["overlay"])
         focus = list(overlay.focus) if overlay and focused else []
+        if focus:
+            outline["fate"] = ""
         state = {
             "stage": wish["stage"],
             "overlay": wish["overlay"] or None,
@@ -142,11 +138,11 @@ class Explorer(anywidget.AnyWidget):
             "_tree": sight.tree_packet,
             "_layer": packets.seal(packets.layer_packet(overlay)) if overlay else b"",
             "_listing": sight.listing_packet if wish["text"] else b"",
-            "_status": _IDLE,
+            "_status": IDLE,
         }
-        with self._lock, self.hold_sync():
-            if ticket is not self._ticket:
-                return
+        with self._errands.lock, self.hold_sync():
+            if progress is not None:
+                progress("Drawing", None)  # Raises if the user has moved on.
             self._subject, self._wish, self._sight, self._shown_overlay = subject, wish, sight, overlay
             if fresh or focus:
                 #: The nodes that the user selected, in whichever stage. Every stage's selection follows from them.
@@ -220,7 +216,7 @@ class Explorer(anywidget.AnyWidget):
     @traitlets.observe("selection")
     def _selected(self, change: Any) -> None:
         if not self._is_own("selection", change["new"]):
-            with self._lock, self.hold_sync():
+            with self._errands.lock, self.hold_sync():
                 self._chosen = change["new"]
                 self._outline = {**self._outline, "fate": ""}
                 self._notes = _notes(self._shown_overlay, change["new"])
@@ -228,50 +224,26 @@ class Explorer(anywidget.AnyWidget):
     def _received(self, _: object, message: dict[str, Any], buffers: object) -> None:
         if message["type"] == "bundle":
             self.send({}, [read_static("viewer.js.gz")])
-            return
-        ticket = self._ticket = object()
-        self._status = (
-            _IDLE if message["type"] == "stop" else Status(busy=True, message="Working", fraction=None)
-        )
-        if message["type"] == "ask":
+        elif message["type"] == "prepare":
+            self._errands.in_spare_time(self._live_subject().preparations(self._wish))
+        elif message["type"] == "stop":
+            self._errands.give_up()
+            self._status = IDLE
+        elif message["type"] == "ask":
             # While keys are pressed quickly, these may be of a view that is gone.
             with suppress(Error):
                 self.selection, self.expanded = message["selection"], message["expanded"]
-            threading.Thread(target=self._work, args=(message["wish"], ticket), daemon=True).start()
+            self._errands.start(partial(self._grant, message["wish"]))
 
-    def _work(self, wish: Wish, ticket: object) -> None:
-        def progress(message: str, fraction: float | None) -> None:
-            if ticket is not self._ticket:
-                raise _GivenUp
-            status = Status(busy=True, message=message, fraction=fraction and round(fraction, 2))
-            with self._lock:
-                self._status = status
+    def _grant(self, wish: Wish, progress: Progress) -> None:
+        subject = self._live_subject()
+        if wish["module"] != self._wish["module"]:
+            subject = Subject(subject.run.open(wish["module"]), **subject.options)  # type: ignore[attr-defined]
+            wish = subject.start
+        self._show(subject, subject.reachable(wish, progress), progress)
 
-        with self._working, suppress(_GivenUp):
-            try:
-                progress("Working", None)
-                subject = self._live_subject()
-                if wish["module"] != self._wish["module"]:
-                    subject = Subject(subject.run.open(wish["module"]), **subject.options)  # type: ignore[attr-defined]
-                    wish = subject.start
-                self._grant(subject, wish, progress, ticket)
-            except Exception as error:
-                if ticket is self._ticket:
-                    self._status = Status(busy=False, message=describe_error(error), fraction=None)
-
-    def _grant(self, subject: Subject, wish: Wish, progress: Progress, ticket: object) -> None:
-        """A stage that lies behind a failure cannot be shown, so the failure is."""
-        try:
-            self._show(subject, wish, progress, ticket)
-        except Exception as error:
-            failed = [
-                name for name in subject.run.stages if (s := subject.run.peek(name)) and s.error is error
-            ]
-            if not failed:
-                raise
-            self._show(
-                subject, {**wish, "stage": failed[0], "against": "", "passes": False}, progress, ticket
-            )
+    def _report(self, status: Status) -> None:
+        self._status = status
 
 
 def _notes(overlay: Overlay | None, selection: list[str]) -> dict[str, Any]:

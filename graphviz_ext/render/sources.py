@@ -2,7 +2,7 @@
 
 import linecache
 import sys
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from pathlib import PureWindowsPath
 
 from ..pipeline import Run
@@ -13,21 +13,28 @@ _CONTEXT = 3
 
 
 def file_reader(run: Run) -> ReadFile:
-    """Reads the lines near those asked for. A run from a file has its own: the paths in it are never opened."""
-    stored = getattr(run, "source_lines", None)
+    """Reads the lines near those that are asked for."""
 
     def read(path: str, lines: Iterable[int]) -> SourceFile:
         near = sorted({n for line in lines for n in range(line - _CONTEXT, line + _CONTEXT + 1)})
-        known = (stored or {}).get(path, {})
-        if near and stored is None:
-            known = dict(enumerate(linecache.getlines(path), 1))
-        return {"name": _name(path), "lines": [(n, known[n].rstrip()) for n in near if n in known]}
+        known = _lines(run, path) if near else {}
+        name = _cell_name(path) or PureWindowsPath(path).name
+        return {"name": name, "lines": [(n, known[n].rstrip()) for n in near if n in known]}
 
     return read
 
 
-def _name(path: str) -> str:
-    """The file's bare name, or for a notebook cell its prompt."""
+def _lines(run: Run, path: str) -> Mapping[int, str]:
+    """A program from a file may name any path, so of those only code that this process has loaded is read."""
+    if (stored := getattr(run, "source_lines", None)) is not None:
+        return stored.get(path, {})
+    loaded = (getattr(module, "__dict__", {}).get("__file__") for module in list(sys.modules.values()))
+    if run.call is not None or path in linecache.cache or path in loaded:
+        return dict(enumerate(linecache.getlines(path), 1))
+    return {}
+
+
+def _cell_name(path: str) -> str | None:
     shell = sys.modules["IPython"].get_ipython() if "IPython" in sys.modules else None
     cell = shell.compile.format_code_name(path) if shell else None
-    return cell[1] if cell else PureWindowsPath(path).name
+    return cell[1] if cell else None

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import threading
 import warnings
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, fields
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 from ..analyses import catalog
@@ -22,7 +23,6 @@ from .sources import file_reader
 #: How the strip names the first side of a diff between two runs.
 OTHER_RUN = "the other run"
 _KEPT_PASSES = 4
-_MOST_FOR_A_FATE = 6
 _LONGEST_ERROR = 4000
 
 
@@ -66,8 +66,9 @@ class Subject:
         self._sights: dict[tuple[str, str, bool], Sight] = {}
         self._given: dict[str, tuple[str, Overlay]] = {}
         self._diff = diff
+        self._viewing = threading.Lock()
 
-        first = self.run.stage(_default_stage(self.run) if stage is None else stage)
+        first = self._reach(self.run.current if stage is None else stage)
         against = "" if diff is None else diff.before.key if diff.before.run is self.run else OTHER_RUN
         name = self.name_overlay(overlay, first.key)
         module = getattr(self.run, "module", "")
@@ -96,21 +97,42 @@ class Subject:
             raise Error(f"there is no overlay {overlay!r} here; there are: {', '.join(names) or 'none'}")
         return str(overlay or "")
 
+    def reachable(self, wish: Wish, progress: Progress | None = None) -> Wish:
+        """The wish, with its stages computed. What lies behind a failure cannot be shown, so the failure is."""
+        stage = self._reach(wish["stage"], progress)
+        if wish["passes"] and (last := self._reach(self.run.stages[-1], progress)).error is not None:
+            stage = last
+        elif stage.key == wish["stage"]:
+            return wish
+        return {**wish, "stage": stage.key, "against": "", "passes": False}
+
     def sight(self, wish: Wish, progress: Progress | None = None) -> Sight:
         key = wish["stage"], wish["against"], wish["raw"]
-        if key not in self._sights:
-            stage = self.run.stage(wish["stage"], progress)
+        if known := self._sights.get(key):
+            return known
+        stage = self.run.stage(wish["stage"], progress)
+        diff = self._compare(wish["against"], stage, progress) if wish["against"] else None
+        with self._viewing:
             if progress:
                 progress(f"Drawing {stage.name}", None)
-            diff = self._compare(wish["against"], stage, progress) if wish["against"] else None
-            options = {**self.options, "rules": ()} if wish["raw"] else self.options
-            self._sights[key] = Sight(
-                stage, self._view(stage.graph if diff is None else diff.graph, options), diff
-            )
+            if key not in self._sights:
+                options = {**self.options, "rules": ()} if wish["raw"] else self.options
+                view = self._view(stage.graph if diff is None else diff.graph, options)
+                self._sights[key] = Sight(stage, view, diff)
             passing = [key for key, sight in self._sights.items() if sight.stage.is_pass or key[1]]
             for old in passing[:-_KEPT_PASSES]:
-                del self._sights[old]
-        return self._sights[key]
+                if old != key:
+                    del self._sights[old]
+            return self._sights[key]
+
+    def preparations(self, wish: Wish) -> list[Callable[[], object]]:
+        """Jobs that make going to each stage quick, of those that are computed already."""
+
+        def prepare(name: str) -> object:
+            sight = self.sight({**wish, "stage": name, "against": ""})
+            return sight.graph_packet, sight.tree_packet, sight.stage.overlay, sight.stage.origins
+
+        return [partial(prepare, name) for name in reversed(self.run.stages) if self.run.peek(name)]
 
     def overlay(self, wish: Wish, sight: Sight, progress: Progress | None = None) -> Overlay | None:
         name, key = wish["overlay"], sight.stage.key
@@ -160,30 +182,15 @@ class Subject:
             "fate": "",
         }
 
-    def follow(self, ids: Iterable[str], stage: Stage) -> tuple[list[str], str]:
-        """The nodes that some nodes of another stage are in this one, and a sentence on how."""
-        # A removed node of a diff stands for the node of the earlier stage.
-        ids = [id.removeprefix("was ") for id in ids]
+    def _reach(self, key: str | int | Stage, progress: Progress | None = None) -> Stage:
+        """The stage, or the one before it that failed."""
         try:
-            followed = self.run.follow_all(ids, stage)
-        except Error:
-            return [], ""
-        found = list(dict.fromkeys(id for there in followed.values() for id in there.ids))
-        if not ids or found == ids:
-            return found, ""
-        home = self.run.linker.stage_of(ids[0])
-        what = home.graph[ids[0]].op if len(ids) == 1 else f"{len(ids):,} nodes"
-        inferred = " (inferred)" * any(there.inferred for there in followed.values())
-        result = f"{len(found):,} node{'s' * (len(found) > 1)} here{inferred}" if found else "nothing here"
-        fate = self.fate(ids[0], home, stage) if len(ids) <= _MOST_FOR_A_FATE else ""
-        return found, f"{what} of {home.name}: {result}{fate and '; '}{fate}"
-
-    def fate(self, id: str, home: Stage, stage: Stage) -> str:
-        """What the compiler did with a node, if ``stage`` is its work. Nothing more is compiled for it."""
-        if home.key in ("parse", "compile") or not (stage.is_pass or stage.key == "compile"):
-            return ""
-        fate = self.run.fates.of(id, passes=self.run.passes_loaded)
-        return f"in the end {fate}" if stage.is_pass else fate
+            return self.run.stage(key, progress)
+        except Exception as error:
+            for name in self.run.stages:
+                if (stage := self.run.peek(name)) and stage.error is error:
+                    return stage
+            raise
 
     def _view(self, graph: Graph, options: dict[str, Any]) -> View:
         """Paths of groups to open are those of the first stage shown; another stage may not have them."""
@@ -207,17 +214,6 @@ class Subject:
             warnings.warn(f"the findings are left out: {describe_error(error)}", GraphWarning, stacklevel=2)
             return ()
         return overlay.blocks if overlay.marks or overlay.focus else ()
-
-
-def _default_stage(run: Run) -> str:
-    """The run's current stage, or the one before it that failed."""
-    try:
-        return run[run.current].key
-    except Exception:
-        failed = [name for name in run.stages if (stage := run.peek(name)) and stage.error]
-        if not failed:
-            raise
-        return failed[-1]
 
 
 def _stage_info(key: str, stage: Stage | None, read: bool = True) -> StageInfo:

@@ -25,8 +25,9 @@ export interface Frame {
   working(busy: boolean, failure?: unknown): void;
 }
 
-/** A selection that lies in more groups than this is shown on the closed groups instead. */
+/** Of a selection in more groups than this, only the first node is brought on screen; of a larger one, none. */
 const MOST_GROUPS_OPENED = 4;
+const MOST_NODES_SOUGHT = 50;
 const TALLEST = 860;
 
 export class Scene {
@@ -235,7 +236,8 @@ export class Scene {
     const group = wholeGroup(nodes);
     const paths = group ? [ancestors(group)] : nodes.map(groupsAround);
     const innermost = unique(paths.map((path) => path.at(-1)));
-    return innermost.length <= MOST_GROUPS_OPENED && this.open(paths.flat());
+    if (innermost.length <= MOST_GROUPS_OPENED) return this.open(paths.flat());
+    return nodes.length <= MOST_NODES_SOUGHT && this.open(paths[0]);
   }
 
   private open(groups: Box[]): boolean {

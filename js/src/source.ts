@@ -32,4 +32,6 @@ export interface Source {
   ask(wish: Wish): void;
   /** Gives up what was last asked for. */
   stop(): void;
+  /** A hint that the user is about to ask for something. */
+  prepare?(): void;
 }

@@ -48,6 +48,8 @@ export class Viewer implements Frame {
   private wish: Wish | undefined;
   private updates = 0;
   private legendOpen = false;
+  /** Undefined until the user has opened or closed this overlay's report. */
+  private reportOpen: boolean | undefined;
   private drawing = { busy: true, failure: "" };
 
   constructor(
@@ -66,6 +68,7 @@ export class Viewer implements Frame {
     this.element.onclick = ({ target }) => {
       if (!(target as Element).closest(".gx-search, select, tr")) this.element.focus({ preventScroll: true });
     };
+    this.element.onpointerenter = () => (this.state?.outline.stages.length ?? 0) > 1 && source.prepare?.();
     const resizes = new ResizeObserver(() => this.scene.resized());
     resizes.observe(this.scene.canvas.element);
     signal.addEventListener("abort", () => resizes.disconnect());
@@ -186,7 +189,7 @@ export class Viewer implements Frame {
     const newLayer = newProgram || state.layer !== before.layer;
     const newSelection = newProgram || !sameItems(state.selection, before.selection);
     if (newProgram) this.search.reset(program);
-    if (newLayer) this.scene.hide = undefined;
+    if (newLayer) this.scene.hide = this.reportOpen = undefined;
     if (newProgram || state.listing !== before.listing) {
       this.panes.show(program, listing, state.outline.shown.stage);
       this.panes.highlight(program.find(state.selection));
@@ -212,7 +215,21 @@ export class Viewer implements Frame {
     const { outline, notes } = this.state!;
     const { program, selection, layer, picture } = this.scene;
     this.toolbar.show(outline);
-    this.side.showReport(layer?.packet, outline.findings);
+    const report = layer?.packet.blocks.length ? layer.packet.blocks : outline.findings;
+    // What a stage says unasked about its translation is the only report that starts closed.
+    const asked =
+      !layer ||
+      report === outline.findings ||
+      layer.hasMarks ||
+      outline.shown.overlay ||
+      outline.shown.against ||
+      outline.error;
+    const reportOpen = this.reportOpen ?? !!asked;
+    const toggleReport = () => {
+      this.reportOpen = !reportOpen;
+      this.scene.present();
+    };
+    this.side.showReport(reportOpen ? report : [], toggleReport);
     const about = () => (selection.length ? details(program!, selection, notes, this.select) : []);
     this.side.showDetail(
       [this.legendOpen, selection, notes],
@@ -229,6 +246,12 @@ export class Viewer implements Frame {
         : summary && span("gx-summary", summary),
       key.length > 0 && div("gx-key", ...key),
       layer?.hasMarks && Object.values(layer.packet.marks).includes("removed") && this.sidePicker(),
+      report.length > 0 &&
+        (!reportOpen || report !== outline.findings) &&
+        pressed(
+          button("gx-toggle", "", toggleReport, report === outline.findings ? "Findings" : "Report"),
+          reportOpen,
+        ),
       outline.fate && div("gx-fate", outline.fate),
     );
   }

@@ -16,7 +16,7 @@ import nbformat
 from playwright.sync_api import sync_playwright
 
 ROOT = Path(__file__).parent.parent.parent
-PATIENCE = 90_000
+PATIENCE = int(os.environ.get("BROWSER_TIMEOUT", "90")) * 1000
 _FLAGS = [
     "--disable-gpu",
     "--disable-quic",

@@ -42,7 +42,15 @@ export class Index {
       );
     };
     const rank = ({ name }: Entry) => (name === phrase ? 0 : name.includes(phrase) ? 1 : 2);
-    return this.entries.filter(matches).sort((a, b) => rank(a) - rank(b));
+    // Of a formula such as log(exp(x)), a search for one operation finds that operation.
+    const narrow = ({ label, box, nodes }: Entry): Hit => {
+      const named = nodes.filter((node) => words.includes(node.op.toLowerCase()));
+      return { label, box, nodes: named.length ? named : nodes };
+    };
+    return this.entries
+      .filter(matches)
+      .sort((a, b) => rank(a) - rank(b))
+      .map(narrow);
   }
 
   private add(label: string, box: Box, nodes: GraphNode[], described: GraphNode[]): void {

@@ -11,6 +11,7 @@ import { type Emphasis, drawInk } from "./ink";
 import { HEADING } from "./look";
 import { Minimap } from "./minimap";
 import type { Line, Picture, Shape } from "./picture";
+import { drawDirectly, forgetPlace } from "./renderer";
 
 export type Target = Shape | Line | undefined;
 
@@ -55,8 +56,9 @@ export class Canvas {
     this.cy.on("tap cxttap", (event) => this.tapped(event));
     this.cy.on("mousemove mouseout", (event) => this.hovered(event));
     this.element.addEventListener("wheel", (event) => this.wheeled(event), { capture: true, passive: false });
-    // Cytoscape remembers where its container is, and not every host tells it when that moves.
-    this.element.addEventListener("pointerenter", () => this.cy.resize());
+    for (const type of ["pointermove", "pointerdown"]) {
+      this.element.addEventListener(type, () => forgetPlace(this.cy), { capture: true });
+    }
     this.element.addEventListener("contextmenu", (event) => event.stopPropagation());
   }
 
@@ -76,8 +78,10 @@ export class Canvas {
   /** Lights up the selection and its streams, and hides what has the given mark. */
   emphasise(focus: Focus | undefined, hide: Mark | undefined): void {
     const emphasis: Emphasis = { chosen: new Set(), faded: new Set(), hidden: new Set() };
-    // An overlay's colours are the message, so they are not dimmed.
-    const dims = !this.picture?.layer && !!focus && focus.edges.size > 0;
+    // An overlay's colours are the message, so they are neither dimmed nor drawn over.
+    const layer = this.picture?.layer;
+    const streams = !layer?.hasMarks;
+    const dims = streams && !layer?.total && !!focus && focus.edges.size > 0;
     this.cy.batch(() => {
       for (const [id, target] of this.targets) {
         const edges =
@@ -85,8 +89,8 @@ export class Canvas {
         const role = edges ? focus?.roleOf(edges) : focus?.boxes.get((target as Shape).item as never);
         const states = {
           chosen: role === "chosen" && ("wire" in target || !edges),
-          upstream: role === "upstream",
-          downstream: role === "downstream",
+          upstream: streams && role === "upstream",
+          downstream: streams && role === "downstream",
           faded: dims && !role && !("open" in target && target.open),
           hidden: !!hide && target.look.mark === hide,
         };
@@ -161,19 +165,5 @@ export class Canvas {
       this.cy.panBy({ x: -event.deltaX * pixels, y: -event.deltaY * pixels });
     } else return;
     event.preventDefault();
-  }
-}
-
-/**
- * Cytoscape draws from scaled textures, which blurs text and takes memory. It has no option against that, but it
- * draws an element directly when its caches have nothing.
- */
-function drawDirectly(cy: Core, wanted: () => boolean): void {
-  type Cache = Record<string, (...args: unknown[]) => unknown>;
-  const { data } = (cy as unknown as { renderer(): { data: Record<string, Cache> } }).renderer();
-  const getters = { eleTxrCache: "getElement", lblTxrCache: "getElement", lyrTxrCache: "getLayers" };
-  for (const [name, getter] of Object.entries(getters)) {
-    const get = data[name][getter].bind(data[name]);
-    data[name][getter] = (...args) => (wanted() ? null : get(...args));
   }
 }

@@ -165,6 +165,8 @@ export function styleSheet(theme: Theme, extra: object[]): StylesheetJson {
       "text-events": "yes",
       "z-index": 3,
     },
+    // Cytoscape has its own course for an edge from a node to itself, so ink.ts draws those.
+    "edge:loop": { "line-opacity": 0, "text-opacity": 0, events: "no" },
     ".faded": { opacity: FADED },
     ".hidden": { visibility: "hidden" },
     "edge.upstream": stream(theme.dark ? HUES.input : HUES.contraction),

@@ -1,12 +1,13 @@
 // A cytoscape node has one label in one face. All other text, and the selection's rings, are drawn over it here.
 import type { Rect } from "../layout/geometry";
 import { FADED } from "./elements";
-import type { Picture, Shape } from "./picture";
+import type { Label } from "./look";
+import { arrowPath, linePath, togglePath } from "./paths";
+import type { Line, Picture, Shape } from "./picture";
 import { cssFont } from "./theme";
 
 /** Below this zoom the small text cannot be read. */
 const SMALLEST_ZOOM = 0.3;
-const TOGGLE_SIZE = 3.5;
 
 export interface Emphasis {
   chosen: Set<Shape>;
@@ -42,11 +43,30 @@ export function drawInk(
     if (zoom >= SMALLEST_ZOOM) drawText(pen, shape);
   }
   pen.globalAlpha = 1;
-  for (const { operand } of zoom >= SMALLEST_ZOOM ? picture.lines : []) {
-    if (!operand) continue;
-    Object.assign(pen, { font: cssFont(operand.font), fillStyle: operand.colour });
-    pen.fillText(operand.text, operand.x, operand.y);
+  for (const line of zoom >= SMALLEST_ZOOM ? picture.lines : []) {
+    if (line.wire.source === line.wire.target) drawLoop(pen, line);
+    if (line.operand) write(pen, line.operand);
   }
+}
+
+function write(
+  pen: CanvasRenderingContext2D,
+  { text, font, colour, x, y }: Label,
+  origin = { x: 0, y: 0 },
+): void {
+  Object.assign(pen, { font: cssFont(font), fillStyle: colour });
+  pen.fillText(text, origin.x + x, origin.y + y);
+}
+
+function drawLoop(pen: CanvasRenderingContext2D, { points, look, label }: Line): void {
+  Object.assign(pen, { strokeStyle: look.colour, fillStyle: look.colour, lineWidth: look.width });
+  pen.setLineDash(look.dashes ?? []);
+  pen.stroke(new Path2D(linePath(points)));
+  pen.fill(new Path2D(arrowPath(points)));
+  if (!label || !look.label) return;
+  pen.fillStyle = look.label.fill;
+  pen.fillRect(label.x - label.width / 2, label.y - label.height / 2, label.width, label.height);
+  write(pen, { ...look.label, ...label });
 }
 
 function drawRing(
@@ -72,17 +92,8 @@ function drawText(pen: CanvasRenderingContext2D, { look, origin, open }: Shape):
   // Lines pass behind a heading.
   pen.fillStyle = look.fill;
   if (open) pen.fillRect(origin.x + 7, origin.y + 6, look.width - 11, look.height - 11);
-  for (const { text, font, colour, x, y } of open ? look.labels : look.labels.slice(1)) {
-    Object.assign(pen, { font: cssFont(font), fillStyle: colour });
-    pen.fillText(text, origin.x + x, origin.y + y);
-  }
+  for (const label of open ? look.labels : look.labels.slice(1)) write(pen, label, origin);
   if (!look.toggle) return;
   Object.assign(pen, { strokeStyle: look.toggle.colour, lineWidth: 1.5 });
   pen.stroke(new Path2D(togglePath(origin.x + look.toggle.x, origin.y + look.toggle.y, open)));
-}
-
-/** A chevron that points down on an open group and sideways on a closed one, as SVG path data. */
-export function togglePath(x: number, y: number, open: boolean): string {
-  const r = TOGGLE_SIZE;
-  return open ? `M${x - r} ${y - r / 2}l${r} ${r}l${r} ${-r}` : `M${x - r / 2} ${y - r}l${r} ${r}l${-r} ${r}`;
 }

@@ -2,8 +2,8 @@
 import type { Point, Size } from "../layout/geometry";
 import { h, svg } from "../ui/dom";
 import { MARGIN } from "./camera";
-import { togglePath } from "./ink";
 import { type Label, STACK_OFFSET } from "./look";
+import { arrowPath, linePath, togglePath } from "./paths";
 import type { Line, Picture, Shape } from "./picture";
 
 /** Browsers refuse larger canvases. */
@@ -78,21 +78,14 @@ function lettering({ look, origin, open }: Shape): SVGElement[] {
 }
 
 function stroke({ points, look }: Line): SVGElement[] {
-  const [before, tip] = points.slice(-2);
-  const degrees = (Math.atan2(tip.y - before.y, tip.x - before.x) * 180) / Math.PI;
+  const pen = {
+    stroke: look.colour,
+    "stroke-width": look.width,
+    "stroke-dasharray": look.dashes?.join(" ") ?? "none",
+  };
   return [
-    svg("polyline", {
-      points: points.map(({ x, y }) => `${x.toFixed(1)},${y.toFixed(1)}`).join(" "),
-      fill: "none",
-      stroke: look.colour,
-      "stroke-width": look.width,
-      "stroke-dasharray": look.dashes?.join(" ") ?? "none",
-    }),
-    svg("path", {
-      d: "M0 0l-6.5 3.2v-6.4z",
-      fill: look.colour,
-      transform: `translate(${tip.x} ${tip.y}) rotate(${degrees})`,
-    }),
+    svg("path", { d: linePath(points), fill: "none", ...pen }),
+    svg("path", { d: arrowPath(points), fill: look.colour }),
   ];
 }
 

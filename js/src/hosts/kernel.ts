@@ -70,6 +70,10 @@ export class KernelSource implements Source {
     this.reach(() => this.model.send({ type: "stop" }));
   }
 
+  prepare(): void {
+    this.reach(() => this.model.send({ type: "prepare" }));
+  }
+
   private wait(message: string | undefined): void {
     clearTimeout(this.timer);
     this.waiting = message ? { busy: true, message, fraction: null } : undefined;

@@ -1,5 +1,5 @@
 // The panel beside the graph: an overlay's report or the findings above, the selection or the legend below.
-import type { Block, LayerPacket } from "../schema";
+import type { Block } from "../schema";
 import { type Select, renderBlock } from "./blocks";
 import { type Child, div, fill, iconButton } from "./dom";
 
@@ -8,13 +8,12 @@ class Slot {
   readonly element = div("gx-slot");
   private subject: unknown[] = [];
 
-  show(subject: unknown[], render: () => Child[], close?: () => void): void {
+  show(subject: unknown[], render: () => Child[], close: () => void): void {
     if (subject.length === this.subject.length && subject.every((part, i) => part === this.subject[i]))
       return;
     this.subject = subject;
     const children = render();
-    const dismiss = () => (close ? close() : (this.element.hidden = true));
-    fill(this.element, iconButton("close", "Close", dismiss), ...children).hidden = !children.length;
+    fill(this.element, iconButton("close", "Close", close), ...children).hidden = !children.length;
     this.element.scrollTop = 0;
   }
 }
@@ -29,11 +28,9 @@ export class Side {
     this.report.element.hidden = this.detail.element.hidden = true;
   }
 
-  showReport(layer: LayerPacket | undefined, findings: Block[]): void {
-    const blocks = layer?.blocks.length ? layer.blocks : findings;
-    this.report.show([layer, JSON.stringify(findings)], () =>
-      blocks.map((block) => renderBlock(block, this.select)),
-    );
+  showReport(blocks: Block[], close: () => void): void {
+    const render = () => blocks.map((block) => renderBlock(block, this.select));
+    this.report.show(blocks, render, close);
   }
 
   showDetail(subject: unknown[], render: () => Child[], close: () => void): void {

@@ -1,0 +1,64 @@
+"""Work that the browser asks for. It is done in threads, so the kernel stays free and the user can give up."""
+
+import threading
+from collections.abc import Callable, Iterable
+from contextlib import suppress
+
+from ..pipeline.run import Progress
+from .schema import Status
+from .subject import describe_error
+
+IDLE = Status(busy=False, message="", fraction=None)
+
+
+class _GivenUp(BaseException):
+    """Unwinds work that nobody waits for. A step must not take it for its own failure."""
+
+
+class Errands:
+    """Only the latest errand counts. An earlier one ends the next time that it tells of its progress."""
+
+    def __init__(self, report: Callable[[Status], None]) -> None:
+        #: Held while an errand's result or status is handed over.
+        self.lock = threading.RLock()
+        self._report = report
+        self._latest: threading.Thread | None = None
+        self._spare: threading.Thread | None = None
+
+    def start(self, work: Callable[[Progress], None]) -> None:
+        with self.lock:
+            self._report(Status(busy=True, message="Working", fraction=None))
+            self._latest = threading.Thread(target=self._do, args=(work,), daemon=True)
+            self._latest.start()
+
+    def give_up(self) -> None:
+        with self.lock:
+            self._latest = None
+
+    def in_spare_time(self, jobs: Iterable[Callable[[], object]]) -> None:
+        """Do jobs that only fill caches, unless some are being done. Each waits for the errand under way."""
+
+        def work() -> None:
+            for job in jobs:
+                if (errand := self._latest) is not None:
+                    errand.join()
+                with suppress(Exception):  # It will be met again, and shown, if the user goes there.
+                    job()
+
+        with self.lock:
+            if self._spare is None or not self._spare.is_alive():
+                self._spare = threading.Thread(target=work, daemon=True)
+                self._spare.start()
+
+    def _do(self, work: Callable[[Progress], None]) -> None:
+        def tell(message: str, fraction: float | None, busy: bool = True) -> None:
+            with self.lock:
+                if self._latest is not threading.current_thread():
+                    raise _GivenUp
+                self._report(Status(busy=busy, message=message, fraction=fraction and round(fraction, 2)))
+
+        with suppress(_GivenUp):
+            try:
+                work(tell)
+            except Exception as error:
+                tell(describe_error(error), None, busy=False)

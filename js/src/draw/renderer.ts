@@ -1,0 +1,26 @@
+// The two things that are asked of cytoscape's renderer, for which it has no public way.
+import type { Core } from "cytoscape";
+
+interface Renderer {
+  data: Record<string, Record<string, (...args: unknown[]) => unknown>>;
+  invalidateContainerClientCoordsCache(): void;
+}
+
+function rendererOf(cy: Core): Renderer {
+  return (cy as unknown as { renderer(): Renderer }).renderer();
+}
+
+/** It draws from scaled textures, which blurs text and takes memory, but directly when its caches have nothing. */
+export function drawDirectly(cy: Core, wanted: () => boolean): void {
+  const { data } = rendererOf(cy);
+  const getters = { eleTxrCache: "getElement", lblTxrCache: "getElement", lyrTxrCache: "getLayers" };
+  for (const [name, getter] of Object.entries(getters)) {
+    const get = data[name][getter].bind(data[name]);
+    data[name][getter] = (...args) => (wanted() ? null : get(...args));
+  }
+}
+
+/** It remembers where its container is on the screen, and in a notebook does not hear when that moves. */
+export function forgetPlace(cy: Core): void {
+  rendererOf(cy).invalidateContainerClientCoordsCache();
+}

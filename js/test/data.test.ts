@@ -1,0 +1,50 @@
+import assert from "node:assert/strict";
+import { test } from "node:test";
+import { figure, shorten } from "../src/data/format";
+import { unpack } from "../src/data/packet";
+import type { Edge } from "../src/data/program";
+import { commonLabel } from "../src/data/visible";
+import { bend, simplify } from "../src/layout/geometry";
+
+test("columns of numbers, of values and of numbered names unpack to rows", () => {
+  const columns = {
+    at: { steps: [5, -2, 0] },
+    op: { steps: [0, 1, -1], values: ["add", "dot"] },
+    id: { steps: [0, 1, -1], values: ["add.", "x07"], counters: [4, 0, 9] },
+  };
+  assert.deepEqual(unpack({ count: 3, columns }), [
+    { at: 5, op: "add", id: "add.3" },
+    { at: 3, op: "dot", id: "x07" },
+    { at: 3, op: "add", id: "add.12" },
+  ]);
+});
+
+test("figures take the unit that suits them", () => {
+  assert.equal(figure(16 * 2 ** 20, "bytes"), "16 MiB");
+  assert.equal(figure(1023, "bytes"), "1023 B");
+  assert.equal(figure(0.00123, "seconds"), "1.23 ms");
+  assert.equal(figure(4.194e9, "flops"), "4.19 GFLOP");
+  assert.equal(figure(12345), "12,345");
+});
+
+test("shortening keeps both ends and whole characters", () => {
+  assert.equal(shorten("😀".repeat(4) + "abcdefghij", 10), "😀😀😀😀…fghij");
+});
+
+test("merged edges keep the path that they share", () => {
+  const label = (...labels: string[]) => commonLabel(labels.map((label) => ({ label }) as Edge));
+  assert.equal(label("['block']['kernel']", "['block']['bias'] → 4×8"), "['block']");
+  assert.equal(label("[0]", "[1]"), "[0], [1]");
+  assert.equal(label("T", ""), "");
+});
+
+test("a line that turns back on itself is not simplified away", () => {
+  const points = [0, 5, 30, 10].map((y) => ({ x: 0, y }));
+  assert.deepEqual(simplify(points), [points[0], points[2], points[3]]);
+});
+
+test("a bend stays between its ends", () => {
+  assert.ok(
+    bend({ x: 0, y: 0 }, { x: 90, y: 20 }).every(({ x, y }) => x >= 0 && x <= 90 && y >= 0 && y <= 20),
+  );
+});
