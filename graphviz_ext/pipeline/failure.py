@@ -22,7 +22,9 @@ _INSTRUCTION = re.compile(r"%([\w.\-]+)|\b([a-z][\w\-]*\.\d+)\b")
 def explain(error: Exception, step: str, before: Stage) -> tuple[Graph, Overlay]:
     """Called straight after the failure. The graph's ids have the step's name as their prefix."""
     if before.graph.dialect == "python":
-        graph, culprit = read_failed_trace(error, step, before.run.name)
+        call = before.run.call
+        names = call.leaf_names.take(call.flat) if call else []
+        graph, culprit = read_failed_trace(error, step, before.run.name, names)
     else:
         graph = Stage(before.run, step, before.program).graph
         if not all(node.id.startswith(f"{step}:") for node in graph.nodes):
@@ -32,7 +34,7 @@ def explain(error: Exception, step: str, before: Stage) -> tuple[Graph, Overlay]
             failed = replace(culprit, attrs={**culprit.attrs, "failed": True}, api="")
             nodes = [failed if node is culprit else node for node in graph.nodes]
             graph = Graph(graph.name, graph.dialect, nodes, graph.regions.values())
-    return graph, _overlay(error, graph, culprit)
+    return graph, _overlay(error, step, graph, culprit)
 
 
 def _equation_in_frames(error: Exception, graph: Graph) -> Node | None:
@@ -64,7 +66,7 @@ def _named_in_message(message: str, graph: Graph) -> Node | None:
     return next((node for node in graph.nodes if node.attrs.get("custom_call_target") in words), None)
 
 
-def _overlay(error: Exception, graph: Graph, culprit: Node | None) -> Overlay:
+def _overlay(error: Exception, step: str, graph: Graph, culprit: Node | None) -> Overlay:
     message = strip_tokens(f"{type(error).__name__}: {error}")
     headline, text = message.partition("\n")[0], Text(message, code=True)
     if culprit is None:
@@ -86,7 +88,7 @@ def _overlay(error: Exception, graph: Graph, culprit: Node | None) -> Overlay:
     where = f" at {culprit.source}" if culprit.source else ""
     return Overlay(
         "error",
-        f"{culprit.op} failed{where}. {headline}",
+        f"{step if culprit.op == 'raise' else culprit.op} failed{where}. {headline}",
         marks=marks,
         captions={culprit.id: f"{type(error).__name__}" + (f" on {', '.join(types[:4])}" if types else "")},
         edge_labels={port.id: graph[port].types[port.result] for port in culprit.inputs},

@@ -72,7 +72,9 @@ def test_totals_differ_from_xlas_by_transcendentals_and_dead_code():
     """XLA counts ``tanh`` apart, and never sees the loss that ``grad`` computes and drops."""
     f, args = programs.mlp_grad()
     live = jax.make_jaxpr(f)(*args)
-    used, _ = jax.interpreters.partial_eval.dce_jaxpr(live.jaxpr, True, instantiate=True)
+    used, _ = jax.interpreters.partial_eval.dce_jaxpr(
+        live.jaxpr, [True] * len(live.out_avals), instantiate=True
+    )
     pruned = jax.extend.core.jaxpr_as_fun(jax.extend.core.ClosedJaxpr(used, live.consts))
     cost, theirs = gx.explore(pruned, *jax.tree.leaves(args)).cost(), xla(f, *args)
     assert cost.transcendentals == theirs["transcendentals"] > 0

@@ -75,9 +75,9 @@ def test_open_promotions():
 
 @pytest.mark.parametrize("join", [jnp.concatenate, jnp.stack, jnp.array, jnp.vstack])
 def test_a_very_wide_concatenate(join):
-    (finding,) = gx.explore(join, [X] * 300).findings()
+    (finding,) = gx.explore(lambda xs: join(xs), [X] * 300).findings()
     assert finding.kind == "concatenate" and "300" in finding.message
-    assert kinds(join, [X] * 20) == []
+    assert kinds(lambda xs: join(xs), [X] * 20) == []
 
 
 def test_an_unused_argument():

@@ -219,7 +219,7 @@ def test_in_random_programs_the_blamed_element_alone_makes_jaxs_result_nan(seed)
     steps, row = rng.choices(STEPS, k=4), rng.randrange(4)
 
     def f(m):
-        return reduce(lambda m, step: step(m), steps, m)[row]
+        return reduce(lambda m, step: step(m), steps, jnp.asarray(m))[row]
 
     def with_nans(*places):
         return np.where(np.isin(np.arange(16), places), np.float32(NAN), np.float32(1)).reshape(4, 4)

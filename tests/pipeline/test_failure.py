@@ -4,6 +4,7 @@ import linecache
 import traceback
 import warnings
 
+import equinox as eqx
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
@@ -126,6 +127,7 @@ MISTAKES = {
     "numpy operand": lambda x: x + np.ones(7),  # here
     "python": lambda x: {}[x.shape],  # here
     "vmap": lambda x: jax.vmap(jnp.add)(x, x.T),  # here
+    "einsum": lambda x: jnp.einsum("ij,jk", x, x),  # here
     "grad": lambda x: jax.grad(jnp.sin)(x),  # here
 }
 
@@ -144,6 +146,15 @@ def test_a_failure_inside_a_library():
         return dense.apply(params, jnp.tanh(x))  # here
 
     assert ("f32[4,5]", "tanh") in failed(gx.explore(f, params, B))[2]
+
+
+def test_equinox_arguments_keep_their_paths():
+    @eqx.filter_jit
+    def f(model, x):
+        return model(x)  # here
+
+    operands = failed(gx.explore(f, eqx.nn.Linear(3, 2, key=jax.random.key(0)), B))[2]
+    assert operands == [("f32[2,3]", "the argument model.weight"), ("f32[4,5]", "the argument x")]
 
 
 def test_a_result_that_is_no_array_keeps_the_trace():
