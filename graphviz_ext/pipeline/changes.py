@@ -45,13 +45,13 @@ def _translation(before: Stage, stage: Stage) -> Overlay:
     old, new = _operations(before.graph), _operations(stage.graph)
     summary = f"From {before.name} to {stage.name}: {old.total():,} operations became {new.total():,}"
     if new["fusion"]:
-        summary += f", {new['fusion']:,} of them fusions"
+        summary += f" with {new['fusion']:,} fusion{'s' * (new['fusion'] > 1)}"
     blocks = []
     if stage.origins is not None:
         ops = [node for node in before.graph.nodes if node.kind == "op" and not node.calls]
         followed = stage.run.follow_all([node.id for node in ops], stage)
         if lost := Counter((node.op, str(node.source or "")) for node in ops if not followed[node.id].ids):
-            summary += f"; {lost.total():,} left no trace"
+            summary += f"; {lost.total():,} went"
             rows = tuple(Row((op, count, source)) for (op, source), count in lost.most_common(200))
             blocks.append(Table("Gone", ("operation", "count", "source"), rows))
     if before.graph.dialect == stage.graph.dialect:

@@ -87,6 +87,18 @@ class Diff:
 
         display(self)
 
+    def _title(self) -> str:
+        before, after = self.before, self.after
+        if before.run is after.run:
+            return (
+                after.name
+                if after.is_pass and after.previous is before
+                else f"From {before.name} to {after.name}"
+            )
+        if before.run.name == after.run.name:
+            return f"Between two runs of {after.run.name}, at {after.name}"
+        return f"From {before.run.name} to {after.run.name}, at {after.name}"
+
     def _marked(self) -> list[tuple[Mark, Sequence[Node]]]:
         return [("added", self.added), ("removed", self.removed), ("changed", self.changed)]
 
@@ -105,8 +117,7 @@ class Diff:
         total = sum(len(nodes) for _, nodes in self._marked())
         title = "Changes" if len(rows) == total else f"Changes ({len(rows)} of {total:,})"
         blocks = (Table(title, ("change", "node", "type", "source"), tuple(rows)),) if rows else ()
-        summary = f"From {self.before.name} to {self.after.name}: {self.summary}."
-        return Overlay("diff", summary, marks=marks, blocks=blocks)
+        return Overlay("diff", f"{self._title()}: {self.summary}.", marks=marks, blocks=blocks)
 
 
 def _counts(node: Node, graph: Graph) -> bool:
@@ -114,6 +125,6 @@ def _counts(node: Node, graph: Graph) -> bool:
 
 
 def _kinds(nodes: Sequence[Node]) -> str:
-    counts = Counter(node.op for node in nodes if node.kind == "op").most_common()
+    counts = Counter(node.op for node in sorted(nodes, key=lambda node: node.kind != "op")).most_common()
     names = [op if count == 1 else f"{op} ×{count}" for op, count in counts[:3]]
-    return f" ({', '.join(names + ['…'] * (len(counts) > 3))})" if names else ""
+    return f" ({', '.join(names + ['…'] * (len(counts) > 3))})"
