@@ -91,7 +91,13 @@ def _token(item: Item) -> Hashable:
     """A cheap first test of sameness."""
     if isinstance(item, DraftBox):
         return item.op, item.node.types, len(item.members)
-    return item.why, item.owners[0].op if item.owners else _family(item), item.repeat
+    if item.owners:  # Thousands of fusions may stand in a row, so their operation alone says too little.
+        return item.why, item.owners[0].op, item.owners[0].node.types, _fused(item.owners[0])
+    return item.why, _family(item), item.repeat
+
+
+def _fused(box: DraftBox) -> Hashable:
+    return tuple(inner.op for body in box.bodies for inner in body.boxes) if box.op == "fusion" else None
 
 
 def _family(group: Group) -> str:
