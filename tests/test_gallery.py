@@ -26,7 +26,7 @@ EXPECTED = {
         ["m @ v", "backward"],
         ["m @ _", "lax.while_loop"],
         ["mesh data=4", "lax.psum over data", "lax.all_to_all over data"],
-        ["jax.pmap", "lax.psum over devices"],
+        ["mesh devices=4", "lax.psum over devices"],
     ],
     "kernels": [
         ["grid 2×4", "out_ref[...] = 0", "pl.program_id(1)", "a @ b"],
@@ -34,7 +34,7 @@ EXPECTED = {
         ["pallas_call splash_mha_fwd"],
         ["dma_start", "dma_wait", "semaphore"],
         ["mesh ring=4", "dma_start", "semaphore_signal", "semaphore_wait"],
-        ["philox_4x32", "key_ref", "Ref<smem>"],
+        ["mul32_hi_lo", "key_ref", "Ref<smem>"],
         ["threefry2x32", "out_ref[...] = _"],
     ],
     "models": [

@@ -1,3 +1,5 @@
+import re
+
 import nbformat
 import pytest
 
@@ -26,8 +28,5 @@ def test_a_tutorial_runs_and_has_its_pictures_stored(path):
 @pytest.mark.parametrize("path", sorted(NOTEBOOKS.glob("gallery/*.ipynb")), ids=lambda path: path.stem)
 def test_the_gallery_has_its_pictures_stored(path):
     notebook = nbformat.read(path, as_version=4)
-    drawing = [
-        cell.cell_type == "code" and ("%graph " in cell.source or ".explore(" in cell.source)
-        for cell in notebook.cells
-    ]
+    drawing = [bool(re.search(r"^(%graph |tpu.explore)", cell.source, re.M)) for cell in notebook.cells]
     assert pictures(notebook) == drawing

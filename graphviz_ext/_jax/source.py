@@ -14,9 +14,14 @@ _BACKWARD = {opcode for name, opcode in dis.opmap.items() if "JUMP_BACKWARD" in 
 
 
 def raw_frames(traceback: Any) -> Iterator[tuple[str, str, Any]]:
-    """File, function and a handle for :func:`position` of each frame, innermost first."""
+    """File, function and a handle for :func:`position` of each frame, innermost first.
+
+    They end at the enclosing ``jit``. JAX 0.8 goes on into whoever first called it, though its trace is cached.
+    """
     if hasattr(traceback, "raw_frames"):
         for code, offset in zip(*traceback.raw_frames()):
+            if code.co_name == "_infer_params" and code.co_filename.endswith("pjit.py"):
+                return
             yield code.co_filename, code.co_qualname, (code, offset)
     else:
         for frame in traceback.frames:

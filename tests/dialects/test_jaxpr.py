@@ -7,6 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 from jax import lax
+from jax._src.core import jaxprs_in_params
 from jax.experimental import pallas as pl
 from jax.extend import core
 from jax.sharding import Mesh
@@ -50,7 +51,7 @@ NESTED = {
 def primitives(jaxpr):
     for eqn in jaxpr.eqns:
         yield eqn.primitive.name
-        for inner in core.jaxprs_in_params(eqn.params):
+        for inner in jaxprs_in_params(eqn.params):
             yield from primitives(inner)
 
 

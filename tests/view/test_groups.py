@@ -140,7 +140,7 @@ def test_an_embedding_does_not_set_the_first_layer_apart():
         x = table[tokens]
         for w in ws:
             x = layer(w, x)
-        return x.sum()
+        return jnp.sin(x).sum()
 
     view = view_of(jax.grad(loss, (0, 1)), X, [X] * 3, jnp.arange(4))
     assert repeats(view) == ["layer ×3"] * 2
