@@ -16,7 +16,7 @@ from typing import Any
 from .._atomic import atomic_write
 from ..analyses import catalog
 from ..analyses.memory.listing import known_listing
-from ..model import Frame, Node, Overlay, Text
+from ..model import Facts, Frame, Node, Overlay, Table, Text
 from ..pipeline import Progress, Run, Stage
 from . import records
 from .private import without_paths
@@ -92,6 +92,7 @@ class _Writer:
         self._source, self._values = source, values
         self._text = cache(without_paths)
         self._files: dict[str, str] = {}
+        self._frames: set[Frame] = set()
         self._lines: dict[str, dict[int, str]] = defaultdict(dict)
 
     def stage(self, number: int, stage: Stage, progress: Progress | None, done: float) -> None:
@@ -155,6 +156,7 @@ class _Writer:
 
     def _frame(self, frame: Frame) -> Frame:
         """The frame with a short name for its file. Its line is noted, if it is the user's."""
+        self._frames.add(frame)
         if frame.file not in self._files:
             short = without_paths(frame.file)
             short = re.split(r"[/\\]", short)[-1] if re.match(r"[/\\]|\w:", short) else short
@@ -177,8 +179,22 @@ class _Writer:
         if self._source:
             return overlay
 
+        quoted = {self._source_line(frame.file, frame.line).strip() for frame in self._frames}
+
+        def blanked(cells: Sequence[Any]) -> Any:
+            return tuple("" if cell in quoted else cell for cell in cells)
+
+        def unquoted(block: Any) -> Any:
+            if isinstance(block, Table):
+                return replace(
+                    block, rows=tuple(replace(row, cells=blanked(row.cells)) for row in block.rows)
+                )
+            return (
+                replace(block, items=tuple(map(blanked, block.items))) if isinstance(block, Facts) else block
+            )
+
         def kept(blocks: Sequence[Any]) -> tuple[Any, ...]:
-            return tuple(block for block in blocks if not (isinstance(block, Text) and block.code))
+            return tuple(unquoted(block) for block in blocks if not (isinstance(block, Text) and block.code))
 
         notes = {id: kept(blocks) for id, blocks in overlay.notes.items()}
         return replace(overlay, blocks=kept(overlay.blocks), notes=notes)

@@ -2,6 +2,7 @@
 
 import os
 import re
+import sys
 import sysconfig
 from collections.abc import Sequence
 from functools import lru_cache
@@ -29,7 +30,14 @@ class Frame(NamedTuple):
     """Whether the place lies in a loop of its function, where that is known."""
 
     def __str__(self) -> str:
-        return f"{os.path.basename(self.file)}:{self.line} in {self.function}"
+        return f"{file_name(self.file)}:{self.line} in {self.function}"
+
+
+def file_name(path: str) -> str:
+    """A file's bare name or, for a cell of the running notebook, its prompt, such as ``In[3]``."""
+    shell = sys.modules["IPython"].get_ipython() if "IPython" in sys.modules else None
+    cell = shell.compile.format_code_name(path) if shell else None
+    return cell[1] if cell else re.split(r"[/\\]", path)[-1]
 
 
 @lru_cache(maxsize=4096)
