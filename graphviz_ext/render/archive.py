@@ -19,8 +19,9 @@ from ..pipeline.run import Progress
 from . import packets
 from .following import fate
 from .schema import Archive, Link, Wish
+from .screen import Screen
 from .sources import file_reader
-from .subject import Sight, Subject, groups_around
+from .subject import Sight, Subject
 
 #: Raw graphs, and diffs as pictures of their own, are added only while the packets stay within this many bytes.
 #: With the viewer, that makes a page of 3 MB.
@@ -33,13 +34,13 @@ def make_archive(
     subject: Subject, stages: Sequence[Stage], passes: Sequence[Stage], progress: Progress
 ) -> Archive:
     start: Wish = {**subject.start, "passes": bool(passes) and subject.start["passes"]}
-    first = subject.sight(start)
+    first = Screen.of(subject, start)
     writer = _Writer(subject)
     at = next((k for k, stage in enumerate(stages) if stage.key == "compile"), len(stages) - 1)
     sequence = [*stages[:at], *passes, *stages[at:]]
     origin = next((stage for stage in stages if stage.key != "parse"), stages[0])
 
-    outline = subject.outline({**start, "passes": bool(passes)}, first)
+    outline = subject.outline({**start, "passes": bool(passes)}, first.sight)
     overlays = subject.computed_overlays()
     for k, stage in enumerate(sequence):
         progress(f"Drawing {stage.name}", k / len(sequence))
@@ -66,13 +67,11 @@ def make_archive(
     able = {"passes": bool(passes), "diff": len(sequence) > 1}
     outline["can"] = [what for what in outline["can"] if able.get(what, True)]
     outline["findings"] = packets.plain(subject.findings(origin))
-    overlay = subject.overlay(start, first)
-    focus = list(overlay.focus) if overlay else []
     return {
         "outline": _private(outline),
         "origin": origin.key,
-        "selection": focus,
-        "expanded": _private(sorted(first.view.expanded | groups_around(first.view, focus))),
+        "selection": first.selection,
+        "expanded": _private(sorted(first.expanded)),
         "packets": writer.packets,
     }
 

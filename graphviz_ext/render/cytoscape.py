@@ -13,8 +13,7 @@ from .text import shorten
 
 _LIGHT = THEMES["light"]
 _POINTS_PER_INCH = 72
-#: Cytoscape draws edges straight, and they need more room between the boxes than routed ones.
-_SPREAD = 1.25
+_MARGIN = 50
 
 _STYLE: dict[str, dict[str, Any]] = {
     "node": {
@@ -54,6 +53,7 @@ _STYLE: dict[str, dict[str, Any]] = {
 def to_cytoscape(view: View, overlay: Overlay | None = None) -> dict[str, Any]:
     """What ``cytoscape({container, ...json})`` takes."""
     places = _places(view, overlay)
+    top = max((y + height / 2 for _, y, _, height in places.values()), default=0)
     painter, names = Painter(view, overlay), node_names(view)
     nodes = []
     for box in view.nodes:
@@ -71,7 +71,7 @@ def to_cytoscape(view: View, overlay: Overlay | None = None) -> dict[str, Any]:
         node: dict[str, Any] = {"data": data, "classes": " ".join((box.category, *box.classes))}
         if place:
             x, y, data["width"], data["height"] = place
-            node["position"] = {"x": round(x * _SPREAD, 1), "y": round(-y * _SPREAD, 1)}
+            node["position"] = {"x": round(x + _MARGIN, 1), "y": round(top - y + _MARGIN, 1)}
         nodes.append(node)
     edges = [
         {

@@ -25,7 +25,7 @@ def display(thing: object, **options: Any) -> None:
         return
     explorer = thing if isinstance(thing, Explorer) else Explorer(thing, **options)
     explorer._still = explorer._still or f"gx-still-{secrets.token_hex(6)}"
-    overlay = explorer._shown_overlay
+    overlay = explorer._live().overlay
     caption = explorer._outline["error"] or (overlay.summary if overlay else "")
     text = {"text/plain": f"{explorer!r}\n{caption}".strip()}
     try:

@@ -3,7 +3,7 @@
 import html
 import textwrap
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 from ..model import Overlay
 from ..view import Box, Edge, View
@@ -67,10 +67,14 @@ class _Writer:
     def _group(self, id: str | None, indent: str) -> Iterator[str]:
         for box in self.children[id]:
             name, look = self.names[box.id], self.painter.look(box)
-            colours = {"fillcolor": look.fill, "color": look.stroke, "fontcolor": look.ink}
+            colours: dict[str, object] = {"fillcolor": look.fill, "color": look.stroke, "fontcolor": look.ink}
             if box.id in self.children:
                 yield f"{indent}subgraph cluster_{name} {{"
-                heading = {"label": "  ".join(look.lines), "style": "rounded,filled", "tooltip": box.id}
+                heading: dict[str, object] = {
+                    "label": "  ".join(look.lines),
+                    "style": "rounded,filled",
+                    "tooltip": box.id,
+                }
                 yield f"{indent}  graph {_attributes(heading | colours)}"
                 yield from self._group(box.id, indent + "  ")
                 yield f"{indent}}}"
@@ -154,7 +158,7 @@ def _quote(text: object) -> str:
     return f'"{_escape(str(text))}"'
 
 
-def _attributes(attributes: dict[str, object]) -> str:
+def _attributes(attributes: Mapping[str, object]) -> str:
     return f"[{' '.join(f'{name}={_quote(value)}' for name, value in attributes.items())}]"
 
 
@@ -164,4 +168,5 @@ def _markup(look: Look, opens: bool) -> str:
         f"<b>{'› ' * opens}{title}</b>",
         *(f'<font point-size="10" color="{look.quiet}">{line}</font>' for line in rest),
     ]
-    return f'<<table border="0" cellspacing="0" cellpadding="0">{"".join(f"<tr><td>{row}</td></tr>" for row in rows)}</table>>'
+    cells = "".join(f"<tr><td>{row}</td></tr>" for row in rows)
+    return f'<<table border="0" cellspacing="0" cellpadding="0">{cells}</table>>'

@@ -19,7 +19,8 @@ from .cytoscape import to_cytoscape
 from .dot import to_dot
 from .graphviz import draw
 from .page import to_html
-from .subject import Subject, describe_error, groups_around
+from .screen import Screen
+from .subject import Subject, describe_error
 
 _SUFFIXES = (".html", ".htm", ".svg", ".png", ".dot", ".gv", ".json")
 #: The passes of a larger program make a page of many megabytes, so they have to be asked for.
@@ -116,13 +117,11 @@ def _redacted(subject: Subject, names: Sequence[str], passes: bool, source: bool
 
 
 def _picture(subject: Subject, suffix: str) -> str | bytes:
-    sight = subject.sight(subject.start)
-    overlay = subject.overlay(subject.start, sight)
-    opened = sight.view.expanded | groups_around(sight.view, overlay.focus if overlay else ())
-    view = _without_paths(sight.view.with_expanded(opened))
+    screen = Screen.of(subject, subject.start)
+    view, overlay = _without_paths(screen.view), screen.overlay
     if suffix == ".json":
         return json.dumps(to_cytoscape(view, overlay), indent=1, default=str)
-    caption = without_paths(describe_error(sight.stage.error) or (overlay.summary if overlay else ""))
+    caption = without_paths(describe_error(screen.sight.stage.error) or (overlay.summary if overlay else ""))
     if suffix in (".dot", ".gv"):
         return to_dot(view, overlay, caption=caption)
     return draw(to_dot(view, overlay, picture=True, caption=caption), suffix[1:])[0]
@@ -131,8 +130,10 @@ def _picture(subject: Subject, suffix: str) -> str | bytes:
 def _without_paths(view: View) -> View:
     boxes = tuple(
         box._replace(
-            **{field: without_paths(getattr(box, field)) for field in ("label", "detail", "tooltip")}
-        )  # type: ignore[arg-type]
+            label=without_paths(box.label),
+            detail=without_paths(box.detail),
+            tooltip=without_paths(box.tooltip),
+        )
         for box in view.tree.boxes
     )
     edges = tuple(edge._replace(label=without_paths(edge.label)) for edge in view.tree.edges)

@@ -10,6 +10,8 @@ from .cytoscape import to_cytoscape
 
 #: Each node and edge is a widget there, and Jupyter's server drops messages past a rate of 1000 a second.
 _MOST_ELEMENTS = 400
+_TALLEST = 860
+_LEGIBLE_ZOOM = 0.8
 
 
 def to_ipycytoscape(view: View) -> ipycytoscape.CytoscapeWidget:
@@ -27,8 +29,13 @@ def to_ipycytoscape(view: View) -> ipycytoscape.CytoscapeWidget:
     # Its own `add_graph_from_json` takes quadratic time, and drops parallel edges.
     graph.nodes.extend(ipycytoscape.Node(**node) for node in content["elements"]["nodes"])
     graph.edges.extend(ipycytoscape.Edge(**edge) for edge in content["elements"]["edges"])
+    # It would fit the picture to the height that it has before ours is applied.
+    placed = [node for node in content["elements"]["nodes"] if "position" in node]
+    height = max((node["position"]["y"] + node["data"]["height"] for node in placed), default=0) + 30
+    zoom = max(_LEGIBLE_ZOOM, min(1, _TALLEST / height))
+    layout = {**content["layout"], "fit": False, "zoom": zoom, "pan": {"x": 0, "y": 0}}
     widget = ipycytoscape.CytoscapeWidget(
-        graph, cytoscape_style=content["style"], cytoscape_layout=content["layout"]
+        graph, cytoscape_style=content["style"], cytoscape_layout=layout, zoom=zoom
     )
-    widget.layout.height = "640px"
+    widget.layout.height = f"{min(_TALLEST, round(height * zoom))}px"
     return widget

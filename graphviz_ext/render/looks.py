@@ -46,7 +46,8 @@ class Painter:
         slots = list(box.slots)
         if len(slots) > _MOST_SLOTS:
             slots[_MOST_SLOTS - 1 :] = [f"… {len(slots) - _MOST_SLOTS + 1} more"]
-        caption = overlay.captions.get(box.members[0], "") if box.members and not box.group else ""
+        captioned = [id for id in box.members if id in overlay.marks] + list(box.members[:1])
+        caption = "" if box.group else next(filter(None, map(overlay.captions.get, captioned)), "")
         counts = Counter[str](overlay.marks[id] for id in box.members if id in overlay.marks)
         marks = [MARKS[mark] | {"count": str(counts[mark])} for mark in MARKS if mark in counts]
         signs = "  ".join(mark["sign"] + mark["count"] for mark in marks) if box.group else ""

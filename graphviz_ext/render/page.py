@@ -7,7 +7,10 @@ from .packets import to_json
 from .schema import Archive
 from .static import read_static
 
-_POLICY = "default-src 'none'; script-src 'unsafe-inline' 'wasm-unsafe-eval' blob:; style-src 'unsafe-inline'; img-src blob: data:"
+_POLICY = (
+    "default-src 'none'; script-src 'unsafe-inline' 'wasm-unsafe-eval' blob:; "
+    "style-src 'unsafe-inline'; img-src blob: data:"
+)
 
 
 def to_html(title: str, archive: Archive) -> str:

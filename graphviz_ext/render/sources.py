@@ -3,8 +3,8 @@
 import linecache
 import sys
 from collections.abc import Iterable, Mapping
-from pathlib import PureWindowsPath
 
+from ..model.source import file_name
 from ..pipeline import Run
 from .packets import ReadFile
 from .schema import SourceFile
@@ -18,8 +18,7 @@ def file_reader(run: Run) -> ReadFile:
     def read(path: str, lines: Iterable[int]) -> SourceFile:
         near = sorted({n for line in lines for n in range(line - _CONTEXT, line + _CONTEXT + 1)})
         known = _lines(run, path) if near else {}
-        name = _cell_name(path) or PureWindowsPath(path).name
-        return {"name": name, "lines": [(n, known[n].rstrip()) for n in near if n in known]}
+        return {"name": file_name(path), "lines": [(n, known[n].rstrip()) for n in near if n in known]}
 
     return read
 
@@ -32,9 +31,3 @@ def _lines(run: Run, path: str) -> Mapping[int, str]:
     if run.call is not None or path in linecache.cache or path in loaded:
         return dict(enumerate(linecache.getlines(path), 1))
     return {}
-
-
-def _cell_name(path: str) -> str | None:
-    shell = sys.modules["IPython"].get_ipython() if "IPython" in sys.modules else None
-    cell = shell.compile.format_code_name(path) if shell else None
-    return cell[1] if cell else None

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import threading
 import warnings
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from dataclasses import dataclass, fields
 from functools import cached_property, partial
 from typing import Any
@@ -12,6 +12,7 @@ from typing import Any
 from ..analyses import catalog
 from ..analyses.carry import carry
 from ..analyses.report import Report
+from ..files.run import FileRun
 from ..model import Block, Error, Graph, GraphWarning, Overlay
 from ..pipeline import Diff, Run, Stage, run_of
 from ..pipeline.run import Progress
@@ -49,17 +50,10 @@ class Sight:
 
 class Subject:
     def __init__(self, thing: object, stage: str | int | Stage | None = None, **options: Any) -> None:
-        if isinstance(thing, Report):
-            thing, stage, options = thing.run, stage or thing.stage, {"overlay": thing, **options}
-        view = thing if isinstance(thing, View) else None
-        if view is not None:
-            own = {field.name: getattr(view.options, field.name) for field in fields(Options)}
-            thing, view, options = view.graph, None if options else view, {**own, **options}
+        view = thing if isinstance(thing, View) and not options else None
         diff = thing if isinstance(thing, Diff) else None
-        thing = diff.after if diff is not None else thing
-        if isinstance(thing, Stage):
-            thing, stage = thing.run, thing if stage is None else stage
-        self.run = thing if isinstance(thing, Run) else run_of(thing)
+        self.run, own_stage, own_options = _unwrap(thing)
+        stage, options = own_stage if stage is None else stage, {**own_options, **options}
         overlay = options.pop("overlay", None)
         self.options = options
         self.has_rules = bool(Options.of(**options).rules)
@@ -71,7 +65,7 @@ class Subject:
         first = self._reach(self.run.current if stage is None else stage)
         against = "" if diff is None else diff.before.key if diff.before.run is self.run else OTHER_RUN
         name = self.name_overlay(overlay, first.key)
-        module = getattr(self.run, "module", "")
+        module = self.run.module if isinstance(self.run, FileRun) else ""
         #: What is shown first.
         self.start = Wish(
             module=module,
@@ -85,10 +79,15 @@ class Subject:
         if view is not None:
             self._sights[first.key, "", False] = Sight(first, view)
 
+    def of_module(self, name: str) -> Subject:
+        """The same for another program of the file or folder that the run was loaded from."""
+        assert isinstance(self.run, FileRun)
+        return Subject(self.run.open(name), **self.options)
+
     def name_overlay(self, overlay: object, stage: str) -> str:
         """The name to wish for an overlay by. An ``Overlay`` is taken to be about the given stage."""
         if isinstance(overlay, Report):
-            overlay, stage = overlay.overlay(), overlay.stage
+            return self.name_overlay(overlay.overlay(), overlay.stage)
         if isinstance(overlay, Overlay):
             self._given[overlay.name or "overlay"] = stage, overlay
             return overlay.name or "overlay"
@@ -172,7 +171,7 @@ class Subject:
         }
         return {
             "shown": wish,
-            "modules": list(getattr(run, "modules", ())),
+            "modules": list(run.modules) if isinstance(run, FileRun) else [],
             "stages": [_stage_info(name, run.peek(name)) for name in run.stages],
             "passes": [_stage_info(p.key, p, p is sight.stage) for p in run.passes] if wish["passes"] else [],
             "overlays": self.offers(),
@@ -202,7 +201,11 @@ class Subject:
 
     def _compare(self, against: str, stage: Stage, progress: Progress | None) -> Diff:
         if self._diff is not None and against == self.start["against"]:
-            return self._diff if self._diff.after is stage else Diff(self._diff.before, stage)
+            if self._diff.after is stage:
+                return self._diff
+            other = self._diff.before.run
+            alike = against == OTHER_RUN and stage.key in other
+            return Diff(other.stage(stage.key, progress) if alike else self._diff.before, stage)
         return Diff(self.run.stage(against, progress), stage)
 
     def findings(self, stage: Stage) -> tuple[Block, ...]:
@@ -214,6 +217,26 @@ class Subject:
             warnings.warn(f"the findings are left out: {describe_error(error)}", GraphWarning, stacklevel=2)
             return ()
         return overlay.blocks if overlay.marks or overlay.focus else ()
+
+
+def _unwrap(thing: object) -> tuple[Run, Stage | str | None, dict[str, Any]]:
+    """The run behind anything that can be shown, and the stage and view options that it brings."""
+    match thing:
+        case Run():
+            return thing, None, {}
+        case Stage():
+            return thing.run, thing, {}
+        case Diff():
+            return thing.after.run, thing.after, {}
+        case Report():
+            return thing.run, thing.stage, {"overlay": thing}
+        case View():
+            return (
+                run_of(thing.graph),
+                None,
+                {f.name: getattr(thing.options, f.name) for f in fields(Options)},
+            )
+    return run_of(thing), None, {}
 
 
 def _stage_info(key: str, stage: Stage | None, read: bool = True) -> StageInfo:
@@ -235,18 +258,3 @@ def describe_error(error: BaseException | None) -> str:
         return ""
     text = str(error) if isinstance(error, Error) else f"{type(error).__name__}: {error}"
     return text if len(text) <= _LONGEST_ERROR else f"{text[:_LONGEST_ERROR]} …"
-
-
-def groups_around(view: View, ids: Iterable[str]) -> set[str]:
-    """The groups that must be open for the first box of these nodes to be on screen."""
-    wanted = set(ids)
-    if not wanted:
-        return set()
-    parents = {box.id: box.parent for box in view.tree.boxes}
-    holders = [box.id for box in view.tree.boxes if not wanted.isdisjoint(box.members)]
-    holders = holders or [edge.target for edge in view.tree.edges if not wanted.isdisjoint(edge.members)]
-    groups: set[str] = set()
-    for holder in holders[:1]:
-        while (parent := parents[holder]) is not None:
-            groups.add(holder := parent)
-    return groups

@@ -158,8 +158,9 @@ export class Viewer implements Frame {
 
   private ask(change: Partial<Wish>): void {
     const wish = { ...this.wanted(), ...change };
-    // A diff goes along with the stage, to show what each one changed.
-    if (change.stage && wish.against) wish.against = this.strip.neighbour(change.stage, -1) ?? "";
+    // A diff within the run goes along with the stage, to show what each one changed.
+    if (change.stage && this.strip.has(wish.against))
+      wish.against = this.strip.neighbour(change.stage, -1) ?? "";
     if (change.overlay) wish.against = "";
     if (change.against) wish.overlay = "";
     this.source.ask((this.wish = wish));

@@ -97,8 +97,10 @@ def test_no_absolute_path_is_written(tmp_path, suffix):
 
 
 def test_source_and_values_can_be_left_out(tmp_path):
+    factor = 2469 / 2
+
     def f(x):
-        secret_recipe = x * 1234.5
+        secret_recipe = x * factor
         return secret_recipe + 1  # two spoons
 
     run = gx.explore(f, 3.0)
@@ -109,6 +111,17 @@ def test_source_and_values_can_be_left_out(tmp_path):
     assert values[0] in text and not any(word in text for word in source)
     for name in ("no values.html", "no values.svg"):
         assert not any(word in unpacked(run.export(tmp_path / name, values=False)) for word in values)
+
+
+def test_reports_and_errors_leave_their_source_lines_out_too(tmp_path):
+    def f(x, y):
+        return (x / x) @ y  # two spoons
+
+    healthy, broken = (gx.explore(f, jax.numpy.zeros(2), jax.numpy.ones(n)) for n in (2, 3))
+    assert healthy.find_nan()
+    for run in (healthy, broken):
+        assert "two spoons" in unpacked(run.export(tmp_path / "run.html", stages=["trace"]))
+        assert "two spoons" not in unpacked(run.export(tmp_path / "run.html", stages=["trace"], source=False))
 
 
 def test_a_dump_cannot_make_us_read_a_local_file(tmp_path):

@@ -53,10 +53,12 @@ export class Layer {
     return tally;
   }
 
-  /** The caption of the box's main node. A box of many arguments or results has none. */
+  /** The caption of the box's marked node, or else of its main one. Many arguments have no main one. */
   caption(box: Box): string {
     const several = box.members.length > 1 && (box.category === "input" || box.category === "output");
-    return several || !box.members.length ? "" : (this.captions.get(box.members[0].id) ?? "");
+    const marked = box.members.find(({ id }) => this.marks.has(id) && this.captions.has(id));
+    const node = marked ?? (several ? undefined : box.members[0]);
+    return this.captions.get(node?.id ?? "") ?? "";
   }
 
   edgeLabel(edges: readonly Edge[]): string {

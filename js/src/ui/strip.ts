@@ -53,6 +53,10 @@ export class Strip {
     return keys.includes(key) ? keys[keys.indexOf(key) + step] : undefined;
   }
 
+  has(key: string): boolean {
+    return [...this.outline!.stages, ...this.outline!.passes].some((stage) => stage.key === key);
+  }
+
   private sequence(): StageInfo[] {
     const { stages } = this.outline!;
     const compile = stages.findIndex((stage) => stage.key === "compile");
