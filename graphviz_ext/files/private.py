@@ -11,13 +11,18 @@ _QUOTED = re.compile(
     rf"""(?:(?<=["'])|\A){_ROOT}(?:[^\n/\\"']{{1,255}}+{_SEPARATOR})*+(?=[^\n/\\"']*\.\w++(?:[\\"':]|\Z))"""
 )
 _BARE = re.compile(rf"""(?<![^\s"'`=(\[,@]){_ROOT}(?:{_FOLDER}{_SEPARATOR})++(?=\w)""")
+# Name stacks are full of slashes. Only the lines that have one where a path could begin are looked at.
+_MAYBE_A_ROOT = re.compile(r"[/\\](?:(?<=/)(?<![\w)*]/)(?!\*)|(?<=:\\)|(?<=\\)\\)")
 
 
 def without_paths(text: str) -> str:
     """The text with each absolute path cut down to its file's name, or to its place in an installed package."""
-    if "/" not in text and "\\" not in text:
-        return text
-    return _BARE.sub(_kept, _QUOTED.sub(_kept, text))
+    parts, done = [], 0
+    while found := _MAYBE_A_ROOT.search(text, done):
+        start, end = text.rfind("\n", 0, found.start()) + 1, text.find("\n", found.end()) % (len(text) + 1)
+        parts += [text[done:start], _BARE.sub(_kept, _QUOTED.sub(_kept, text[start:end]))]
+        done = end
+    return "".join([*parts, text[done:]]) if parts else text
 
 
 def _kept(folders: re.Match[str]) -> str:

@@ -29,8 +29,24 @@ class Sameness:
         self._graph = graph
         self._numbers: dict[Hashable, int] = {}
         self._nodes: dict[str, int] = {}
+        self._attrs: dict[int, str] = {}
+        self._single: dict[Item, int] = {}
+        self._sizes: dict[Item, int] = {}
 
     def of(self, items: Sequence[Item]) -> int:
+        if len(items) != 1:
+            return self._signature(items)
+        if items[0] not in self._single:
+            self._single[items[0]] = self._signature(items)
+        return self._single[items[0]]
+
+    def size(self, item: Item) -> int:
+        """The number of operations in an item, which rules out most pairs of large groups at little cost."""
+        if item not in self._sizes:
+            self._sizes[item] = sum(box.node.kind == "op" for box in leaves([item]))
+        return self._sizes[item]
+
+    def _signature(self, items: Sequence[Item]) -> int:
         boxes = [
             box for box in leaves(items) if not (box.node.kind == "constant" and box.attrs.get("elided"))
         ]
@@ -61,12 +77,15 @@ class Sameness:
             return (wire.target.operand_type(wire.slot),)
         return ()  # The types of the nodes that the box absorbed speak for it.
 
-    def _node(self, id: str) -> int:
-        if id not in self._nodes:
-            node = self._graph[id]
-            attrs = repr([item for item in node.attrs.items() if item[0] not in _INCIDENTAL])
-            self._nodes[id] = self._number((node.op, node.types, attrs))
-        return self._nodes[id]
+    def _node(self, key: str) -> int:
+        if key not in self._nodes:
+            node = self._graph[key]
+            if (shared := id(node.attrs)) not in self._attrs:  # Readers give like nodes one mapping.
+                self._attrs[shared] = repr(
+                    [item for item in node.attrs.items() if item[0] not in _INCIDENTAL]
+                )
+            self._nodes[key] = self._number((node.op, node.types, self._attrs[shared]))
+        return self._nodes[key]
 
     def _number(self, key: Hashable) -> int:
         return self._numbers.setdefault(key, len(self._numbers))
@@ -116,6 +135,9 @@ def _turns(items: list[Item], tokens: list[int], start: int, sameness: Sameness)
         if tokens[start + size : start + 2 * size] != pattern:
             continue
         turns = [items[start : start + size]]
+        pairs = zip(turns[0], items[start + size : start + 2 * size])
+        if any(isinstance(one, Group) and sameness.size(one) != sameness.size(other) for one, other in pairs):
+            continue
         signature = sameness.of(turns[0])
         for at in range(start + size, len(items), size):
             if tokens[at : at + size] != pattern or sameness.of(items[at : at + size]) != signature:
