@@ -49,7 +49,7 @@ def _block_text(block: Block) -> str:
         case Facts(title, items):
             return "\n".join([title, *_aligned([[name, value] for name, value in items])]).lstrip("\n")
         case Table(title, columns, rows, units) if rows:
-            units += ("",) * len(columns)
+            units = tuple(units[k] if k < len(units) else "" for k in range(len(columns)))
             cells = [[_clip(figure(*pair)) for pair in zip(row.cells, units)] for row in rows[:_MAX_ROWS]]
             rest = [f"  … and {len(rows) - _MAX_ROWS:,} more"] if len(rows) > _MAX_ROWS else []
             return "\n".join([title, *_aligned([list(columns), *cells]), *rest]).lstrip("\n")

@@ -74,6 +74,10 @@ def test_the_cosmetics_are_literal():
     assert {"getattr", "getitem", "tuple", "call"} <= {*raw}
 
 
+def test_two_computed_operands_are_spelled_out():
+    assert "abs(b) - (a * 2)" in drawn(lambda a, b: abs(b) - a * 2)[0]
+
+
 def test_type_tests_and_narrowing():
     def f(x, shape):
         if isinstance(x, tuple):

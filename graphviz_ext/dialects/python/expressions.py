@@ -260,10 +260,17 @@ def _is_literal(node: ast.AST) -> bool:
 
 
 def _spelled(parts: Sequence[ast.expr]) -> tuple[str, ...]:
-    """For each operand that is a variable or a part of one, how it is written; otherwise nothing."""
+    """How each operand is written. Literals are left blank, and so is a computed one if it is the only one."""
     bare = [part.value if isinstance(part, ast.Starred) else part for part in parts]
-    texts = [ast.unparse(part) if names.base_name(part) else "" for part in bare]
-    return tuple(text if len(text) <= 48 else "" for text in texts)
+    computed = [part for part in bare if not names.base_name(part) and not _is_literal(part)]
+
+    def spell(part: ast.expr) -> str:
+        if _is_literal(part) or computed == [part]:
+            return ""
+        text = _clipped(ast.unparse(part), 24 if part in computed else 48)
+        return f"({text})" if isinstance(part, ast.BinOp | ast.BoolOp | ast.Compare | ast.IfExp) else text
+
+    return tuple(map(spell, bare))
 
 
 def _clipped(text: str, longest: int = 60) -> str:
