@@ -54,7 +54,8 @@ def _modules(folder: Path, prefix: str, depth: int) -> list[Module]:
         )
     except OSError as error:
         raise Error(f"{folder}: cannot be read: {error.strerror}") from None
-    dumped, others = defaultdict(list), []
+    dumped: dict[str, list[str]] = defaultdict(list)
+    others: list[str] = []
     for entry in entries:
         if entry.is_file():
             found = _OF_MODULE.match(entry.name)
@@ -124,10 +125,11 @@ def _program(path: Path, changed: bool | None = None) -> Stored:
 
 
 def _passes(folder: Path, snapshots: Sequence[re.Match[str]]) -> list[tuple[str, Stored]]:
-    passes, before = [], None
+    passes = []
+    before: Path | None = None
     for snapshot in snapshots:
         path, pipeline, name = folder / snapshot[0], snapshot[3], snapshot[4]
-        changed = _differ(before, path) if before else None
+        changed: bool | None = _differ(before, path) if before else None
         # The start of a pipeline is no pass, but shows what XLA did between two pipelines.
         if name != "pipeline-start" or changed:
             passes.append((pipeline if name == "pipeline-start" else name, _program(path, changed)))

@@ -19,7 +19,8 @@ def load(path: str | os.PathLike[str] | IO[Any], module: str | int | None = None
     """
     if hasattr(path, "read"):
         label = str(getattr(path, "name", "<stream>"))
-        return choose(modules_in(read_stream(getattr(path, "buffer", path), label), label), module)
+        stream: Any = getattr(path, "buffer", path)
+        return choose(modules_in(read_stream(stream, label), label), module)
     if not isinstance(path, str | os.PathLike):
         raise Error(f"gx.load takes the path of a file or folder, not {type(path).__name__}")
     if not str(path) or "\n" in str(path) or "\0" in str(path):

@@ -16,7 +16,8 @@ _MLIR = (
     r'(?:public |private )?[ \t]*+@|[#!][\w$.-]++ = |sdy\.mesh |%[\w:$.-]++ = "?[a-z]\w*+\.[a-z]'
 )
 _HLO = (
-    rf"[^\n/]{{0,200}}?(?=\bHloModule[ \t]++{_NAME}[ \t]*+(?:,|$|//|/\*|ENTRY))|(?=HloModule\b|ENTRY[ \t]++{_NAME}\s*+[({{]"
+    rf"[^\n/]{{0,200}}?(?=\bHloModule[ \t]++{_NAME}[ \t]*+(?:,|$|//|/\*|ENTRY))"
+    rf"|(?=HloModule\b|ENTRY[ \t]++{_NAME}\s*+[({{]"
     rf"|FileNames$|{_NAME}[ \t]*+(?:\([^\n]*?\)[ \t]*+->[^\n]*\{{|\{{[ \t]*+(?:$|//|/\*|ROOT )|\({_NAME}: \(*+\w++\[)"
     rf"|(?:ROOT )?{_NAME} = \(*+\w++\[[\d,<=? ]*+\](?:\{{|,|\)| [\w-]++\())"
 )

@@ -80,7 +80,7 @@ def _reach(run: Run, names: Sequence[str], progress: Progress | None) -> list[St
 
 
 def _entry(stage: Stage) -> StageEntry:
-    error = stage.error and f"{type(stage.error).__name__}: {stage.error}"
+    error = None if stage.error is None else f"{type(stage.error).__name__}: {stage.error}"
     return StageEntry(stage.name, stage.key, stage.seconds, stage.changed, error)
 
 

@@ -55,7 +55,10 @@ def _name_operands(wires: list[Wire], lettered: bool) -> dict[Wire, str]:
     names: dict[object, str] = {}
     for wire in wires:
         sliced = any(mark.startswith("[") for mark in wire.marks["field" in wire.classes :])
-        if wire.source is not None and wire.value.kind == "input" and wire.value.name and not sliced:
+        if wire.source is not None and "renamed" in wire.source.classes:
+            if len(letter := str(wire.source.label)) == 1 and letter not in names.values() and not sliced:
+                names[value(wire)] = letter
+        elif wire.source is not None and wire.value.kind == "input" and wire.value.name and not sliced:
             path = wire.value.name
             name = leaf_name(path.rpartition("[")[0] or path if "whole" in wire.classes else path)
             if name not in names.values() and len(name) <= 14:

@@ -58,7 +58,11 @@ def test_the_parts_add_up_to_the_peak_and_to_xlas_total(program):
 def test_checkpointing_shows_in_a_comparison():
     plain, saving = (gx.explore(f, *args) for f, args in (deep(lambda f: f), deep(jax.checkpoint)))
     role = "saved for the backward pass"
-    assert plain.memory().live_at_peak[0].role == role
+    lead = plain.memory().live_at_peak[0]
+    assert (lead.role, lead.source.line) == (
+        role,
+        deep.__code__.co_firstlineno + 2,
+    )  # in the layer, not the scan
     assert saving.memory().by_role[role] < plain.memory().by_role[role] / 2
     change = plain.memory().compare(saving)
     assert change.change_bytes < -MIB / 2

@@ -108,7 +108,7 @@ def test_a_fusion_says_what_it_computes_and_opens():
     fusion = named(view.nodes, "fusion: tanh(a * b) + 2")
     assert fusion.group and fusion.id not in view.expanded and not marks(view)
     opened = view.with_expanded({*view.expanded, fusion.id})
-    assert {"a", "b"} < {box.label for box in opened.nodes if box.parent == fusion.id}
+    assert {"a", "b", "tanh(a * b) + 2"} < {box.label for box in opened.nodes if box.parent == fusion.id}
 
 
 def test_a_long_fusion_names_its_main_operations():

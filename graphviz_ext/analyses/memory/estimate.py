@@ -23,7 +23,7 @@ _SAME_BUFFER = {
     "all-reduce-done",
 }
 _TOKEN = re.compile(r"[()]|\w+(?:\[[^\]]*\])?")
-_DONATED = re.compile(r"\{(\d{0,9})\}: \((\d{1,9}), \{\}")
+_DONATED = re.compile(r"\{(\d{0,9})\}: \(")
 
 
 def estimate_schedule(graph: Graph, aliases: str) -> Schedule:
@@ -34,7 +34,7 @@ def estimate_schedule(graph: Graph, aliases: str) -> Schedule:
     arguments = {buffer for id in graph.entry.inputs for buffer in _leaves(walk.values[id])}
     for buffer in (*arguments, *_leaves(results)):
         buffer.first, buffer.last, buffer.is_result = 0, end, buffer not in arguments
-    for output, _ in _DONATED.findall(aliases):
+    for output in _DONATED.findall(aliases):
         for buffer in _leaves(results[int(output or 0) :][:1]):
             buffer.bytes = buffer.bytes if buffer in arguments else 0
     return Schedule(walk.steps, [buffer for buffer in walk.buffers if buffer.bytes])
@@ -80,8 +80,8 @@ class _Walk:
         if node.op == "tuple":
             return operands
         if node.op == "get-tuple-element" and operands and isinstance(parts := operands[0], tuple):
-            index = node.attrs.get("index")
-            return parts[index] if index in range(len(parts)) else self._fresh(node)
+            index = node.attrs.get("index", -1)
+            return parts[index] if type(index) is int and 0 <= index < len(parts) else self._fresh(node)
         if operands and (node.op in _SAME_BUFFER or node.op == "while"):
             self._inner(node, operands, in_place=True)
             return operands[0]
@@ -94,7 +94,7 @@ class _Walk:
 
     def _inner(self, node: Node, operands: tuple[Value, ...], in_place: bool) -> list[Value]:
         """The results of the computations that the node runs."""
-        results = []
+        results: list[Value] = []
         for call in node.calls:
             if call.region not in self._walked and None not in call.operands:
                 start = len(self.buffers)

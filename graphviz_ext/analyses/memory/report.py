@@ -103,7 +103,7 @@ class Memory(Report):
             "estimate" if self.estimated else "xla",
             heat=dict(heat),
             unit="bytes",
-            blocks=(self._parts(), self._table(), self._chart(), *self._other_totals()),
+            blocks=(self._parts(), self._chart(), self._table(), *self._other_totals()),
         )
 
     def _parts(self) -> Facts:
@@ -179,7 +179,10 @@ class Comparison(Report):
             nodes = (id for each in self.after.live_at_peak if key(each) == name for id in _ids(each.node))
             rows.append(Row((name, before[name], after[name], after[name] - before[name]), tuple(nodes)))
         return Table(
-            f"By {title.lower()}", (title, "Before", "After", "Change"), tuple(rows), ("", *["bytes"] * 3)
+            f"By {title.lower()}",
+            (title, "Before", "After", "Change"),
+            tuple(rows),
+            ("", "bytes", "bytes", "bytes"),
         )
 
 
@@ -195,9 +198,27 @@ def _estimate(stage: Stage) -> Schedule:
 
 def _buffer(lifetime: Lifetime, size: int, schedule: Schedule, graph: Graph) -> Buffer:
     node = lifetime.node
-    nearby = (*_with_insides(node, graph), *graph.users(node)) if node and node.kind == "op" else (node,)
-    source = next((each.source for each in nearby if each and each.source), None)
+    nearby = [node] if node else []
+    if node and node.kind == "op":
+        nearby = [*_stacked(node, graph), *_with_insides(node, graph), *graph.users(node)]
+    source = next((each.source for each in nearby if each.source), None)
     return Buffer(size, node, source, lifetime.type, _role(lifetime, schedule, graph))
+
+
+def _stacked(node: Node, graph: Graph) -> list[Node]:
+    """Where a loop stacks a value in a buffer, what computes that value: its line says more than the loop's."""
+    update = next((each for each in _with_insides(node, graph) if each.op == "dynamic-update-slice"), None)
+    if update is None or len(update.inputs) < 2 or node.region == graph.entry.id:
+        return []
+    value = graph[update.inputs[1]]
+    while value.op in ("bitcast", "reshape", "broadcast", "copy", "parameter"):
+        if value.inputs:
+            value = graph[value.inputs[0]]
+        elif value.region != node.region and value.attrs.get("number") in range(len(node.inputs)):
+            value = graph[node.inputs[value.attrs["number"]]]
+        else:
+            return []
+    return [] if value.op == "get-tuple-element" else [value]
 
 
 def _role(lifetime: Lifetime, schedule: Schedule, graph: Graph) -> Role:

@@ -122,6 +122,6 @@ def replica_groups(value: Any, devices: int) -> Devices | None:
         rows = [numbers(row) for row in re.findall(r"[{\[]([-\d, ]+)[}\]]", text)]
         if not rows and text.startswith("dense<") and not text.startswith("dense<>"):
             rows = [numbers(text)[:1]]
-        return np.array(rows or [range(min(devices, MOST_DEVICES))], dtype=np.int64)
+        return np.array(rows or [list(range(min(devices, MOST_DEVICES)))], dtype=np.int64)
     except (ValueError, KeyError, ZeroDivisionError):
         return None

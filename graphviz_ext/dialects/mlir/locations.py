@@ -53,9 +53,8 @@ class Locations:
             elif line:
                 file = unquote(string, 16)
                 end = (int(end_line or line), int(end_column)) if end_column else (None, None)
-                flat.append(
-                    Frame(file, int(line), "", int(column) if column else None, *end, library_of(file))
-                )
+                frame = Frame(file, int(line), "", int(column) if column else None, library=library_of(file))
+                flat.append(frame._replace(end_line=end[0], end_column=end[1]))
             elif string:
                 flat.append(unquote(string, 16))
         return tuple(flat[: 2 * MAX_FRAMES])

@@ -194,7 +194,7 @@ class _Reader:
             if operation.regions or short == "reduce"
             else []
         )
-        if "@" in text and short != "custom_call" or "called_computations" in attrs:
+        if ("@" in text and short != "custom_call") or "called_computations" in attrs:
             calls += self._function_calls(step, short, len(inputs))
         name = operation.results[0][0] if operation.results else ""
         attrs = {**attrs, "op_name": op_name} if op_name else attrs

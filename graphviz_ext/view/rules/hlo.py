@@ -55,8 +55,9 @@ def _loop(box: DraftBox) -> None:
 
 def _parameter(box: DraftBox) -> None:
     """A parameter of a sub-program goes by its number, and a long tuple by its length."""
-    if box.body.owner is not None and box.label == box.node.name:
-        box.label = f"parameter {box.attrs['number']}"
+    if box.body.owner is not None:
+        box.label = f"parameter {box.attrs['number']}" if box.label == box.node.name else box.label
+        box.classes += ("renamed",)
     if box.type.startswith("(") and len(box.type) > 40:
         box.detail = f"{box.type.count(', ') + 1} arrays"
 

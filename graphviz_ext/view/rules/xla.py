@@ -190,7 +190,7 @@ def _along(box: DraftBox, axis: int, rank: int) -> str:
 def dot(box: DraftBox, contracting: str, batch: str) -> None:
     """``a @ b`` or einsum letters. The arguments end the names of the attributes that list the axes."""
     if axes := dot_axes(box.draft.graph, box.node, contracting, batch):
-        common.dot(box, *axes)
+        common.dot(box, axes[0], axes[1])
 
 
 def dot_axes(graph: Graph, node: Node, contracting: str, batch: str) -> list[list[tuple[int, ...]]] | None:
