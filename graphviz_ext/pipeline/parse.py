@@ -1,11 +1,17 @@
 """The ``parse`` step: the function's Python source as a graph, for display only."""
 
+from collections.abc import Callable
 from typing import Any
 
 from ..dialects.python import NoSource, read_python
 from ..model import Overlay
 from .program import Stored, empty_graph
 from .stage import Stage
+
+
+class _Source(Stored):
+    def function(self) -> Callable[..., Any]:
+        return self.value
 
 
 def parse(stage: Stage, resources: Any) -> Stored:
@@ -16,5 +22,5 @@ def parse(stage: Stage, resources: Any) -> Stored:
     except NoSource as reason:
         message = f"{str(reason)[0].upper()}{str(reason)[1:]}. The later stages do not need it."
         graph, text = empty_graph(name, "python", "parse"), f"# {message}"
-        return Stored(lambda prefix: graph, lambda: text, function, overlay=Overlay("no source", message))
-    return Stored(lambda prefix: graph, lambda: text, function)
+        return _Source(lambda prefix: graph, lambda: text, function, overlay=Overlay("no source", message))
+    return _Source(lambda prefix: graph, lambda: text, function)
