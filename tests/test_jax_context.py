@@ -1,6 +1,9 @@
 import jax
+import pytest
 
+import graphviz_ext as gx
 from graphviz_ext._jax.context import current_context, past_persistent_cache, use_context
+from graphviz_ext.model import GraphWarning
 
 
 def test_flags_and_mesh_come_back_for_one_block():
@@ -19,3 +22,9 @@ def test_past_persistent_cache_changes_nothing_for_good():
         assert jax.config.jax_persistent_cache_min_compile_time_secs == float("inf")
         assert jax.config.jax_compilation_cache_include_metadata_in_key
     assert jax.config.values == before
+
+
+def test_exploring_goes_on_when_the_flags_have_moved(monkeypatch):
+    monkeypatch.delattr("jax._src.config.config_states")
+    with pytest.warns(GraphWarning, match=f"JAX {jax.__version__}"):
+        assert gx.explore(jax.lax.sin, 1.0)["compile"].error is None

@@ -1,7 +1,8 @@
 import jax
 import jax.numpy as jnp
+import pytest
 
-from graphviz_ext._jax import jit
+from graphviz_ext._jax import Moved, jit
 
 
 def f(x, n, *, mode="a"):
@@ -43,3 +44,8 @@ def test_another_jaxpr_keeps_the_donation():
 def test_blank_traced():
     traced = jit.with_signature(jit.blank_traced("mine"), jax.make_jaxpr(jnp.negative)(1.0), [None])
     assert "jit_mine" in traced.lower().as_text() and traced.lower().compile()(2.0) == [-2]
+
+
+def test_a_moved_field_names_the_feature():
+    with pytest.raises(Moved, match=f"provenance is not available with JAX {jax.__version__}"):
+        jit.with_jaxpr(object(), None)

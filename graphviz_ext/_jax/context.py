@@ -1,10 +1,12 @@
 """JAX's flags and meshes as they are now, to be put back for a moment later on."""
 
+import warnings
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from typing import Any
 
-from . import private
+from ..model import GraphWarning
+from . import Moved, private
 
 _FEATURE = "Keeping JAX's context for later stages"
 _MESHES = ("mesh_context_manager", "abstract_mesh_context_manager", "device_context")
@@ -14,8 +16,12 @@ _NOT_THE_PROGRAMS = ("cache", "log", "dump", "transfer_guard", "garbage", "platf
 
 def current_context() -> dict[str, Any]:
     """The value of each flag that can shape a program, by its name, and the meshes in force."""
-    config = private(_FEATURE, "jax._src.config")
-    states = private(_FEATURE, "jax._src.config:config_states")
+    try:
+        config = private(_FEATURE, "jax._src.config")
+        states = private(_FEATURE, "jax._src.config:config_states")
+    except Moved as error:
+        warnings.warn(str(error), GraphWarning, stacklevel=1)
+        return {}
     found = {name: state.value for name, state in states.items()}
     found.update({name: getattr(config, name).value for name in _MESHES if hasattr(config, name)})
     return {name: value for name, value in found.items() if not any(w in name for w in _NOT_THE_PROGRAMS)}
@@ -24,12 +30,12 @@ def current_context() -> dict[str, Any]:
 @contextmanager
 def use_context(context: Mapping[str, Any]) -> Iterator[None]:
     """Set what differs from an earlier :func:`current_context`, for this thread and this block only."""
-    config = private(_FEATURE, "jax._src.config")
     now = current_context()
     with ExitStack() as stack:
         for name, value in context.items():
             if value is now[name] or value == now[name]:
                 continue
+            config = private(_FEATURE, "jax._src.config")
             if name in _MESHES:
                 state = getattr(config, name)
                 stack.callback(state.set_local, state.swap_local(value))

@@ -6,17 +6,31 @@ from typing import Any
 
 import jax
 
-from . import private
+from . import Moved, private
 from .equations import unspecified
 
 
+def _field(owner: Any, name: str, feature: str) -> Any:
+    if not hasattr(owner, name):
+        raise Moved(
+            f"{feature} is not available with JAX {jax.__version__}, whose {type(owner).__name__} has no {name}"
+        )
+    return getattr(owner, name)
+
+
+def _parts(traced: Any) -> list[Any]:
+    """What ``Traced`` is constructed from."""
+    names = "_meta_tys_flat", "_params", "_in_tree", "out_tree", "_consts"
+    return [_field(traced, name, "Lowering with provenance") for name in names]
+
+
 def is_jitted(function: Any) -> bool:
-    return isinstance(function, private("Exploring a jitted function", "jaxlib._jax:PjitFunction"))
+    return type(function).__name__ == "PjitFunction"
 
 
 def split_static(jitted: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> tuple[Any, dict[Any, Any]]:
     """The traced ``(args, kwargs)`` of a call, and its static arguments by position or name."""
-    info = jitted._jit_info
+    info = _field(jitted, "_jit_info", "Exploring a jitted function")
     positions = {k % len(args) for k in info.static_argnums if -len(args) <= k < len(args)}
     static: dict[Any, Any] = {k: args[k] for k in sorted(positions)}
     static.update({name: value for name, value in kwargs.items() if name in info.static_argnames})
@@ -38,24 +52,27 @@ def pmap_options(function: Any) -> dict[str, Any] | None:
 
 def rejit(jitted: Any, wrap: Callable[[Any], Any]) -> Any:
     """``wrap`` of the function inside, jitted with the same static arguments, shardings and donation."""
-    make = private("Holding arguments of a jitted function static", "jax._src.pjit:_cpp_pjit")
-    return make(wrap(jitted._fun), jitted._jit_info)
+    feature = "Holding arguments of a jitted function static"
+    make = private(feature, "jax._src.pjit:_cpp_pjit")
+    return make(wrap(_field(jitted, "_fun", feature)), _field(jitted, "_jit_info", feature))
 
 
 def donated(traced: Any) -> tuple[bool, ...]:
     """For each input of the jaxpr, whether its buffer is donated."""
-    return tuple(traced._params["donated_invars"])
+    return (False,) * len(leading_constants(traced)) + tuple(
+        arg.donated for arg in jax.tree.leaves(traced.args_info)
+    )
 
 
 def leading_constants(traced: Any) -> list[Any]:
     """The values that the jaxpr takes ahead of the function's own arguments."""
-    return list(traced._consts)
+    return list(getattr(traced, "_consts", ()))
 
 
 def with_jaxpr(traced: Any, jaxpr: Any) -> Any:
     """The same ``Traced`` object around another jaxpr of the same type."""
-    params = dict(traced._params, jaxpr=jaxpr)
-    return jax.stages.Traced(traced._meta_tys_flat, params, traced._in_tree, traced.out_tree, traced._consts)
+    types, params, *rest = _parts(traced)
+    return jax.stages.Traced(types, dict(params, jaxpr=jaxpr), *rest)
 
 
 def with_signature(traced: Any, jaxpr: Any, arguments: Sequence[int | None]) -> Any:
@@ -63,24 +80,21 @@ def with_signature(traced: Any, jaxpr: Any, arguments: Sequence[int | None]) -> 
 
     ``arguments`` has for each input the old one whose sharding and donation it keeps, or ``None``.
     """
-    fresh = jax.jit(lambda *leaves: None).trace(*map(_abstract, jaxpr.in_avals))
+    old_types, params, *_ = _parts(traced)
+    blank = jax.jit(lambda *leaves: None).trace(*map(_abstract, jaxpr.in_avals))
+    types, blank_params, in_tree, *_ = _parts(blank)
 
     def pick(old: Sequence[Any], new: Sequence[Any]) -> tuple[Any, ...]:
         return tuple(new[k] if source is None else old[source] for k, source in enumerate(arguments))
 
-    params = dict(traced._params, jaxpr=jaxpr)
+    params = dict(params, jaxpr=jaxpr)
     for key in ("in_shardings", "in_layouts", "donated_invars"):
-        params[key] = pick(params[key], fresh._params[key])
+        params[key] = pick(params[key], blank_params[key])
     results = len(jaxpr.out_avals)
     if results != len(traced.jaxpr.out_avals):
         params.update(out_shardings=(unspecified(),) * results, out_layouts=(None,) * results)
-    types = [
-        kept if kept.aval == aval else new
-        for kept, new, aval in zip(
-            pick(traced._meta_tys_flat, fresh._meta_tys_flat), fresh._meta_tys_flat, jaxpr.in_avals
-        )
-    ]
-    return jax.stages.Traced(types, params, fresh._in_tree, jax.tree.structure([0] * results), [])
+    types = [old if old.aval == new.aval else new for old, new in zip(pick(old_types, types), types)]
+    return jax.stages.Traced(types, params, in_tree, jax.tree.structure([0] * results), [])
 
 
 def _abstract(aval: Any) -> Any:

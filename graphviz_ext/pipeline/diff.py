@@ -8,7 +8,7 @@ from functools import cached_property
 from os import PathLike
 from typing import TYPE_CHECKING, Any
 
-from ..model import Graph, Node, Overlay, Row, Table, in_bulk
+from ..model import Facts, Graph, Node, Overlay, Row, Table, in_bulk
 from ..model.overlay import Mark
 from .match import Matching
 from .union import Union, ghost_id
@@ -31,6 +31,7 @@ class Diff:
         self.before, self.after = before, after
         old, new = self._old, self._new = before.graph, after.graph
         self.changed: Sequence[Node] = []
+        self._how: dict[Node, str] = {}
         if old.dialect != new.dialect and before.run is after.run:
             self._regions = {old.entry.id: new.entry.id}
             forward = before.run.follow_all([node.id for node in old.nodes], after)
@@ -44,7 +45,9 @@ class Diff:
         self._new_of, self._regions = matching.new_of, matching.regions
         self.added = [node for node in new.nodes if node.id not in matching.old_of]
         self.removed = [node for node in old.nodes if node.id not in matching.new_of]
-        self.changed = [node for node in new.nodes if node.id in matching.old_of and matching.differs(node)]
+        paired = (node for node in new.nodes if node.id in matching.old_of)
+        self._how = {node: how for node in paired if (how := matching.difference(node))}
+        self.changed = list(self._how)
 
     def __bool__(self) -> bool:
         return bool(self.added or self.removed or self.changed)
@@ -112,12 +115,14 @@ class Diff:
                     marks[id] = mark
                 if k < _MAX_ROWS:
                     what = node.name if node.kind in ("input", "output") and node.name else node.op
-                    cells = mark, what, ", ".join(node.types)[:60], str(node.source or "")
+                    detail = self._how.get(node) or ", ".join(node.types)
+                    cells = mark, what, detail[:120], str(node.source or "")
                     rows.append(Row(cells, (id,) if id else ()))
         total = sum(len(nodes) for _, nodes in self._marked())
         title = "Changes" if len(rows) == total else f"Changes ({len(rows)} of {total:,})"
-        blocks = (Table(title, ("change", "node", "type", "source"), tuple(rows)),) if rows else ()
-        return Overlay("diff", f"{self._title()}: {self.summary}.", marks=marks, blocks=blocks)
+        blocks = (Table(title, ("change", "node", "detail", "source"), tuple(rows)),) if rows else ()
+        notes = {node.id: (Facts("Changed", (("how", how),)),) for node, how in self._how.items()}
+        return Overlay("diff", f"{self._title()}: {self.summary}.", notes=notes, marks=marks, blocks=blocks)
 
 
 def _counts(node: Node, graph: Graph) -> bool:

@@ -103,7 +103,9 @@ class Fates:
             return f"kept only as part of its {'user' if node.kind == 'constant' else 'caller'}"
         if before.graph.dialect == "jaxpr" and stage.graph.dialect != "jaxpr":
             return self._lost_in_lowering(node, before, stage)
-        if stage.graph.dialect == "hlo" and before.graph.dialect == "mlir":
+        if stage.name != "compile" and (before.graph.dialect, stage.graph.dialect) == ("mlir", "hlo"):
+            if stage.origins and stage.origins.stage == before.key:
+                return f"unknown: nothing in the {stage.name} stage has its name and source"
             return "removed by the conversion from StableHLO to HLO, before any XLA pass"
         if stage.graph.dialect != "hlo":
             return f"removed by {stage.name}"

@@ -42,7 +42,7 @@ def needed(graph: Graph) -> set[str]:
     """The nodes that an output or an effect of a jaxpr depends on."""
     seen: set[str] = set()
     waiting = [graph[id] for id in graph.entry.outputs]
-    waiting += [node for node in graph.nodes if node.kind == "op" and not node.types]
+    waiting += [node for node in graph.nodes if "effects" in node.attrs and not node.calls]
     entered: set[str] = set()
     while waiting:
         node = waiting.pop()

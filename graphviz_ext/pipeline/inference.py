@@ -6,7 +6,7 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Mapping
 
 from ..model import Graph, Node
-from .flow import feeding
+from .flow import feeding, needed
 
 Links = dict[str, tuple[str, ...]]
 #: These only pass values along or hold them. They lead to an equation only where a token says so.
@@ -17,7 +17,7 @@ _MADE_FROM = {
     "dot": ("dot_general", "ragged_dot"),
     "convolution": ("conv_general",),
     "reduce": ("reduce_", "arg", "dot_general"),
-    "reduce-window": ("cum", "reduce_"),
+    "reduce-window": ("cum", "reduce_window"),
     "multiply": ("mul", "div", "integer_pow", "dot_general"),
     "dynamic-slice": ("dynamic_slice", "gather"),
     "dynamic-update-slice": ("dynamic_update", "scatter"),
@@ -39,6 +39,7 @@ def find_rewritten(graph: Graph, source: Graph, known: Links) -> Links:
     # A reshape around a rewritten instruction may be all that kept its name.
     working = (id for id in known if not is_plumbing(graph[id]) and graph[id].op not in (*_MOVES, "fusion"))
     present = {origin for id in working for origin in known[id]}
+    missing = needed(source) - present
     hosts = {graph.entry.id} | {_host(graph, graph[id]) for id in known}
     fed: dict[str, list[Node]] = defaultdict(list)
     for node in source.nodes:
@@ -51,10 +52,11 @@ def find_rewritten(graph: Graph, source: Graph, known: Links) -> Links:
     found: Links = {}
     taken: set[str] = set()
     for node in graph.nodes:
-        misnamed = node.op in ("dot", "convolution") and all(
-            source[id].op in _MOVES for id in known.get(node.id, ())
-        )
-        if (node.id in known and not misnamed) or is_plumbing(node) or node.op in (*_MOVES, "fusion"):
+        if (
+            (node.id in known and not _misnamed(node, source[known[node.id][0]]))
+            or is_plumbing(node)
+            or node.op in (*_MOVES, "fusion")
+        ):
             continue
         if _host(graph, node) not in hosts:
             continue
@@ -64,7 +66,13 @@ def find_rewritten(graph: Graph, source: Graph, known: Links) -> Links:
             above = _search([operand], lambda n: feeding(graph, n), lambda n: n.id not in known)
             starts = [source[id] for n in above for id in known.get(n.id, ())]
             below = _search([user for n in starts for user in fed[n.id]], lambda n: fed[n.id], passable)
-            votes.update(n for n in below if n.op.startswith(kinds) and n.id not in present)
+            votes.update(n for n in below if n.op.startswith(kinds) and n.id in missing)
+        if not node.inputs:
+            starts = [source[id] for user in (node, *graph.users(node)) for id in known.get(user.id, ())]
+            above = _search(
+                [m for n in starts for m in feeding(source, n)], lambda n: feeding(source, n), passable
+            )
+            votes.update(n for n in above if n.op.startswith(kinds) and n.id in missing)
         if votes:
             best = max(votes, key=lambda n: (votes[n], _sizes(n) == _sizes(node), n.id not in taken))
             taken.add(best.id)
@@ -101,6 +109,13 @@ def infer(graph: Graph, known: Mapping[str, tuple[str, ...]]) -> Links:
         still = [node for node in missing if node.id not in near]
         missing = still if len(still) < len(missing) else []
     return {id: origins for id, origins in near.items() if id not in known and not is_plumbing(graph[id])}
+
+
+def _misnamed(node: Node, origin: Node) -> bool:
+    """Whether XLA has merged a transpose or broadcast into the instruction, and kept only that one's name."""
+    if node.op == "iota":
+        return origin.op != "iota"
+    return node.op in ("dot", "convolution") and origin.op in _MOVES
 
 
 def _search(

@@ -47,19 +47,21 @@ def matched_origins(stage: Stage) -> Origins | None:
     for node in new.nodes:
         if node.id not in links and not is_plumbing(node) and (ids := written.get(_place(node))):
             links[node.id] = tuple(ids)  # type: ignore[assignment]
-            doubtful.add(node.id)
+            doubtful.update([node.id] if len(ids) > 1 or old.dialect == "jaxpr" else [])
     guessed = infer(new, {id: ids for id, ids in links.items() if new[id].kind == "op"})
     return Origins(before.key, {**links, **guessed}, frozenset({*doubtful, *guessed}))
 
 
 def _place(node: Node) -> object:
+    """JAX's name for the operation, and where it begins. XLA does not keep where it ends."""
     name = node.attrs.get("op_name")
-    return (name, node.source) if name or node.source else None
+    return (name, node.source and node.source[:4]) if name or node.source else None
 
 
 def _surely_same(old: Node, new: Node, matching: Matching) -> bool:
     same_place = _place(old) is not None and _place(old) == _place(new)
-    return same_place or _local(old.id) == _local(new.id) or not matching.differs(new)
+    at_border = new.kind in ("input", "output") and new.region == matching.new.entry.id
+    return at_border or same_place or _local(old.id) == _local(new.id) or not matching.difference(new)
 
 
 def _local(id: str) -> str:

@@ -46,21 +46,25 @@ class Matching:
         self._pair_by(lambda node: _written(node) and (node.op, _written(node)))
         self._pair_by(lambda node: self._labels[node] if node.kind == "constant" else None)
 
-    def differs(self, new: Node) -> bool:
-        """Whether a paired node has other types, parameters, constants or surviving operands than it had."""
+    def difference(self, new: Node) -> str:
+        """How a paired node differs from what it was, in a few words; empty if it does not."""
         old = self.old[self.old_of[new.id]]
-        if self._labels[old] != self._labels[new] or len(old.inputs) != len(new.inputs):
-            return True
+        if self._labels[old] != self._labels[new]:
+            return _relabelled(old, new)
+        if len(old.inputs) != len(new.inputs):
+            return f"operands: {len(old.inputs)} → {len(new.inputs)}"
         if self.regions.get(old.region) != new.region:
-            return True
-        for was, now in zip(old.inputs, new.inputs):
-            if self.old[was].kind == self.new[now].kind == "constant":
-                if self._labels[self.old[was]] != self._labels[self.new[now]]:
-                    return True
+            callers = self.new.callers(new.region)
+            return f"moved into {callers[0].name or callers[0].op}" if callers else "moved to the top"
+        for slot, (was, now) in enumerate(zip(old.inputs, new.inputs)):
+            before, after = self.old[was], self.new[now]
+            if before.kind == after.kind == "constant":
+                if self._labels[before] != self._labels[after]:
+                    return f"operand {slot}, {_relabelled(before, after)}"
             # An operand that came or went is the change, not its user.
             elif was.id in self.new_of and now.id in self.old_of and (self.new_of[was.id], was.result) != now:
-                return True
-        return False
+                return f"operand {slot}: {before.name or before.op} → {after.name or after.op}"
+        return ""
 
     def _pair(self, old: Node, new: Node) -> None:
         if old.id in self.new_of or new.id in self.old_of:
@@ -163,8 +167,14 @@ class Matching:
 
 def label(node: Node) -> str:
     """What a node is, apart from its names and its operands."""
-    attrs = [item for item in node.attrs.items() if item[0] not in _NAMES]
+    attrs = sorted(item for item in node.attrs.items() if item[0] not in _NAMES)
     return f"{node.kind} {node.op} {node.types} {attrs}"
+
+
+def _relabelled(old: Node, new: Node) -> str:
+    was, now = ({"op": n.op, "type": ", ".join(n.types), **n.attrs} for n in (old, new))
+    keys = [key for key in {**was, **now} if key not in _NAMES and repr(was.get(key)) != repr(now.get(key))]
+    return "; ".join(f"{key}: {was.get(key)} → {now.get(key)}" for key in keys)
 
 
 def _written(node: Node) -> Hashable | None:

@@ -86,7 +86,8 @@ def _dumped(lowering: Lowering, options: Mapping[str, Any], everything: bool) ->
             if match := _SNAPSHOT.fullmatch(path.name):
                 modules[match[1]].append(_File(int(match[2]), match[3], match[4], path))
         # A backend may compile small modules of its own on the way.
-        yield sorted(max(modules.values(), key=len, default=[]))
+        main: list[_File] = max(modules.values(), key=len, default=[])
+        yield sorted(main)
 
 
 def _unpack(packed: bytes) -> str:

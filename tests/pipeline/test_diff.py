@@ -56,6 +56,12 @@ def test_edits(f, g, expected):
     assert marked(diff(g, f, X, X)) == [expected[1], expected[0], expected[2]]
 
 
+def test_the_table_says_how_a_node_changed():
+    [table] = diff(lambda x: x.sum(0) * 2, lambda x: x.sum(1) * 3, X).overlay.blocks
+    details = {row.cells[1]: row.cells[2] for row in table.rows}
+    assert details["reduce_sum"] == "axes: (0,) → (1,)" and details["mul"] == "operand 1, value: 2.0 → 3.0"
+
+
 def test_an_edit_inside_a_loop():
     def loop(op):
         return lambda x: jax.lax.scan(lambda c, r: (op(c) * r, None), x[0], x)[0]

@@ -7,7 +7,7 @@ import pytest
 
 import graphviz_ext as gx
 from graphviz_ext.dialects.hlo import read_hlo
-from graphviz_ext.pipeline import Run, Stored
+from graphviz_ext.pipeline import Run, Stored, run_of
 from tests import programs
 
 X = jnp.ones((4, 4))
@@ -145,6 +145,22 @@ def test_looking_keeps_donation_and_shardings():
     assert instructions(ours.text) == instructions(theirs.as_text()) and ours.graph.find(op="all-reduce")
     assert ours.text.partition("\n")[0] == theirs.as_text().partition("\n")[0]
     assert "input_output_alias" in ours.text and not args[0].is_deleted()
+
+
+def test_a_bare_lowered_object_is_followed_by_its_metadata():
+    run = run_of(jax.jit(lambda a, b: jnp.log(jnp.exp(a.T @ b))).lower(X, X))
+    assert trails(run, "stablehlo.exponential", "lower")[0].fate == "removed by algsimp"
+    assert ops(trails(run, "stablehlo.dot_general", "lower")[0]["hlo"]) == ["dot"]
+
+
+def test_without_the_hlo_stage_the_pass_is_still_named():
+    run = gx.standard_pipeline.without_step("hlo").explore(lambda x: jnp.log(jnp.exp(x)), X)
+    assert trails(run, "exp")[0].fate == "removed by algsimp"
+
+
+def test_an_iota_under_another_name():
+    [trail] = trails(gx.explore(lambda x: x + jnp.arange(4.0), X), "iota")
+    assert "iota" in ops(trail["compile"])
 
 
 def test_programs_without_tokens_are_linked_by_likeness():

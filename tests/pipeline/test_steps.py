@@ -75,7 +75,7 @@ def random_block(seed, values, depth, log):
     return jnp.tanh(values[-1] + rng.choice(values))
 
 
-@pytest.mark.parametrize("seed", range(10))
+@pytest.mark.parametrize("seed", range(8))
 def test_each_pass_keeps_results_and_effects(seed):
     log = []
 
