@@ -34,7 +34,7 @@ def take(steps: Sequence[str], width: int = 1280, scale: float = 1) -> None:
                 explorer = notebook.explore(argument)
             elif action == "theme":
                 notebook.command("apputils:change-theme", theme=f"JupyterLab {argument}")
-                page.locator(f'body[data-jp-theme-name="JupyterLab {argument}"]').wait_for()
+                page.locator(f'body[data-jp-theme-name="JupyterLab {argument}"]').wait_for(state="attached")
                 page.locator("#jupyterlab-splash").wait_for(state="hidden")
             elif action == "save":
                 page.mouse.move(0, 0)

@@ -103,7 +103,7 @@ def _saved(run: Sequence[DraftBox]) -> list[DraftBox]:
             use.target in saved or "transpose" in use.target.node.transforms for use in box.uses
         ):
             saved.append(box)
-    return saved[::-1] if len(saved) < len(run) else []
+    return saved[::-1][len(saved) == len(run) :]  # The loss itself has no user but its derivative.
 
 
 def _differentiated(box: DraftBox) -> str:

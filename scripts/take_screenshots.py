@@ -1,0 +1,42 @@
+"""Take the manual's screenshots in real JupyterLab.
+
+python -m scripts.take_screenshots
+"""
+
+from pathlib import Path
+
+from .screenshot import take
+
+FOLDER = Path(__file__).parent.parent / "docs" / "pictures"
+STEP = "f, args = programs.train_step(12)\ngx.explore(f, *args)"
+MLP = "f, args = programs.mlp_grad()\ngx.explore(f, *args)"
+NAN = """\
+def distance(w, x):
+    hidden = jnp.tanh(x @ w)
+    return jnp.sqrt(jnp.sum(hidden**2))
+
+gx.explore(jax.grad(distance), jnp.zeros((4, 4)), jnp.ones(4)).find_nan()"""
+SHAPE_ERROR = """\
+def layer(params, x):
+    hidden = jax.nn.relu(x @ params["up"])
+    return x + hidden @ params["down"]
+
+gx.explore(layer, {"up": jnp.ones((8, 32)), "down": jnp.ones((8, 32))}, jnp.ones((4, 8)))"""
+MEMORY = "f, args = programs.train_step(2)\ngx.explore(f, *args).memory()"
+
+SCENES = {
+    "explorer": [f"cell:{STEP}"],
+    "attention": [
+        "click:Block ×12",
+        "click:Block_0",
+        "click:MultiHeadDotProductAttention_0",
+        "click:[softmax]",
+    ],
+    "follow": [f"cell:{MLP}", "click:tanh", "stage:compile", "button:Text"],
+    "error": [f"cell:{SHAPE_ERROR}"],
+    "nan": [f"cell:{NAN}"],
+    "memory": [f"cell:{MEMORY}", "theme:Dark"],
+}
+
+if __name__ == "__main__":
+    take([step for name, steps in SCENES.items() for step in (*steps, f"save:{FOLDER / name}.png")])
