@@ -1,4 +1,4 @@
-// Builds graphviz_ext/static/: the gzipped viewer, the two small scripts that start it, and the licences.
+// Builds graphviz_ext/static/: the gzipped viewer, the small scripts that start it, and the licences.
 import { build } from "esbuild";
 import { mkdirSync, readFileSync, readdirSync, renameSync, writeFileSync } from "node:fs";
 import { gzipSync } from "node:zlib";
@@ -41,6 +41,7 @@ if (process.argv.includes("--tests")) {
   mkdirSync(OUT, { recursive: true });
   write("viewer.js.gz", gzipSync(await bundle("src/index.ts", { define }), { level: 9 }));
   write("widget.js", await bundle("src/hosts/widget.ts"));
+  write("bundle.js", await bundle("src/hosts/bundle.ts"));
   write("page.js", await bundle("src/hosts/page.ts", { format: "iife" }));
   write("LICENSES.txt", `${readFileSync("NOTICE.txt", "utf8")}\n${cytoscape}`);
 }

@@ -84,8 +84,7 @@ class _Writer:
     def add_stage(self, stage: Stage, overlays: Sequence[str]) -> None:
         wish: Wish = {**self.subject.start, "stage": stage.key, "against": "", "overlay": ""}
         sight = self.add_picture(wish)
-        if stage.text:
-            self._put(packets.listing_packet(stage.graph, stage.text, stage.lines), "listing", stage.key, "")
+        self._put(packets.listing_packet(stage.graph, stage.text, stage.lines), "listing", stage.key, "")
         for name in overlays:
             self._put_overlay(self.subject.overlay({**wish, "overlay": name}, sight), stage.key, "", name)
 

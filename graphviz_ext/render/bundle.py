@@ -1,4 +1,4 @@
-"""The built viewer, and the hidden widget that carries it to a notebook once for all explorers."""
+"""The hidden widget that carries the viewer to a notebook, once for all explorers."""
 
 import hashlib
 from functools import cache
@@ -10,21 +10,21 @@ from .static import read_static
 
 
 class Bundle(anywidget.AnyWidget):
-    _esm = "export default {}"
+    _esm = traitlets.Unicode().tag(sync=True)
     script = traitlets.Bytes().tag(sync=True)
+    #: Tells this viewer from one that the page has from an earlier kernel.
+    version = traitlets.Unicode().tag(sync=True)
 
 
 @cache
 def _bundle() -> Bundle:
-    return Bundle(script=read_static("viewer.js.gz"))
+    script = read_static("viewer.js.gz")
+    return Bundle(
+        _esm=read_static("bundle.js").decode(), script=script, version=hashlib.sha256(script).hexdigest()
+    )
 
 
 def shared_bundle() -> Bundle:
     if _bundle().comm is None:  # closed along with all widgets
         _bundle.cache_clear()
     return _bundle()
-
-
-@cache
-def bundle_version() -> str:
-    return hashlib.sha256(read_static("viewer.js.gz")).hexdigest()[:16]

@@ -19,7 +19,7 @@ from ..pipeline import Stage
 from ..pipeline.run import Progress
 from ..view import View
 from . import packets
-from .bundle import bundle_version, shared_bundle
+from .bundle import shared_bundle
 from .errands import IDLE, Errands
 from .schema import Wish
 from .screen import Screen
@@ -53,12 +53,13 @@ class Explorer(anywidget.AnyWidget):
 
     def __init__(self, thing: object, stage: str | int | Stage | None = None, **options: Any) -> None:
         subject = Subject(thing, stage, **options)
+        bundle = shared_bundle()  # The page starts it while the view is built.
         self._errands = Errands(partial(setattr, self, "_status"))
         self._screen: Screen | None = Screen.of(subject, subject.start)
         #: The values that were last put in the traits from here, and so need no checking.
         self._own = _state(self._screen)
         script = read_static("widget.js").decode()
-        super().__init__(_esm=script, _bundle=shared_bundle(), _version=bundle_version(), **self._own)
+        super().__init__(_esm=script, _bundle=bundle, _version=bundle.version, **self._own)
         self.on_msg(self._received)
 
     @property

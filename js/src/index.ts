@@ -6,6 +6,8 @@ import type { Archive } from "./schema";
 import { h } from "./ui/dom";
 import { Viewer } from "./viewer";
 
+export { startEngine } from "./layout/engine";
+
 const sheet = h("style", {}, STYLE_SHEET);
 
 /** Returns the function that takes the explorer down. */

@@ -28,6 +28,8 @@ export interface Frame {
 /** Of a selection in more groups than this, only the first node is brought on screen; of a larger one, none. */
 const MOST_GROUPS_OPENED = 4;
 const MOST_NODES_SOUGHT = 50;
+/** A picture that does not fit starts with this many of its first boxes in the middle. */
+const FIRST_BOXES = 8;
 const TALLEST = 860;
 
 export class Scene {
@@ -220,8 +222,10 @@ export class Scene {
   }
 
   private start(picture: Picture): void {
-    const sideways = this.program!.tree.direction === "LR";
-    this.camera.start(picture, sideways ? { x: 0, y: picture.height / 2 } : { x: picture.width / 2, y: 0 });
+    const along = this.program!.tree.direction === "LR" ? "x" : "y";
+    const rects = [...picture.shapes.values()].filter(({ open }) => !open).map(({ rect }) => rect);
+    const first = rects.sort((a, b) => a[along] - b[along]).slice(0, FIRST_BOXES);
+    this.camera.start(picture, { x: 0, y: 0, ...(first.length && bounds(first)), [along]: 0 });
   }
 
   private rectsOf(picture: Picture, focus: Focus): Rect[] {

@@ -6,19 +6,19 @@ import { Program } from "./data/program";
 import { type Theme, hostTheme, themeNamed, watchTheme } from "./draw/theme";
 import { startEngine } from "./layout/engine";
 import { type Frame, Scene } from "./scene";
-import type { GraphPacket, LayerPacket, ListingPacket, TreePacket, Wish } from "./schema";
+import type { GraphPacket, LayerPacket, ListingPacket, Status, TreePacket, Wish } from "./schema";
 import type { Packet, Shared, Source, State } from "./source";
+import { Banner } from "./ui/banner";
 import { details } from "./ui/details";
-import { button, div, fill, h, pressed, span } from "./ui/dom";
+import { div, fill, h } from "./ui/dom";
 import { HELP, handleKey } from "./ui/keys";
-import { legend, overlayKey } from "./ui/legend";
+import { legend } from "./ui/legend";
 import { Panes } from "./ui/panes";
+import { Progress } from "./ui/progress";
 import { SearchBox } from "./ui/searchbox";
 import { Side } from "./ui/side";
 import { Strip } from "./ui/strip";
 import { Toolbar } from "./ui/toolbar";
-
-const SIDES = { Before: "added", Both: undefined, After: "removed" } as const;
 
 export class Viewer implements Frame {
   readonly element = h("div", {
@@ -37,9 +37,9 @@ export class Viewer implements Frame {
   private readonly toolbar = new Toolbar(this);
   private readonly side = new Side(this.select);
   private readonly panes = new Panes(this.select);
-  private readonly banner = h("div", { className: "gx-banner", role: "status" });
-  private readonly progress = div("gx-progress");
-  private readonly body = div("gx-body", this.scene.canvas.element, this.side.element, this.progress);
+  private readonly banner = new Banner(this.scene);
+  private readonly progress = new Progress(() => this.source.stop());
+  private readonly body = div("gx-body", this.scene.canvas.element, this.side.element, this.progress.element);
   private readonly alive = new AbortController();
   private readonly opened = new WeakMap<Packet, Promise<unknown>>();
   /** The state that is on screen. */
@@ -48,9 +48,7 @@ export class Viewer implements Frame {
   private wish: Wish | undefined;
   private updates = 0;
   private legendOpen = false;
-  /** Undefined until the user has opened or closed this overlay's report. */
-  private reportOpen: boolean | undefined;
-  private drawing = { busy: true, failure: "" };
+  private drawing: Status = { busy: true, message: "", fraction: null };
 
   constructor(
     private readonly source: Source,
@@ -60,7 +58,14 @@ export class Viewer implements Frame {
   ) {
     startEngine();
     const { signal } = this.alive;
-    fill(this.element, this.strip.element, this.toolbar.element, this.banner, this.body, this.panes.element);
+    fill(
+      this.element,
+      this.strip.element,
+      this.toolbar.element,
+      this.banner.element,
+      this.body,
+      this.panes.element,
+    );
     this.element.classList.toggle("gx-standalone", standalone);
     this.element.dataset.lmSuppressShortcuts = "true";
     this.element.onkeydown = (event) => handleKey(this, event);
@@ -147,7 +152,8 @@ export class Viewer implements Frame {
   }
 
   working(busy: boolean, failure?: unknown): void {
-    this.drawing = { busy, failure: failure ? `The graph could not be drawn: ${failure}` : "" };
+    const message = failure ? `The graph could not be drawn: ${failure}` : busy ? "Laying out" : "";
+    this.drawing = { busy, message, fraction: null };
     this.showStatus();
     if (!busy && !failure) this.onPicture();
   }
@@ -190,7 +196,7 @@ export class Viewer implements Frame {
     const newLayer = newProgram || state.layer !== before.layer;
     const newSelection = newProgram || !sameItems(state.selection, before.selection);
     if (newProgram) this.search.reset(program);
-    if (newLayer) this.scene.hide = this.reportOpen = undefined;
+    if (newLayer) this.banner.reset();
     if (newProgram || state.listing !== before.listing) {
       this.panes.show(program, listing, state.outline.shown.stage);
       this.panes.highlight(program.find(state.selection));
@@ -214,74 +220,18 @@ export class Viewer implements Frame {
 
   private showPanels(): void {
     const { outline, notes } = this.state!;
-    const { program, selection, layer, picture } = this.scene;
+    const { program, selection } = this.scene;
     this.toolbar.show(outline);
-    const report = layer?.packet.blocks.length ? layer.packet.blocks : outline.findings;
-    // What a stage says unasked about its translation is the only report that starts closed.
-    const asked =
-      !layer ||
-      report === outline.findings ||
-      layer.hasMarks ||
-      outline.shown.overlay ||
-      outline.shown.against ||
-      outline.error;
-    const reportOpen = this.reportOpen ?? !!asked;
-    const toggleReport = () => {
-      this.reportOpen = !reportOpen;
-      this.scene.present();
-    };
-    this.side.showReport(reportOpen ? report : [], toggleReport);
+    this.banner.show(outline);
+    this.side.showReport(this.banner.report, () => this.banner.toggleReport());
     const about = () => (selection.length ? details(program!, selection, notes, this.select) : []);
-    this.side.showDetail(
-      [this.legendOpen, selection, notes],
-      this.legendOpen ? () => legend(HELP) : about,
-      () => this.escape(),
-    );
-
-    const summary = layer?.packet.summary;
-    const key = picture ? overlayKey(picture).filter(Boolean) : [];
-    fill(
-      this.banner,
-      outline.error
-        ? h("pre", { className: "gx-error" }, outline.error)
-        : summary && span("gx-summary", summary),
-      key.length > 0 && div("gx-key", ...key),
-      layer?.hasMarks && Object.values(layer.packet.marks).includes("removed") && this.sidePicker(),
-      report.length > 0 &&
-        (!reportOpen || report !== outline.findings) &&
-        pressed(
-          button("gx-toggle", "", toggleReport, report === outline.findings ? "Findings" : "Report"),
-          reportOpen,
-        ),
-      outline.fate && div("gx-fate", outline.fate),
-    );
-  }
-
-  /** Leaves out one side of a diff. Nothing moves, since the layout is that of both. */
-  private sidePicker(): HTMLElement {
-    const sides = Object.entries(SIDES).map(([name, mark]) => {
-      const choose = () => {
-        this.scene.hide = mark;
-        this.scene.present();
-      };
-      return pressed(button("gx-toggle", "", choose, name), this.scene.hide === mark);
-    });
-    return span("", ...sides);
+    const render = this.legendOpen ? () => legend(HELP) : about;
+    this.side.showDetail([this.legendOpen, selection, notes], render, () => this.escape());
   }
 
   private showStatus(): void {
-    const { busy, message, fraction } = this.source.state().status;
-    const failure = this.drawing.failure || (busy ? "" : message);
-    const bar = h("progress", fraction === null ? {} : { value: fraction });
-    this.element.ariaBusy = String(busy || this.drawing.busy);
-    this.progress.className = failure ? "gx-progress gx-error" : "gx-progress";
-    this.progress.hidden = !failure && !busy && !this.drawing.busy;
-    const stop = button("gx-toggle", "", () => this.source.stop(), busy ? "Stop" : "Dismiss");
-    fill(
-      this.progress,
-      !failure && bar,
-      failure || (busy ? message : "Laying out"),
-      (busy || message) && stop,
-    );
+    const { status } = this.source.state();
+    this.element.ariaBusy = String(status.busy || this.drawing.busy);
+    this.progress.show(status, this.drawing);
   }
 }

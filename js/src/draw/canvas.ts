@@ -6,12 +6,12 @@ import { isStub } from "../layout/wires";
 import type { Mark } from "../schema";
 import { h } from "../ui/dom";
 import { Camera, ZOOMS } from "./camera";
-import { elementId, styleSheet, toElements } from "./elements";
+import { Elements, elementId } from "./elements";
 import { type Emphasis, drawInk } from "./ink";
 import { HEADING } from "./look";
 import { Minimap } from "./minimap";
 import type { Line, Picture, Shape } from "./picture";
-import { drawDirectly, forgetPlace } from "./renderer";
+import { drawDirectly, forgetPlace, restyle } from "./renderer";
 
 export type Target = Shape | Line | undefined;
 
@@ -33,6 +33,7 @@ export class Canvas {
   picture: Picture | undefined;
   size: Size | undefined;
   private readonly cy: Core;
+  private readonly elements: Elements;
   private readonly surface = h("div", { className: "gx-surface" });
   private readonly ink = h("canvas", { className: "gx-ink" });
   private readonly minimap = new Minimap((point) => this.camera.centreOn(point));
@@ -50,6 +51,7 @@ export class Canvas {
       autounselectify: true,
       boxSelectionEnabled: false,
     });
+    this.elements = new Elements(this.cy);
     this.camera = new Camera(this.cy);
     drawDirectly(this.cy, () => this.targets.size <= MOST_DRAWN_DIRECTLY);
     this.cy.on("render", () => this.paint());
@@ -67,12 +69,9 @@ export class Canvas {
     this.emphasis = { chosen: new Set(), faded: new Set(), hidden: new Set() };
     this.targets = new Map<string, Shape | Line>([
       ...[...picture.shapes.values()].map((shape) => [elementId(shape.item), shape] as const),
-      ...picture.lines.map((line, i) => [`line ${i}`, line] as const),
+      ...picture.lines.map((line) => [line.id, line] as const),
     ]);
-    this.cy.elements().remove();
-    this.cy.style(styleSheet(picture.theme, picture.visible.program.tree.style));
-    // Dragging anywhere moves the view, since boxes stay where the layout put them.
-    this.cy.add(toElements(picture)).panify();
+    this.elements.show(picture);
   }
 
   /** Lights up the selection and its streams, and hides what has the given mark. */
@@ -82,7 +81,7 @@ export class Canvas {
     const layer = this.picture?.layer;
     const streams = !layer?.hasMarks;
     const dims = streams && !layer?.total && !!focus && focus.edges.size > 0;
-    this.cy.batch(() => {
+    restyle(this.cy, () => {
       for (const [id, target] of this.targets) {
         const edges =
           "wire" in target ? target.wire.edges : isStub(target.item) ? target.item.edges : undefined;
@@ -95,7 +94,8 @@ export class Canvas {
           hidden: !!hide && target.look.mark === hide,
         };
         const element = this.cy.getElementById(id);
-        for (const [name, on] of Object.entries(states)) element.toggleClass(name, on);
+        for (const [name, on] of Object.entries(states))
+          if (element.hasClass(name) !== on) element.toggleClass(name, on);
         if ("wire" in target) continue;
         for (const name of ["chosen", "faded", "hidden"] as const)
           if (states[name]) emphasis[name].add(target);

@@ -1,9 +1,9 @@
 // A cytoscape node has one label in one face. All other text, and the selection's rings, are drawn over it here.
 import type { Rect } from "../layout/geometry";
-import { FADED } from "./elements";
 import type { Label } from "./look";
 import { arrowPath, linePath, togglePath } from "./paths";
 import type { Line, Picture, Shape } from "./picture";
+import { FADED } from "./style";
 import { cssFont } from "./theme";
 
 /** Below this zoom the small text cannot be read. */

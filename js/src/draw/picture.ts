@@ -1,4 +1,5 @@
 // A finished drawing: what is on screen, how it looks and where it is.
+import { groupBy } from "../data/collections";
 import type { Layer } from "../data/layer";
 import type { Visible } from "../data/visible";
 import { type Route, arrange } from "../layout/arrange";
@@ -18,6 +19,8 @@ export interface Shape {
 }
 
 export interface Line extends Route {
+  /** The same for the same two ends in every picture. */
+  id: string;
   wire: Wire;
   look: LineLook;
   operand?: Label;
@@ -56,7 +59,16 @@ export async function makePicture(
     const origin = open ? { x: rect.x - rect.width / 2, y: rect.y - rect.height / 2 } : rect;
     shapes.set(item, { item, open, rect, look, origin });
   }
-  const lines: Line[] = wires.map((wire) => ({ wire, look: lineLooks.get(wire)!, ...routes.get(wire)! }));
+  const lines: Line[] = [
+    ...groupBy(wires, ({ source, target }) => JSON.stringify([source.id, target.id])),
+  ].flatMap(([ends, alike]) =>
+    alike.map((wire, i) => ({
+      id: `line ${ends} ${i}`,
+      wire,
+      look: lineLooks.get(wire)!,
+      ...routes.get(wire)!,
+    })),
+  );
   for (const line of lines) line.operand = operandLabel(line, theme);
   return { visible, layer, theme, shapes, lines, width, height, hottest: stylist.hottest };
 }

@@ -1,4 +1,4 @@
-// The two things that are asked of cytoscape's renderer, for which it has no public way.
+// What is asked of cytoscape's insides, for which it has no public way.
 import type { Core } from "cytoscape";
 
 interface Renderer {
@@ -23,4 +23,23 @@ export function drawDirectly(cy: Core, wanted: () => boolean): void {
 /** It remembers where its container is on the screen, and in a notebook does not hear when that moves. */
 export function forgetPlace(cy: Core): void {
   rendererOf(cy).invalidateContainerClientCoordsCache();
+}
+
+/**
+ * Changes data or classes, and works out all styles. In a graph with parents, cytoscape walks an element's whole
+ * family for each property that it sets. No style here is inherited, so meanwhile it is told that there are none.
+ */
+export function restyle(cy: Core, change: () => void): void {
+  const state = (cy as unknown as { _private: { hasCompoundNodes: boolean } })._private;
+  const { hasCompoundNodes } = state;
+  state.hasCompoundNodes = false;
+  try {
+    cy.batch(change);
+    cy.elements().forEach((element) => void element.numericStyle("opacity"));
+  } finally {
+    state.hasCompoundNodes = hasCompoundNodes;
+  }
+  (
+    cy.nodes(".open") as unknown as { dirtyCompoundBoundsCache(force: boolean): void }
+  ).dirtyCompoundBoundsCache(true);
 }

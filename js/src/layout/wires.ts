@@ -49,7 +49,14 @@ export function chooseWires(visible: Visible): { stubs: Stub[]; wires: Wire[] } 
   }
 
   const addStub = (box: Box, label: string, edges: Edge[], end: Stub["end"]) => {
-    const stub = { id: `stub ${stubs.length}`, label, box, parent: box.parent!, edges, end };
+    const stub = {
+      id: `stub ${box.id} ${edges[0][end].id} ${end}`,
+      label,
+      box,
+      parent: box.parent!,
+      edges,
+      end,
+    };
     const [source, target] = end === "source" ? [stub, box] : [box, stub];
     stubs.push(stub);
     wires.push({ source, target, label: "", kind: "far", edges });

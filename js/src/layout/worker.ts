@@ -2,6 +2,10 @@
 import { instance } from "@viz-js/viz";
 
 const graphviz = instance();
+// The first layout is by far the slowest, so it is got over with while nobody waits.
+void graphviz.then((viz) =>
+  viz.renderString("digraph { a [label=<<table><tr><td></td></tr></table>>] a -> b }", { format: "plain" }),
+);
 
 self.onmessage = async ({ data }: MessageEvent<string>) => {
   try {

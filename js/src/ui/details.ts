@@ -38,7 +38,9 @@ export function details(
   const members =
     selection.length > 1 &&
     section(`Stands for ${count(selection.length, "node")}`, ...list(selection, (node) => link(node)));
-  const several = !box || box.group || box.category === "input" || box.category === "output";
+  // A loop or a fusion is described by its own node. A plain group, or many arguments, have no main one.
+  const several =
+    !box || (box.group && box.members[0] !== main) || ["input", "output"].includes(box.category);
   if (members && several) return [...parts, members, selection.length > LISTED && census(selection)];
 
   const described: [string, string][] = [
@@ -48,9 +50,17 @@ export function details(
     ["written as", main.api],
     ["scope", main.scope.join("/")],
   ];
-  const operands = main.inputs.map(([back, result]) => ({ node: program.nodes[main.index - back], result }));
-  const users = program.nodes.filter((node) =>
-    node.inputs.some(([back]) => node.index - back === main.index),
+  // Of a box that stands for several nodes, these are the values that cross its border.
+  const inside = new Set(selection.map((node) => node.index));
+  const crossing = selection
+    .flatMap((node) =>
+      node.inputs.map(([back, result]) => ({ node: program.nodes[node.index - back], result })),
+    )
+    .filter(({ node }) => !inside.has(node.index));
+  const distinct = new Map(crossing.map((operand) => [`${operand.node.index} ${operand.result}`, operand]));
+  const operands = members ? [...distinct.values()] : crossing;
+  const users = program.nodes.filter(
+    (node) => !inside.has(node.index) && node.inputs.some(([back]) => inside.has(node.index - back)),
   );
   const source = program.frames[main.source];
   const stack = main.stack.map((index) => program.frames[index]).reverse();
@@ -80,13 +90,15 @@ function nameOf(node: GraphNode): string {
 /** The box, or the edge's label, that stands for exactly these nodes. */
 function sharedBox(
   selection: GraphNode[],
-): Pick<Box, "label" | "tooltip" | "group" | "category"> | undefined {
+): Pick<Box, "label" | "tooltip" | "group" | "category" | "members"> | undefined {
   const whole = ({ members }: { members: GraphNode[] }) =>
     members.length === selection.length && members.every((node, i) => node === selection[i]);
   const box = selection[0].boxes.find(whole);
   const edge = selection[0].edges.find(whole);
   if (box) return { ...box, group: false };
-  return edge?.label ? { label: edge.label, tooltip: "", group: false, category: "other" } : undefined;
+  return edge?.label
+    ? { label: edge.label, tooltip: "", group: false, category: "other", members: edge.members }
+    : undefined;
 }
 
 function census(nodes: GraphNode[]): Child {

@@ -78,8 +78,9 @@ export class Panes {
 
   show(program: Program, listing: ListingPacket | undefined, stage: string): void {
     this.element.hidden = !listing;
-    this.source.show("Source", listing ? sourceRows(program) : []);
-    this.text.show(stage, listing ? textRows(program, listing) : []);
+    const source = listing ? sourceRows(program) : [];
+    this.source.show("Source", source);
+    this.text.show(stage, listing && (listing.text || !source.length) ? textRows(program, listing) : []);
   }
 
   highlight(selection: GraphNode[]): void {

@@ -1,0 +1,29 @@
+// The note over the graph on what is being worked out, or why that failed.
+import type { Status } from "../schema";
+import { button, div, fill, h, span } from "./dom";
+
+export class Progress {
+  readonly element: HTMLElement;
+  private readonly bar = h("progress");
+  private readonly text = span("");
+  /** It is never replaced, or a click could fall between two of them. */
+  private readonly stop: HTMLElement;
+
+  constructor(stop: () => void) {
+    this.stop = button("gx-toggle", "", stop);
+    this.element = div("gx-progress", this.bar, this.text, this.stop);
+  }
+
+  /** The source's status goes before that of the drawing. */
+  show(source: Status, drawing: Status): void {
+    const { busy, message, fraction } = source.message ? source : drawing;
+    this.element.hidden = !message;
+    this.element.classList.toggle("gx-error", !busy);
+    this.bar.hidden = !busy;
+    if (fraction === null) this.bar.removeAttribute("value");
+    else this.bar.value = fraction;
+    fill(this.text, message);
+    this.stop.textContent = busy ? "Stop" : "Dismiss";
+    this.stop.hidden = !source.message;
+  }
+}
