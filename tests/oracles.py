@@ -1,9 +1,11 @@
 """What jaxlib's parsers find in a text, and what a graph holds, in one form that can be compared."""
 
+import re
 from collections import Counter
 
 from jax.interpreters.mlir import ir, make_ir_context
-from jaxlib import _hlo
+
+from graphviz_ext._jax import private
 
 # Where the name of jaxlib's enum differs from the opcode's.
 OPCODES = {
@@ -20,11 +22,24 @@ OPCODES = {
 
 def hlo_by_jaxlib(text):
     """How often each opcode takes operands of which opcodes. jaxlib renames instructions, so names won't do."""
-    module = _hlo.hlo_module_from_text(text)
+    homes = (f"jaxlib.{home}:hlo_module_from_text" for home in ("_hlo", "_jax"))
+    module = private("The oracle", *homes)(text)
+    if not hasattr(module.computations()[0], "instructions"):
+        return _as_printed(module.to_string())
     return Counter(
         (_opcode(instruction), tuple(map(_opcode, instruction.operands())))
         for computation in module.computations()
         for instruction in computation.instructions()
+    )
+
+
+def _as_printed(text):
+    """Older jaxlibs cannot be walked, but they print what they parsed one instruction a line, with unique names."""
+    lines = re.findall(r"%(\S+) = .*? ([a-z][\w-]*)\((.*?)\)(?:, |$)", text, re.MULTILINE)
+    opcodes = {name: OPCODES.get(op, op.replace("-", "")) for name, op, _ in lines}
+    return Counter(
+        (opcodes[name], tuple(map(opcodes.get, re.findall(r"%([\w.-]+)", inside))))
+        for name, _, inside in lines
     )
 
 

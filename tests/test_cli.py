@@ -58,7 +58,7 @@ def test_as_a_module_with_gzipped_standard_input():
 def test_it_writes_each_format(command, file, tmp_path, suffix, start):
     assert command(file, "-q", "-o", tmp_path / f"out.{suffix}") == (0, "", "")
     text = (tmp_path / f"out.{suffix}").read_text()
-    assert text.lower().startswith(start) and "params" in text
+    assert text.lower().startswith(start) and ("sample" if suffix == "html" else "params") in text
 
 
 def test_it_saves_a_run(command, file, tmp_path):

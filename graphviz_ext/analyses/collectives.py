@@ -89,9 +89,7 @@ class Collectives(Report, Sequence[Collective]):
             summary += " The program is not compiled, so the partitioner may yet add some."
         columns = ("Kind", "Bytes", "Times", "Over", "Put in by", "Source")
         table = Table("Collectives", columns, tuple(map(_row, items)), ("", "bytes", "", "", "", ""))
-        captions = {
-            each.node.id: f"{figure(each.bytes, 'bytes')} over {_over(each) or '?'}" for each in items
-        }
+        captions = {each.node.id: f"over {_over(each) or '?'}" for each in items}
         return Overlay(self.name, summary, "xla", heat, "bytes", unknown, captions=captions, blocks=(table,))
 
 

@@ -31,8 +31,8 @@ def hlo_view(*lines, before=""):
 ON_EDGES = [
     ("getitem", lambda x: -x[:, 1:], (X,), "[:, 1:]"),
     ("getitem", lambda x: -x[2], (X,), "[2]"),
-    ("getitem", lambda x, i: -x[:, i], (X, jnp.uint32(1)), "[:, i]"),
-    ("getitem", lambda x, i: -x.at[i].get(mode="promise_in_bounds"), (X, jnp.uint32([1, 2])), "[i]"),
+    ("getitem", lambda x, i: -x[:, i], (X, INDEX), "[:, i]"),
+    ("getitem", lambda x, i: -x.at[i].get(mode="promise_in_bounds"), (X, jnp.int32([1, 2])), "[i]"),
     ("getitem", lambda x: -lax.top_k(x, 2)[1], (X,), "[1]"),
     ("record_getitem", lambda p: -p["w"], ({"w": X},), "['w']"),
     ("cast", lambda x: -x.astype(jnp.bfloat16), (X,), "!bf16"),
@@ -54,7 +54,7 @@ IN_BOXES = [
     ("array_map", lambda x, y: jnp.tanh(x * y - x), (X, X), "tanh(x * y - x)"),
     ("array_map", lambda x, y: jnp.where(x > y, x, y), (X, X), "[jnp.where]"),
     ("setitem", lambda x, y: lax.dynamic_update_slice(x, y, (1, 0)), (X, X[:2]), "x.at[1:3].set(y)"),
-    ("setitem", lambda x, i, y: x.at[i].add(y), (X, jnp.uint32([1, 2]), X[:2]), "x.at[i].add(y)"),
+    ("setitem", lambda x, i, y: x.at[i].add(y), (X, jnp.int32([1, 2]), X[:2]), "x.at[i].add(y)"),
     ("make_tuple", lambda x: (-x, jnp.sin(x)), (X,), "(...)"),
 ]
 

@@ -3,8 +3,7 @@
 import re
 
 from ..draft import DraftBox
-from . import common, hlo_fusion, xla
-from . import jaxpr_indexing as indexing
+from . import common, hlo_fusion, xla, xla_indexing
 from .rule import table
 from .spelling import ints, shape_text
 
@@ -20,7 +19,7 @@ def _root_tuple(box: DraftBox) -> None:
 
 def _slice(box: DraftBox) -> None:
     ranges = re.findall(r"\[(\d{1,18}):(\d{1,18})(?::(\d{1,18}))?\]", str(box.attrs.get("slice")))
-    xla.static_slice(box, [[int(bound or 1) for bound in bounds] for bounds in ranges])
+    xla_indexing.static_slice(box, [[int(bound or 1) for bound in bounds] for bounds in ranges])
 
 
 def _bitcast(box: DraftBox) -> None:
@@ -78,10 +77,10 @@ RULES = table(
     ("distributed_constant", _RESHAPES, common.broadcast_constant),
     ("getitem", "get-tuple-element", xla.element),
     ("getitem", "slice", _slice),
-    ("getitem", "dynamic-slice", xla.dynamic_slice),
-    ("getitem", "gather", xla.gather),
-    ("setitem", "dynamic-update-slice", indexing.dynamic_update),
-    ("setitem", "scatter", xla.scatter),
+    ("getitem", "dynamic-slice", xla_indexing.dynamic_slice),
+    ("getitem", "gather", xla_indexing.gather),
+    ("setitem", "dynamic-update-slice", xla_indexing.dynamic_update),
+    ("setitem", "scatter", xla_indexing.scatter),
     ("sum", ("reduce", "reduce-window"), xla.reduction),
     ("hastag", "conditional", common.selector),
     ("cast", "convert", common.cast),

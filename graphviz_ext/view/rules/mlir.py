@@ -3,8 +3,7 @@
 import re
 
 from ..draft import DraftBox
-from . import common, xla
-from . import jaxpr_indexing as indexing
+from . import common, xla, xla_indexing
 from .rule import table
 from .spelling import ints
 
@@ -21,7 +20,7 @@ _TERMINATORS = (*_ops("return"), "func.return", "sdy.return", "scf.yield")
 
 def _slice(box: DraftBox) -> None:
     bounds = (ints(box.attrs.get(name)) for name in ("start_indices", "limit_indices", "strides"))
-    xla.static_slice(box, list(zip(*bounds)))
+    xla_indexing.static_slice(box, list(zip(*bounds)))
 
 
 def _selector(box: DraftBox) -> None:
@@ -76,10 +75,10 @@ RULES = table(
     ("distributed_constant", _RESHAPES, common.broadcast_constant),
     ("getitem", _ops("get_tuple_element"), xla.element),
     ("getitem", _ops("slice"), _slice),
-    ("getitem", _ops("dynamic_slice"), xla.dynamic_slice),
-    ("getitem", _ops("gather"), xla.gather),
-    ("setitem", _ops("dynamic_update_slice"), indexing.dynamic_update),
-    ("setitem", _ops("scatter"), xla.scatter),
+    ("getitem", _ops("dynamic_slice"), xla_indexing.dynamic_slice),
+    ("getitem", _ops("gather"), xla_indexing.gather),
+    ("setitem", _ops("dynamic_update_slice"), xla_indexing.dynamic_update),
+    ("setitem", _ops("scatter"), xla_indexing.scatter),
     ("sum", _ops("reduce", "reduce_window"), xla.reduction),
     ("hastag", _ops("case", "if"), _selector),
     ("cast", _ops("convert"), common.cast),

@@ -1,14 +1,13 @@
 """Rewrites that the tables for HLO and MLIR share. Both spell XLA's operations, in slightly different ways."""
 
 import re
-from collections.abc import Sequence
 
 from ...model import Graph, Node
 from ..draft import DraftBox, Formula
 from . import common
 from . import jaxpr_indexing as indexing
 from .jaxpr_library import LARGEST_WRAPPER
-from .spelling import index_text, ints, shape_text, slice_text
+from .spelling import ints, shape_text
 
 #: Elementwise operations by their plain name, and the operator or function that they are written as.
 ELEMENTWISE = {
@@ -23,7 +22,6 @@ ELEMENTWISE = {
 COLLECTIVES = ("all_reduce", "all_gather", "all_to_all", "reduce_scatter", "collective_permute")
 _COMPARISONS = {"EQ": "==", "NE": "!=", "LT": "<", "LE": "<=", "GT": ">", "GE": ">="}
 _REDUCERS = {"add": "sum", "multiply": "prod", "maximum": "max", "minimum": "min", "and": "all", "or": "any"}
-_UPDATES = {"sum": "add", "prod": "multiply", "max": "max", "min": "min"}
 # JAX's own jitted helpers. In a file, only their names tell them from the user's functions.
 _HELPERS = re.compile(
     r"where|take|take_along_axis|clip|pad|relu|silu|softmax|log_softmax|softplus|one_hot|var|std|tril|triu"
@@ -120,71 +118,6 @@ def hide(box: DraftBox, host: DraftBox) -> None:
         wire.detach()
     box.alive = False
     host.members += box.members
-
-
-def static_slice(box: DraftBox, ranges: Sequence[Sequence[int]]) -> None:
-    """A slice given by start, stop and step for each axis, with the reshape that makes an index of it."""
-    shape = box.operand_type().shape or () if box.node.inputs else ()
-    if len(ranges) == len(shape) > 0:
-        dropped = _take_squeeze(box)
-        axes = [
-            str(start) if axis in dropped else slice_text(start, stop, step, shape[axis])
-            for axis, (start, stop, step) in enumerate(ranges)
-        ]
-        indexing.draw_subscript(box, index_text(axes), dropped)
-
-
-def dynamic_slice(box: DraftBox) -> None:
-    shape, sizes = box.operand_type().shape or (), box.type.shape or ()
-    if len(box.node.inputs) - 1 == len(shape) == len(sizes) > 0:
-        starts = indexing.index_names(box, range(1, 1 + len(shape)))
-        dropped = _take_squeeze(box)
-        windows = map(indexing.window_text, starts, sizes, shape)
-        axes = [starts[axis] if axis in dropped else window for axis, window in enumerate(windows)]
-        indexing.draw_subscript(box, index_text(axes), dropped)
-
-
-def _take_squeeze(box: DraftBox) -> tuple[int, ...]:
-    """Absorb a reshape that only drops axes which the slice cut down to one element, and give those."""
-    user, shape, whole = box.only_user, box.type.shape or (), box.operand_type().shape or ()
-    if user is None or plain_op(user.node) != "reshape" or user.body is not box.body or len(user.members) > 1:
-        return ()
-    cut = tuple(axis for axis, sizes in enumerate(zip(shape, whole)) if sizes[0] == 1 != sizes[1])
-    if not cut or user.type.shape != tuple(size for axis, size in enumerate(shape) if axis not in cut):
-        return ()
-    box.absorb(user)
-    return cut
-
-
-def gather(box: DraftBox) -> None:
-    """A gather of whole slices along one axis, as ``x[i]`` and ``x[:, i]`` are."""
-    shape, indexed = box.operand_type().shape or (), ints(box.attrs.get("start_index_map"))
-    sizes = ints(box.attrs.get("slice_sizes"))
-    whole = sizes == tuple(1 if axis in indexed else size for axis, size in enumerate(shape))
-    if whole and len(indexed) == 1 and not box.attrs.get("operand_batching_dims"):
-        indexing.draw_subscript(box, _along(box, indexed[0], len(shape)), ())
-
-
-def scatter(box: DraftBox) -> None:
-    """``x.at[i].add(y)``, for whole slices along one axis."""
-    box.closed = True
-    method = _UPDATES.get(reducer_of(box.draft.graph, box.node) or "")
-    indexed, shape = ints(box.attrs.get("scatter_dims_to_operand_dims")), box.type.shape or ()
-    if method is None or len(box.node.inputs) != 3:
-        return
-    box.collapse()
-    update = box.operand_type(2).shape or ()
-    window = [update[dim] for dim in ints(box.attrs.get("update_window_dims")) if dim < len(update)]
-    whole = window == [size for axis, size in enumerate(shape) if axis not in indexed]
-    if whole and len(indexed) == 1 and not box.attrs.get("input_batching_dims"):
-        indexing.draw_update(box, _along(box, indexed[0], len(shape)), method, 2)
-    else:
-        box.label = f"scatter {method}"
-
-
-def _along(box: DraftBox, axis: int, rank: int) -> str:
-    name = "".join(indexing.index_names(box, range(1, 2)))
-    return index_text([name if other == axis else ":" for other in range(rank)])
 
 
 def dot(box: DraftBox, contracting: str, batch: str) -> None:
