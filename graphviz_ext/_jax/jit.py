@@ -93,7 +93,8 @@ def with_signature(traced: Any, jaxpr: Any, arguments: Sequence[int | None]) -> 
     results = len(jaxpr.out_avals)
     if results != len(traced.jaxpr.out_avals):
         params.update(out_shardings=(unspecified(),) * results, out_layouts=(None,) * results)
-    types = [old if old.aval == new.aval else new for old, new in zip(pick(old_types, types), types)]
+    kept = zip(pick(old_types, types), types, jaxpr.in_avals)
+    types = [old if old.aval == aval else new for old, new, aval in kept]
     return jax.stages.Traced(types, params, in_tree, jax.tree.structure([0] * results), [])
 
 
