@@ -15,6 +15,7 @@ _LIGHT = THEMES["light"]
 _STYLES = {"loop": "dashed", "order": "dotted"}
 #: Beyond this many edges, Graphviz is told to try less hard.
 _CROWDED = 300
+_MOST_PARALLEL = 6
 #: Ends a line that is set flush left.
 _LEFT = "\\l"
 
@@ -88,7 +89,7 @@ class _Writer:
         """In a picture, far edges across a border become one trunk and a stub at each user, as in the viewer."""
         far: dict[tuple[str, str], dict[str, list[Edge]]] = defaultdict(lambda: defaultdict(list))
         stubbed = self.picture and self.view.options.duplicate_free_variables
-        for edge in (*self.view.edges, *self.view.loops):
+        for edge in (*(_thinned(self.view.edges) if self.picture else self.view.edges), *self.view.loops):
             outer = self._outer_ends(edge)
             if stubbed and edge.kind == "far" and outer != (edge.source, edge.target):
                 far[outer][edge.target].append(edge)
@@ -143,6 +144,15 @@ class _Writer:
     def _path(self, id: str) -> list[str]:
         parent = self.boxes[id].parent
         return [id] if parent is None else [*self._path(parent), id]
+
+
+def _thinned(edges: Sequence[Edge]) -> Iterator[Edge]:
+    """Many edges between the same two boxes are drawn as one."""
+    parallel = defaultdict(list)
+    for edge in edges:
+        parallel[edge.source, edge.target].append(edge)
+    for alike in parallel.values():
+        yield from alike if len(alike) <= _MOST_PARALLEL else [alike[0]._replace(label=f"×{len(alike)}")]
 
 
 def _literal(text: str) -> str:

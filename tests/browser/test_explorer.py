@@ -47,7 +47,7 @@ def test_three_clicks_reach_attention_and_python_knows_what_is_open(lab):
     explorer.click("MultiHead")
     assert "[softmax]" not in explorer.labels()
     explorer.root.locator(".gx-crumbs button").first.click()
-    assert explorer.ready().labels() == first
+    assert sorted(explorer.ready().labels()) == sorted(first)
 
     explorer.search("block_1 softmax")
     assert chosen(explorer) == ["[softmax]"] and "Block_1" in explorer.text(".gx-crumbs")

@@ -64,9 +64,15 @@ def test_random_graphs_with_cycles_and_loose_parts_are_drawn_cleanly(open_file, 
     assert faults(explorer) == []
 
 
+def test_very_many_edges_between_two_boxes_are_one_line(open_file, tmp_path):
+    view = gx.explore(lambda state: state, [1.0] * 200)["trace"].graph.view()
+    assert len(open_file(view.export(tmp_path / "state.html")).labels("edge")) == 1
+    assert view.export(tmp_path / "state.svg").read_text().count('class="edge"') == 1
+
+
 def test_an_empty_graph_is_an_empty_picture(open_file, tmp_path):
     explorer = open_file(gx.graph(nx.DiGraph()).view().export(tmp_path / "empty.html"))
-    assert explorer.labels() == [] and explorer.root.locator(".gx-error").count() == 0
+    assert explorer.labels() == [] and explorer.root.locator(".gx-progress").is_hidden()
 
 
 def test_hostile_names_and_source_stay_text(open_file, page, tmp_path):

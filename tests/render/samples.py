@@ -46,9 +46,8 @@ def failed_run():
 def hostile_run():
     def f(tree):
         with jax.named_scope(HOSTILE[0]):
-            return (
-                jnp.sort(jnp.sin(tree[HOSTILE[1]])).sum() * tree[HOSTILE[0]]
-            )  # <img src=x onerror=alert(1)>
+            wave = jnp.sin(tree[HOSTILE[1]])  # <img src=x onerror=alert(1)>
+            return jnp.sort(wave).sum() * tree[HOSTILE[0]]
 
     f.__name__ = HOSTILE[1]
     return gx.explore(f, {name: jnp.ones(3) for name in HOSTILE})

@@ -1,5 +1,5 @@
 // What is on screen for a set of open groups: the boxes, and the tree's edges lifted to them and merged.
-import { obtain, unique } from "./collections";
+import { groupBy, unique } from "./collections";
 import type { Box, Edge, Program } from "./program";
 
 /** One or more edges of the tree, between two boxes on screen. */
@@ -9,6 +9,10 @@ export interface Link {
   kind: Edge["kind"];
   edges: Edge[];
 }
+
+const MOST_PARALLEL = 6;
+/** Merged edges have the first of these that any of them has. */
+const KINDS = ["data", "far", "order", "loop"] as const;
 
 export class Visible {
   /** Parents before children. */
@@ -40,20 +44,22 @@ export class Visible {
     return this.standIn[box.index] ?? box;
   }
 
+  /** Edges stay apart only between the boxes that they really join, and only while they are few. */
   private liftEdges(): void {
-    const merged = new Map<string, Link>();
+    const ends = ({ source, target, kind }: Edge) =>
+      `${this.shown(source).index} ${this.shown(target).index} ${kind === "loop"}`;
     for (const group of this.open) {
-      for (const edge of group.inner) {
-        const [source, target] = [this.shown(edge.source), this.shown(edge.target)];
-        const direct = source === edge.source && target === edge.target;
-        const own = direct ? JSON.stringify([edge.label, edge.operand]) : "";
-        const key = `${source.index} ${target.index} ${edge.kind === "loop"} ${own}`;
-        const link = obtain(merged, key, () => ({ source, target, kind: edge.kind, edges: [] }));
-        link.edges.push(edge);
-        if (edge.kind === "data" || link.kind === "order") link.kind = edge.kind;
+      for (const parallel of groupBy(group.inner, ends).values()) {
+        const [source, target] = [this.shown(parallel[0].source), this.shown(parallel[0].target)];
+        const apart = groupBy(parallel, (edge) =>
+          edge.source === source && edge.target === target ? JSON.stringify([edge.label, edge.operand]) : "",
+        );
+        for (const edges of apart.size > MOST_PARALLEL ? [parallel] : apart.values()) {
+          const kind = KINDS.find((each) => edges.some((edge) => edge.kind === each))!;
+          this.links.push({ source, target, kind, edges });
+        }
       }
     }
-    for (const link of merged.values()) this.links.push(link);
   }
 }
 
