@@ -39,14 +39,14 @@ def recover(graph: Graph, tags: Tags | None) -> Reading:
     """The graph without tokens, each node placed where its equation was written, and its origins."""
     if tags is None:
         return Reading(graph)
-    links: Links = {}
-    for node in graph.nodes:
-        # Merged names are joined by ";". In each, the outer tokens are those of the enclosing calls.
-        paths = [TOKEN.findall(path) for path in node.attrs.get("op_name", "").split(";")]
-        ids = [tags.ids[int(numbers[-1])] for numbers in paths if numbers]
-        if ids and _can_stand_for(node, tags.stage.graph, ids[0]):
-            links[node.id] = tuple(dict.fromkeys(ids))
     source = tags.stage.graph
+    links: Links = {}
+    for node in (node for node in graph.nodes if "op_name" in node.attrs):
+        # Merged names are joined by ";". In each, the outer tokens are those of the enclosing calls.
+        paths = [TOKEN.findall(path) for path in node.attrs["op_name"].split(";")]
+        ids = [tags.ids[int(numbers[-1])] for numbers in paths if numbers]
+        if ids and _can_stand_for(node, source, ids[0]):
+            links[node.id] = tuple(dict.fromkeys(ids))
     guessed = (
         find_rewritten(graph, source, links | border_links(graph, source)) if graph.dialect == "hlo" else {}
     )
@@ -110,6 +110,8 @@ def _placed(node: Node, origin: Node | None, order: int | None) -> Node:
     if TOKEN.search(attrs.get("op_name", "")):
         attrs = {**attrs, "op_name": strip_tokens(attrs["op_name"])}
         place = origin or replace(node, scope=())
+    elif origin is None:
+        return node
     name = origin.name if origin and origin.kind == node.kind != "op" and origin.name else node.name
     return Node(
         *(node.id, node.kind, node.op, node.region, name, node.inputs, node.types, attrs),
