@@ -18,12 +18,12 @@ from tests import programs
 
 MEASURE = """
 import resource, sys, time
-start = time.perf_counter()
+start = time.process_time()
 import graphviz_ext as gx
 run = gx.load(sys.argv[1])
 if len(sys.argv) > 2:
     run.export(sys.argv[2])
-print(time.perf_counter() - start, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss)
+print(time.process_time() - start, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss)
 """
 # A child inherits its parent's peak of memory, so a small process stands between.
 LAUNCH = "import subprocess, sys; subprocess.run(sys.argv[1:], check=True)"
@@ -31,7 +31,7 @@ TINY = "ENTRY e { x = f32[] parameter(0) }"
 
 
 def measure(*paths: Path) -> tuple[float, float]:
-    """The seconds and the peak of memory in MB."""
+    """The seconds of processor time, and the peak of memory in MB."""
     command = [sys.executable, "-c", LAUNCH, sys.executable, "-c", MEASURE, *map(str, paths)]
     seconds, peak = map(float, subprocess.check_output(command).split())
     return seconds, peak / (1e6 if sys.platform == "darwin" else 1e3)

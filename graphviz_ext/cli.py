@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+import gc
 import os
 import sys
 import time
@@ -13,7 +14,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, NoReturn
 
 from ._version import __version__
-from .model import Error
+from .model import Error, in_bulk
 
 if TYPE_CHECKING:
     from .files.run import FileRun
@@ -78,9 +79,11 @@ def main(argv: Sequence[str] | None = None) -> int:
     if arguments.output is not None and Path(arguments.output).suffix.lower() not in _FORMATS:
         parser.error(f"the output must end in one of {', '.join(_FORMATS)}, not {arguments.output!r}")
     try:
-        with warnings.catch_warnings():
+        with warnings.catch_warnings(), in_bulk():
             warnings.showwarning = lambda message, *_, **__: _say(f"warning: {message}")
             _work(arguments)
+            if argv is None:  # The process is about to end, and collecting a large graph first takes seconds.
+                gc.freeze()
     except Error as error:
         _say(f"error: {error}")
         return 1

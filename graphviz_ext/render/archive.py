@@ -138,7 +138,8 @@ class _Writer:
                 self._put(packets.plain(overlay.notes), "notes", *key)
 
     def _put(self, content: object, *key: str) -> None:
-        packet = gzip.compress(packets.to_json(_private(content)).encode(), compresslevel=8, mtime=0)
+        data = packets.to_json(_private(content)).encode()
+        packet = gzip.compress(data, compresslevel=8 if len(data) < 8 << 20 else 4, mtime=0)
         self.packets["|".join(key)] = base64.b64encode(packet).decode()
 
 
