@@ -1,5 +1,6 @@
 """``run.values()``, with JAX's own results as the oracle."""
 
+import contextlib
 import random
 from functools import partial
 
@@ -319,3 +320,41 @@ def test_arrays_are_not_kept():
 
     values = gx.explore(f, jnp.ones(1234)).values()
     assert len(values) > 10 and max(most) <= 3
+
+
+@pytest.mark.parametrize("sharded", [False, True])
+def test_each_row_leaves_a_vmapped_while_at_its_own_turn(sharded):
+    def double(x):
+        return lax.while_loop(lambda c: c[0] < 20, lambda c: (2 * c[0], c[1] + c[0]), (x, jnp.full(3, x)))[1]
+
+    f = jax.vmap(jax.vmap(double))
+    if sharded:
+        mesh = jax.sharding.Mesh(np.array(jax.devices()[:2]), ("i",))
+        f = jax.shard_map(f, mesh=mesh, in_specs=jax.P("i"), out_specs=jax.P("i"))
+    x = jnp.array([[1.0, 30.0], [3.0, 7.0], [25.0, 11.0], [15.0, 40.0]])
+    run = gx.explore(f, x)
+    (output,) = run["trace"].graph.entry.outputs
+    np.testing.assert_array_equal(run.values()[output], jax.jit(f)(x))
+
+
+def test_a_nodes_inputs_are_keys():
+    run = gx.explore(lambda x: -lax.top_k(x, 2)[1], jnp.array([1.0, 5.0, 3.0]))
+    (port,) = run["trace"].graph.find(op="neg")[0].inputs
+    assert port in run.values()
+    np.testing.assert_array_equal(run.values()[port], [1, 2])
+
+
+@pytest.mark.parametrize("is_set", [False, True])
+def test_explicit_axes_with_and_without_a_mesh_in_the_context(is_set):
+    mesh = jax.make_mesh((2,), ("i",), axis_types=(jax.sharding.AxisType.Explicit,))
+    x = jax.device_put(np.arange(1.0, 5.0, dtype=np.float32), jax.NamedSharding(mesh, jax.P("i")))
+
+    def loss(x):
+        options = {"in_specs": jax.P("i"), "out_specs": jax.P("i"), **({} if is_set else {"mesh": mesh})}
+        return (jax.shard_map(lambda x: jnp.sqrt(x) * 2, **options)(x) + jnp.ones_like(x)).sum()
+
+    with jax.set_mesh(mesh) if is_set else contextlib.nullcontext():
+        run, expected = gx.explore(jax.grad(loss), x), jax.jit(jax.grad(loss))(x)
+    (output,) = run["trace"].graph.entry.outputs
+    np.testing.assert_allclose(run.values()[output], expected, rtol=1e-6)
+    assert run.find_nan() is None and jax.sharding.get_abstract_mesh().empty

@@ -5,7 +5,7 @@ from __future__ import annotations
 import sys
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from typing import TYPE_CHECKING, Any
 from weakref import WeakKeyDictionary
 
@@ -15,7 +15,7 @@ import numpy as np
 from ...model import Error, Graph
 from ..report import traced_graph
 from .machine import Effects, Machine, Observer, Where
-from .primitives import contents, has_effect, writes_refs
+from .primitives import contents, equations, has_effect, writes_refs
 from .program import build, captured_refs
 from .steps import Step
 
@@ -55,6 +55,7 @@ class Execution:
             self.program = build(jaxpr, graph.entry.id)
             #: Whatever the user could change afterwards, a ref or a NumPy array, is copied.
             self.args = [_snapshot(x) for x in (*call.flat, *captured_refs(jaxpr.jaxpr, jaxpr.consts))]
+            self._mesh = _unset_mesh(jaxpr, self.args)
 
     @property
     def has_effects(self) -> bool:
@@ -76,15 +77,31 @@ class Execution:
         self._require_alive(self.args)
         ticker = _Ticker(doing, progress, [step for step in self.program.steps if step.eqn is not None])
         try:
-            with self.context(), np.errstate(all="ignore"):
+            with self.context(), np.errstate(all="ignore"), self._in_mesh():
                 yield Machine(self._effects, ticker.tick, observe)
         finally:
             ticker.finish()
+
+    def _in_mesh(self) -> Any:
+        return nullcontext() if self._mesh is None else jax.set_mesh(self._mesh)
 
     def _require_alive(self, args: list[Any]) -> None:
         for name, x in zip(self._names, args):
             if isinstance(x, jax.Array) and x.is_deleted():
                 raise Error(f"argument {name} has been deleted or donated since; explore the call again")
+
+
+def _unset_mesh(jaxpr: Any, args: list[Any]) -> Any:
+    """The mesh with explicit axes that the program is on, if the call did not set it.
+
+    A whole ``jit`` takes its devices from its arguments. One operation by itself, such as a sharded ``zeros``,
+    has only the context to take them from.
+    """
+    if not jax.sharding.get_abstract_mesh().empty:
+        return None
+    meshes = [getattr(getattr(x, "sharding", None), "mesh", None) for x in (*args, *jaxpr.consts)]
+    meshes += [eqn.params.get("mesh") for eqn in equations(jaxpr.jaxpr)]
+    return next((mesh for mesh in meshes if isinstance(mesh, jax.sharding.Mesh) and mesh.explicit_axes), None)
 
 
 def _is_abstract(x: Any) -> bool:

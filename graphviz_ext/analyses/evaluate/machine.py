@@ -25,6 +25,8 @@ class Where(NamedTuple):
     iteration: tuple[int, ...] = ()
     active: Any = None
     """Where shards have gone different ways, the mask of those that really get here."""
+    going: Any = None
+    """In a ``while`` that some shards or rows of a ``vmap`` have left, the mask of those that take this turn."""
 
     def among(self, mask: Any) -> Where:
         active = mask if self.active is None else mask & self.active
@@ -115,10 +117,13 @@ class Machine:
         if loop.test is None:
             return there if turn < (loop.length or 0) else None
         going = np.asarray(self.run(loop.test.program, (state[k] for k in loop.test.operands), there)[0])
-        if not step.shards:
-            return there if going.any() else None
-        there = there.among(going.reshape(step.shards, -1).any(axis=1))
-        return there if there.active is None or there.active.any() else None
+        if step.shards:
+            if where.active is not None:
+                going = going & where.active.reshape(-1, *[1] * (going.ndim - 1))
+            there = there.among(going.reshape(step.shards, -1).any(axis=1))
+        if not going.any():
+            return None
+        return there if going.all() else there._replace(going=going)
 
 
 def branches(step: Step, operands: Sequence[Any], where: Where) -> Iterator[tuple[Sub, Where]]:
@@ -140,13 +145,13 @@ def arguments(step: Step, loop: Loop, state: list[Any], turn: int) -> list[Any]:
 
 
 def carried(loop: Loop, state: list[Any], outputs: Sequence[Any], where: Where) -> list[Any]:
-    """A loop's state after a turn. Shards that have left a ``while`` keep theirs."""
+    """A loop's state after a turn. Shards and rows that have left a ``while`` keep theirs."""
     state = list(state)
     for output, operand in loop.carries:
-        if where.active is None or loop.test is None:
+        if where.going is None:
             state[operand] = outputs[output]
         else:
-            (state[operand],) = where_active(where.active, [outputs[output]], [state[operand]])
+            (state[operand],) = where_active(where.going, [outputs[output]], [state[operand]])
     return state
 
 

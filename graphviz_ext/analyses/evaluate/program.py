@@ -136,10 +136,8 @@ class _Builder:
         op = eqn.primitive.name
         if op == "while" and writes_refs(eqn.params["cond_jaxpr"].jaxpr):
             return False
-        if op in (
-            "cond",
-            "while",
-        ):  # Shards that go different ways all run both, which an effect would betray.
+        if op in ("cond", "while"):
+            # Shards that go different ways all run both, which an effect would betray.
             return not (self.shards and has_effect(eqn))
         if op == "scan":
             return bool(eqn.params["length"])

@@ -62,9 +62,14 @@ class Shards:
         """Explicit mesh axes want an operand's type to name its sharding already."""
         if not self._mesh.explicit_axes or jax.typeof(value).sharding.spec == spec:
             return value
-        return jax.device_put(value, jax.NamedSharding(self._mesh, spec))
+        # Under `jax.set_mesh` the equation's mesh is abstract, and the context has the devices.
+        abstract = isinstance(self._mesh, jax.sharding.AbstractMesh)
+        return jax.device_put(value, spec if abstract else jax.NamedSharding(self._mesh, spec))
 
 
 def where_active(active: Any, new: Sequence[Any], old: Sequence[Any]) -> list[Any]:
-    """The new values on the active shards, and the old ones on the others."""
-    return [jnp.where(active.reshape(-1, *[1] * (x.ndim - 1)), x, y) for x, y in zip(new, old)]
+    """The new values where a mask over their leading axes is true, and the old ones elsewhere."""
+    return [
+        jnp.where(active.reshape(active.shape + (1,) * (x.ndim - active.ndim)), x, y)
+        for x, y in zip(new, old)
+    ]

@@ -67,9 +67,8 @@ def find_birth(machine: Machine, program: Program, args: Sequence[Any]) -> Birth
 class _Search:
     def __init__(self, machine: Machine, entry: Program) -> None:
         self._machine, self._entry = machine, entry
-        self._arguments = {
-            step for step in entry.steps if step.op == "input"
-        }  # Captured refs are among them.
+        # Captured refs are among these.
+        self._arguments = {step for step in entry.steps if step.op == "input"}
         self._result: Sighting | None = None
         self._birth: Birth | None = None
 
@@ -160,7 +159,7 @@ class _Search:
     def _call(self, step: Step, operands: list[Any], leads: Leads, where: Where) -> Leads:
         earlier: Leads = {}
         for sub, there in branches(step, operands, where):
-            outputs = {sub.results.index(k): lead for k, lead in leads.items() if _is_active(lead, there)}
+            outputs = {sub.results.index(k): lead for k, lead in leads.items() if _is_in(there.active, lead)}
             if outputs:
                 earlier |= self._inside(sub, [operands[k] for k in sub.operands], outputs, there)
         return earlier
@@ -188,12 +187,11 @@ class _Search:
             assert there is not None
             outputs = rows.pop(turn, {})
             for output, operand in loop.carries:
-                if operand in held and _is_active(held[operand], there):
+                if operand in held and _is_in(there.going, held[operand]):
                     outputs.setdefault(output, held.pop(operand))
             if outputs:
-                for operand, lead in self._inside(
-                    loop.body, arguments(step, loop, state, turn), outputs, there
-                ).items():
+                args = arguments(step, loop, state, turn)
+                for operand, lead in self._inside(loop.body, args, outputs, there).items():
                     if operand in loop.sliced:
                         lead = lead.at((*lead.index[:axis], loop.row(turn), *lead.index[axis:]))
                     held[operand] = lead
@@ -225,15 +223,14 @@ def _backward(
 
 
 def _through(step: Step, lead: Lead) -> Lead:
-    return (
-        lead
-        if not step.id or step.id in lead.path
-        else Lead(lead.index, (step.id, *lead.path), lead.became_nan)
-    )
+    if not step.id or step.id in lead.path:
+        return lead
+    return Lead(lead.index, (step.id, *lead.path), lead.became_nan)
 
 
-def _is_active(lead: Lead, where: Where) -> bool:
-    return where.active is None or bool(where.active[lead.index[0]])
+def _is_in(mask: Any, lead: Lead) -> bool:
+    """The mask is over the value's leading axes; ``None`` stands for all true."""
+    return mask is None or bool(mask[lead.index[: mask.ndim]])
 
 
 def _is_deliberate(sighting: Sighting) -> bool:

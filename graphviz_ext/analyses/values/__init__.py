@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 import jax.numpy as jnp
 import numpy as np
 
-from ...model import Error, Node, Overlay
+from ...model import Error, Node, Overlay, Port
 from ..evaluate.execution import STAGE, Execution, Progress, execution_of
 from ..evaluate.machine import Where
 from ..evaluate.primitives import numbers_of
@@ -60,6 +60,8 @@ def values(run: Run, progress: Progress | None = None) -> Values:
 class Values(Report, Mapping[Node, Any]):
     """A mapping from each node that ran, or its id, to its NumPy array; to a tuple if it has several results.
 
+    One of a node's ``inputs`` is a key too, and gives that operand.
+
     In a loop the iterations are stacked along a leading axis, one for each loop, or listed if they differ in
     number. In ``shard_map`` the next axis is the shard.
     """
@@ -73,10 +75,12 @@ class Values(Report, Mapping[Node, Any]):
         self._ahead: dict[str, Sequence[Any]] = {}
         super().__init__(run, STAGE)
 
-    def __getitem__(self, node: Node | str) -> Any:
+    def __getitem__(self, node: Node | Port | str) -> Any:
         return self.at(node)
 
     def __contains__(self, node: object) -> bool:
+        if isinstance(node, Port):
+            return node.id in self._records
         if isinstance(node, Node):
             return node in self._execution.graph and node.id in self._records
         return isinstance(node, str) and node in self._records
@@ -87,8 +91,12 @@ class Values(Report, Mapping[Node, Any]):
     def __len__(self) -> int:
         return len(self._records)
 
-    def at(self, node: Node | str, iteration: int | tuple[int, ...] = (), shard: int | None = None) -> Any:
+    def at(
+        self, node: Node | Port | str, iteration: int | tuple[int, ...] = (), shard: int | None = None
+    ) -> Any:
         """A node's value in one iteration (the outermost loop's index first), or on one shard."""
+        if isinstance(node, Port):
+            return self._results(self._record(node.id), iteration, shard)[node.result]
         results = self._results(self._record(node), iteration, shard)
         return results[0] if len(results) == 1 else tuple(results)
 
