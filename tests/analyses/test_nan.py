@@ -394,3 +394,50 @@ def test_a_long_loop_keeps_few_states(monkeypatch):
 
     assert blamed(f, jnp.ones(1000).at[400].set(-1), progress=count).iteration == (400,)
     assert max(most) < 50
+
+
+@pytest.mark.parametrize("root", [jnp.sqrt, lambda x: x**0.5])
+def test_a_loss_that_its_own_derivative_reads(root):
+    def loss(w):
+        return root(jnp.sum(jnp.tanh(w) ** 2))
+
+    report = gx.explore(jax.grad(loss), jnp.zeros(2)).find_nan(compiled=False)
+    assert report.backward and report.derivative_of.op in ("sqrt", "pow") and "slope" in report.cure
+
+
+@pytest.mark.parametrize("last", [jnp.sqrt, jnp.exp, jnp.tanh])
+def test_the_forward_pass_before_such_a_loss_is_no_derivative(last):
+    def loss(w):
+        return last(jnp.sum(jnp.log(w)))  # here
+
+    report = blamed(jax.grad(loss), array(-1, 2))
+    assert (report.node.op, report.backward, report.derivative_of) == ("log", False, None)
+
+
+@pytest.mark.parametrize(("transform", "backward"), [(jax.jacfwd, False), (jax.hessian, True)])
+@pytest.mark.parametrize("wrap", [lambda f: f, jax.jit])
+def test_forward_mode_derivatives(transform, backward, wrap):
+    def root(x):
+        return jnp.sqrt(x).sum()  # here
+
+    def power(x):
+        return (x**0.5).sum()  # here
+
+    for f, op in ((root, "sqrt"), (power, "pow")):
+        report = blamed(transform(wrap(f)), array(0, 1))
+        assert (report.derivative_of.op, report.backward) == (op, backward)
+        report = blamed(transform(wrap(f)), array(-1, 1))
+        assert op == "pow" or (report.node.op, report.derivative_of) == (op, None)
+
+
+def test_rows_that_have_left_a_vmapped_while_are_passed_over():
+    def countdown(x, poison):
+        def body(state):
+            x, total = state
+            return x - 1, total + jnp.sqrt(x) + jnp.log(poison - x)  # here
+
+        return lax.while_loop(lambda state: state[0] > 0, body, (x, 0.0))[1]
+
+    assert gx.explore(jax.vmap(countdown), array(1, 4), array(9, 9)).find_nan() is None
+    report = blamed(jax.vmap(countdown), array(1, 4), array(0, 9))
+    assert (report.node.op, report.iteration, report.element) == ("log", (0,), (0,))

@@ -1,6 +1,6 @@
 """The usual cures for known causes. The first row that fits is the one given."""
 
-from collections.abc import Callable, Collection
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -35,21 +35,11 @@ class Case(NamedTuple):
         return bool(np.isinf(self.value)) or self.op == "convert_element_type"
 
 
-_SINGULAR: Collection[str] = {
-    *(
-        "input",
-        "constant",
-        "log",
-        "log1p",
-        "rsqrt",
-        "atanh",
-        "erf_inv",
-        "lgamma",
-        "digamma",
-        "triangular_solve",
-    ),
-    *("custom_linear_solve", "pallas_call", "pure_callback", "io_callback", "reduce_max", "reduce_min"),
-}
+#: An inf from one of these is no overflow.
+_SINGULAR = frozenset(
+    """input constant log log1p rsqrt atanh erf_inv lgamma digamma triangular_solve custom_linear_solve pallas_call
+    pure_callback io_callback reduce_max reduce_min""".split()
+)
 _DOUBLE_WHERE = (
     "A where does not protect the gradient, since 0 × inf and 0 × NaN are NaN: mask the operand too, "
     "as in jnp.where(ok, f(jnp.where(ok, x, 1.0)), 0.0)."

@@ -1,15 +1,22 @@
 """Tells the operations of a derivative from those that the user wrote, and finds which one it derives.
 
 The name stack marks only the transposed half. The factors that it multiplies by, such as ``0.5 / sqrt(x)``,
-are computed in the forward pass; they are known by feeding nothing but the transposed half.
+are computed in the forward pass; they are known by feeding nothing but the transposed half. Forward mode has no
+such half: there a derivative is known by following, in the same expression, a function such as ``sqrt``.
 """
 
 from collections.abc import Iterator
 
 from ...model import Graph, Node, Port
+from ..kinds import TRANSCENDENTAL
+
+#: The derivatives of these are computed from their results.
+_REUSED = frozenset("cbrt exp exp2 expm1 logistic pow rsqrt sqrt tan tanh".split())
+_PREPARING = ("convert_element_type", "broadcast_in_dim")
 
 
 def is_derivative(graph: Graph, node: Node) -> bool:
+    """Whether the node is part of a reverse-mode derivative."""
     if node.kind == "input" or not any("transpose" in other.transforms for other in graph.nodes):
         return False
     if "transpose" in node.transforms:
@@ -41,6 +48,16 @@ def derived_from(graph: Graph, node: Node) -> Node | None:
     return next((other for other in reversed(forward) if operands.intersection(other.inputs)), None)
 
 
+def tangent_of(graph: Graph, node: Node) -> Node | None:
+    """In any mode, the function such as ``jnp.sqrt`` whose call made this other operation for its derivative."""
+    if node.kind != "op" or "jvp" not in node.transforms or node.op in _PREPARING:
+        return None
+    made = (other for other in graph.nodes if other.kind == "op" and other.stack == node.stack)
+    first = next((other for other in made if not other.calls and other.op not in _PREPARING), node)
+    is_the_function = node.op == first.op and _starts_its_expression(graph, node)
+    return first if first.op in TRANSCENDENTAL and not is_the_function else None
+
+
 def _written_at(graph: Graph, node: Node) -> list[Node]:
     """The forward operations that come from the same expression as the node."""
     return [
@@ -62,7 +79,11 @@ def _only_feeds_backward(graph: Graph, node: Node) -> bool:
     while waiting:
         port = waiting.pop()
         users = [user for user in graph.users(port.id) if port in user.inputs]
-        if not users and graph[port].kind == "op":
+        maker = graph[port]
+        if not users and maker.kind == "op":
+            return False
+        # A loss that ends in such a function is not dropped: its own derivative reads it.
+        if maker.op in _REUSED and "jvp" in maker.transforms and _starts_its_expression(graph, maker):
             return False
         for user in users:
             if user.kind == "output" and user.region == graph.entry.id:
@@ -72,6 +93,12 @@ def _only_feeds_backward(graph: Graph, node: Node) -> bool:
                 seen |= following
                 waiting += following
     return True
+
+
+def _starts_its_expression(graph: Graph, node: Node) -> bool:
+    """Whether its operands come from elsewhere in the source, but for their casts and broadcasts."""
+    makers = (graph[port] for port in node.inputs)
+    return all(maker.kind != "op" or maker.stack != node.stack or maker.op in _PREPARING for maker in makers)
 
 
 def _onward(graph: Graph, user: Node, port: Port) -> Iterator[Port]:

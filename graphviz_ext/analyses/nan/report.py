@@ -14,7 +14,7 @@ from ..plain import place
 from ..report import Report
 from ..values.summary import summarise
 from .cures import Case, cure_for
-from .derivative import derived_from, is_derivative
+from .derivative import derived_from, is_derivative, tangent_of
 from .search import Birth, Sighting
 
 if TYPE_CHECKING:
@@ -35,8 +35,9 @@ class NanReport(Report):
     element: tuple[int, ...] = ()
     #: Under ``shard_map``, the shard, numbered along the mesh's axes.
     shard: int | None = None
-    #: Whether the node is part of a derivative; then ``derivative_of`` is the forward operation, if known.
+    #: Whether the node is part of a reverse-mode derivative.
     backward: bool = False
+    #: In a derivative of either mode, the forward operation, if known.
     derivative_of: Node | None = None
     #: The nodes that the bad element goes through, from its birth to the result.
     path: tuple[Node, ...]
@@ -55,8 +56,11 @@ class NanReport(Report):
         self.element = _local(seen)
         self.shard = seen.index[0] if seen.step.shards else None
         self.path = tuple(graph[id] for id in birth.lead.path)
-        self.backward = is_derivative(graph, self.node)
-        self.derivative_of = derived_from(graph, self.node) if self.backward else None
+        if is_derivative(graph, self.node):
+            self.backward, self.derivative_of = True, derived_from(graph, self.node)
+        elif function := tangent_of(graph, self.node):
+            self.backward = any("transpose" in node.transforms for node in self.path)
+            self.derivative_of = function
         self.differs = differs
         self._graph, self._birth, self._comparison = graph, birth, comparison
         self._case = self._describe()
