@@ -32,6 +32,8 @@ _CONVERSIONS = {
     "__index__": "index",
     "__array__": "np.array",
 }
+#: The functions in which JAX's transformations check their arguments and results.
+_TRANSFORMS = {"vmap_f": "vmap", "value_and_grad_f": "grad"}
 _MOST_OPERANDS = 32
 
 
@@ -127,7 +129,8 @@ class _Builder:
             call = Call(f"{id}.0:", "", _binding(values, inner.jaxpr))
             name = inner.jaxpr.jaxpr.debug_info.func_name
             attrs = {"name": name} if inner.traced_for == "jit" else attrs
-            self.nodes[position] = replace(node, op=inner.traced_for, name=name, attrs=attrs, calls=(call,))
+            op = inner.traced_for.partition(" / ")[0]  # JAX says "checkpoint / remat".
+            self.nodes[position] = replace(node, op=op, name=name, attrs=attrs, calls=(call,))
             return culprit
         # A loop or branch that JAX refused had its functions traced first.
         calls = []
@@ -185,12 +188,15 @@ def _operation(called: Sequence[_Live]) -> tuple[str, str]:
     primitive = next((x.name for x in bound if isinstance(x, core.Primitive)), None)
     if "_getitem" in names:
         return "getitem", "getitem"
-    return primitive or api.rpartition(".")[2] or "raise", api
+    transform = next((_TRANSFORMS[name] for name in reversed(names) if name in _TRANSFORMS), "raise")
+    return primitive or api.rpartition(".")[2] or transform, api
 
 
 def _arguments(called: Sequence[_Live]) -> list[Any]:
     """The arrays that the first of these frames to get any was called with."""
-    for live in called[:4]:
+    # When `grad` refuses a result that is no scalar, that result is what came in.
+    checks = [live for live in called if live.frame.f_code.co_name == "_check_scalar"]
+    for live in (*checks, *called[:4]):
         names, starred, keywords, local = inspect.getargvalues(live.frame)
         if found := _arrays([local.get(name or "") for name in (*names, starred, keywords)]):
             return found

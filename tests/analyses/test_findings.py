@@ -7,6 +7,7 @@ import flax.linen as nn
 import jax
 import jax.numpy as jnp
 import numpy as np
+import optax
 import pytest
 from jax import lax
 
@@ -113,3 +114,14 @@ def test_ordinary_programs_raise_no_alarm():
 
 def test_a_failed_trace_has_no_findings():
     assert "failed" in repr(gx.explore(lambda a, b: a @ b[:2], X, X).findings())
+
+
+def test_an_argument_that_is_there_for_its_shape():
+    assert kinds(optax.adam(1e-3).init, {"w": X, "b": X[0]}) == []
+    assert kinds(lambda key, x: jax.random.normal(key, x.shape), jax.random.key(0), X) == []
+    assert kinds(lambda a, b: a / len(b), X, X) == []
+    assert kinds(lambda a, b: jnp.zeros_like(a) + a.shape[0], X, X[0]) == ["unused_argument"]
+
+
+def test_a_concatenate_that_jax_makes_for_itself():
+    assert kinds(lambda x: jnp.pad(x, 200, "wrap"), X[0]) == []

@@ -3,6 +3,7 @@
 import functools
 import inspect
 import linecache
+import runpy
 import warnings
 
 import equinox as eqx
@@ -10,6 +11,7 @@ import flax.linen as nn
 import jax
 import jax.numpy as jnp
 import pytest
+from flax import nnx
 from IPython.core.interactiveshell import InteractiveShell
 
 import graphviz_ext as gx
@@ -310,3 +312,37 @@ def test_other_peoples_code_reads_and_draws(module):
         warnings.simplefilter("error", gx.GraphWarning)
         for function in functions:
             drawn(function)
+
+
+def test_labels_say_what_the_source_says():
+    def f(p, x):
+        y = p if isinstance(p, float) else x
+        return y, None, 0 < x < 3
+
+    labels, _ = drawn(f)
+    assert {"p if isinstance(p, float) else x", "(0 < x) and (x < 3)", "(...)"} <= set(labels)
+
+
+def test_unpacking_an_array_leads_to_its_equations():
+    def f(x):
+        a, b = x
+        return a * b
+
+    run = gx.explore(f, X)
+    operations = [node for node in run["trace"].graph.nodes if node.kind == "op"]
+    assert [{node.op for node in run.follow(node)["parse"]} for node in operations] == [
+        *[{"getitem"}] * (len(operations) - 1),
+        {"mul"},
+    ]
+
+
+@pytest.mark.parametrize("transform", [nnx.grad, nnx.value_and_grad, nnx.vmap, nnx.remat, nnx.jit])
+def test_it_sees_through_the_transformations_of_nnx(transform):
+    assert read(transform(helper)).name == "helper"
+
+
+def test_a_module_that_was_edited_and_reloaded(tmp_path):
+    path = tmp_path / "edited.py"
+    for body in ("x + 1", "x * 200"):
+        path.write_text(f"def f(x):\n    return {body}\n")
+        assert body in drawn(runpy.run_path(str(path))["f"])[0]

@@ -185,3 +185,16 @@ def test_a_failure_in_compiling():
     if run["compile"].error is None:
         pytest.skip("this XLA looks for the target only when the program runs")
     assert failed(run, "compile")[1].op == "custom-call"
+
+
+def test_a_transformation_that_refuses_is_named():
+    def mapped(a, b):
+        return jax.vmap(jnp.add)(a, b)  # here
+
+    def derived(a):
+        return jax.grad(lambda a: jnp.sin(a).T)(a)  # here
+
+    _, node, operands = failed(gx.explore(mapped, A, B))
+    assert (node.op, [type_ for type_, _ in operands]) == ("vmap", ["f32[2,3]", "f32[4,5]"])
+    _, node, operands = failed(gx.explore(derived, A))
+    assert (node.op, [type_ for type_, _ in operands]) == ("grad", ["f32[3,2]"])

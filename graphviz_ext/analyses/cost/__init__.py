@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Mapping
 from types import MappingProxyType
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from ...model import Block, Facts, Graph, Overlay, Row, Table
 from ..plain import count, figure, place
@@ -99,11 +99,8 @@ class Cost(Report):
             ("time for the bytes, unfused", figure(self.bytes / device.bandwidth, "seconds")),
         ]
         stage = self.run.peek("compile")
-        if (
-            theirs := hasattr(stage and stage.value, "cost_analysis")
-            and stage
-            and stage.value.cost_analysis()
-        ):
+        compiled: Any = stage.value if stage else None
+        if hasattr(compiled, "cost_analysis") and (theirs := compiled.cost_analysis()):
             figures = figure(theirs.get("flops"), "flops"), figure(theirs.get("bytes accessed"), "bytes")
             facts.append(("XLA's own, for one device and one trip of each loop", ", ".join(figures)))
         return Facts("In all", tuple(facts))

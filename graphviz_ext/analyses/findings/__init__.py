@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
+from ...dialects.python import shapes_read
 from ...model import Overlay, Row, Table, Text
 from ..plain import count, place
 from ..report import Report, traced_graph
@@ -15,7 +16,7 @@ if TYPE_CHECKING:
     from ...pipeline.run import Run
 
 #: A new finding is one more function from the graph to a sequence of ``Finding``.
-CHECKS = (captured_constants, unrolled_loops, promotions, wide_joins, unused_arguments)
+CHECKS = (captured_constants, unrolled_loops, promotions, wide_joins)
 
 
 def findings(run: Run) -> Findings:
@@ -23,6 +24,7 @@ def findings(run: Run) -> Findings:
         return Findings(run, [], "The trace failed, so nothing was checked.")
     graph = traced_graph(run, "findings")
     found = [finding for check in CHECKS for finding in check(graph)]
+    found += unused_arguments(graph, shapes_read(run.call.function) if run.call else ())
     found += unused_donations(graph, run.call.donated if run.call else ())
     return Findings(run, found, f"{count(len(found), 'finding')}." if found else "No findings.")
 

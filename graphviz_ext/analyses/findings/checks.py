@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from ...model import Frame, Graph, Node, Port
@@ -13,6 +13,8 @@ from ..plain import figure
 LARGE_CONSTANT_BYTES = 1_000_000
 WIDE_JOIN = 64
 _HALVES = ("bf16", "f16")
+#: The functions to which the user hands the parts. Those that ``jnp.pad`` makes for itself are not theirs to mend.
+_JOINING = re.compile("concat|stack|array|block")
 
 
 class Finding(NamedTuple):
@@ -85,7 +87,7 @@ def wide_joins(graph: Graph) -> Iterator[Finding]:
     # Some versions of JAX make a tree of narrow joins out of one wide one.
     widths: dict[Node, int] = {}
     for node in graph.nodes:
-        if node.op in ("concatenate", "stack") and node.api:
+        if node.op in ("concatenate", "stack") and _JOINING.search(node.api):
             parts = [graph[port] for port in node.inputs]
             inner = [part for part in parts if part in widths and part.stack == node.stack]
             is_tree = len(inner) > 1
@@ -98,13 +100,18 @@ def wide_joins(graph: Graph) -> Iterator[Finding]:
         yield Finding("concatenate", message, nodes, nodes[0].source)
 
 
-def unused_arguments(graph: Graph) -> Iterator[Finding]:
-    """Whole arguments only: a model or a state often holds some leaves that one function has no use for."""
+def unused_arguments(graph: Graph, templates: Collection[str]) -> Iterator[Finding]:
+    """Whole arguments only: a model or a state often holds some leaves that one function has no use for.
+
+    An argument may be there for its shape: as one of the named ``templates``, or for a ``zeros_like``.
+    """
+    imitated = {node.types[0].shape for node in graph.nodes if node.api.endswith("_like") and node.types}
     for name, leaves in _arguments(graph, graph.entry.inputs).items():
+        if name in templates or all(leaf.types[0].shape in imitated for leaf in leaves):
+            continue
         if not any(_is_used(graph, leaf) for leaf in leaves):
-            yield Finding(
-                "unused_argument", f"The value of the argument {name} is unused.", leaves, leaves[0].source
-            )
+            message = f"The value of the argument {name} is unused."
+            yield Finding("unused_argument", message, leaves, leaves[0].source)
 
 
 def _is_used(graph: Graph, node: Node) -> bool:

@@ -4,8 +4,8 @@ Each expression is a node, and a variable is the edge from the expression last a
 bodies, comprehensions and functions are regions, which take values from the regions around them directly.
 """
 
-from .functions import NoSource, loop_around
+from .functions import NoSource, loop_around, shapes_read
 from .links import link
 from .reader import read_python
 
-__all__ = ["NoSource", "link", "loop_around", "read_python"]
+__all__ = ["NoSource", "link", "loop_around", "read_python", "shapes_read"]

@@ -48,14 +48,7 @@ class Expressions(Writer):
             case ast.BoolOp(op, parts):
                 return self.operator(op, node, parts)
             case ast.Compare(left, ops, rest):
-                parts = [left, *rest]
-                ports = [self.value(part) for part in parts]
-                tests = [
-                    self.operator(op, node, parts[k : k + 2], ports[k : k + 2]) for k, op in enumerate(ops)
-                ]
-                return (
-                    tests[0] if len(tests) == 1 else self.operator(ast.And(), node, [node] * len(ops), tests)
-                )
+                return self._comparison(node, ops, [left, *rest])
             case ast.Call():
                 return self._call(node)
             case ast.Tuple(parts) | ast.List(parts) | ast.Set(parts):
@@ -95,6 +88,13 @@ class Expressions(Writer):
         name, symbol = OPERATORS[type(op)]
         ports = ports or [self.value(part) for part in parts]
         return self.add(name, at, ports, symbol=symbol, operands=_spelled(parts))
+
+    def _comparison(self, node: ast.expr, ops: Sequence[ast.cmpop], parts: list[ast.expr]) -> Port:
+        """``a < b < c`` is ``a < b and b < c``, with one ``b``."""
+        ports = [self.value(part) for part in parts]
+        tests = [self.operator(op, node, parts[k : k + 2], ports[k : k + 2]) for k, op in enumerate(ops)]
+        pairs = [ast.Compare(parts[k], [op], [parts[k + 1]]) for k, op in enumerate(ops)]
+        return tests[0] if len(tests) == 1 else self.operator(ast.And(), node, pairs, tests)
 
     def define(self, node: Definition, op: str, name: str) -> Port:
         defaults = [self.value(part) for part in (*node.args.defaults, *node.args.kw_defaults) if part]
@@ -265,6 +265,8 @@ def _spelled(parts: Sequence[ast.expr]) -> tuple[str, ...]:
     computed = [part for part in bare if not names.base_name(part) and not _is_literal(part)]
 
     def spell(part: ast.expr) -> str:
+        if _isinstance(part):  # Its edge comes from the tested value, whose name would stand for the answer.
+            return _clipped(ast.unparse(part), 48)
         if _is_literal(part) or computed == [part]:
             return ""
         text = _clipped(ast.unparse(part), 24 if part in computed else 48)

@@ -80,9 +80,16 @@ def _wrapped(target: Any) -> Any:
     code = target.__code__
     if (code.co_flags & inspect.CO_VARARGS and not code.co_argcount) or library_of(code.co_filename):
         held = [value for value in map(_contents, target.__closure__ or ()) if _is_function(value)]
+        # A library's wrapper may hold the library's own functions too, as ``nnx.grad`` holds ``jax.grad``.
+        held = [function for function in held if _has_users_code(function)] or held
         if len(held) == 1 and held[0] is not target:
             return held[0]
     return None
+
+
+def _has_users_code(function: Any) -> bool:
+    code = getattr(inspect.unwrap(function), "__code__", None)
+    return code is not None and library_of(code.co_filename) is None
 
 
 def _is_function(value: Any) -> bool:
@@ -108,6 +115,7 @@ def attribute(owner: Any, name: str) -> Any:
 def definition_of(function: types.FunctionType) -> tuple[Definition, list[str]]:
     """The function's syntax tree, and the lines of the file or cell that holds it."""
     code = function.__code__
+    linecache.checkcache(code.co_filename)  # The module may have been edited and reloaded.
     lines = linecache.getlines(code.co_filename, function.__globals__)
     found = [
         node for node in _syntax("".join(lines)) if isinstance(node, Definition) and _defines(node, code)
@@ -133,6 +141,19 @@ def loop_around(frame: Frame) -> int | None:
     if not lines:
         return frame.line
     return around[-1].lineno if around and not isinstance(around[-1], Definition) else None
+
+
+def shapes_read(target: Any) -> set[str]:
+    """The variables whose shape or type a callable's source asks for; none if it has no source."""
+    found, names = unwrap(target), set()
+    with suppress(NoSource):
+        for node in ast.walk(definition_of(found.function)[0]) if found else ():
+            match node:
+                case ast.Attribute(ast.Name(name), "shape" | "dtype" | "ndim" | "size"):
+                    names.add(name)
+                case ast.Call(ast.Name("len"), [ast.Name(name)]):
+                    names.add(name)
+    return names
 
 
 @functools.lru_cache(maxsize=16)

@@ -39,12 +39,8 @@ def _written_at(frame: Frame, nodes: list[Node]) -> list[Node]:
     """Of the nodes on a frame's line, those that were running: the blocks around it, then the expression."""
     if frame.column is None:
         return nodes
-    start, end = _span(frame)
-    around = [
-        node
-        for node in nodes
-        if node.source and _span(node.source)[0] <= start and end <= _span(node.source)[1]
-    ]
+    _, end = _span(frame)
+    around = [node for node in nodes if node.source and _within(frame, node.source)]
     around.sort(key=lambda node: _span(node.source or frame)[0])
     # Python starts a method call's position at the method's name if that is on a later line: the end decides.
     expressions = [
@@ -55,7 +51,13 @@ def _written_at(frame: Frame, nodes: list[Node]) -> list[Node]:
     innermost = [
         node for node in expressions if node.source == expressions[-1].source and node.op != "narrow"
     ]
-    return [node for node in around if node.op in _LOOPS_AND_BRANCHES] + innermost
+    # Unpacking an array runs at the whole list of targets, which is no node: each target is one.
+    targets = [node for node in nodes if node.op == "getitem" and _within(node.source or frame, frame)]
+    return [node for node in around if node.op in _LOOPS_AND_BRANCHES] + (innermost or targets)
+
+
+def _within(inner: Frame, outer: Frame) -> bool:
+    return _span(outer)[0] <= _span(inner)[0] and _span(inner)[1] <= _span(outer)[1]
 
 
 def _span(frame: Frame) -> tuple[tuple[int, int], tuple[int, int]]:

@@ -102,7 +102,10 @@ def conditional(box: DraftBox) -> None:
 def collection(box: DraftBox) -> None:
     """``(...)``, with a slot for each element."""
     slots = box.attrs["slots"]
-    box.label, box.category = _BRACKETS[box.op], "movement"
+    box.label, box.category = (
+        Formula((_BRACKETS[box.op],)),
+        "movement",
+    )  # A plain label would list its constants.
     if box.op == "dict":
         for wire, key in zip(box.inputs, slots):
             wire.operand = key
