@@ -67,6 +67,7 @@ def measure(notebook: Notebook, layers: int) -> dict[str, float]:
 
     notebook.run("run['compile'];")
     stages = ("lower", "hlo", "compile", "trace")
+    notebook.page.mouse.move(0, 0)
     explorer.root.hover()
     seconds["Changing to a computed stage at once, the slowest"] = timed(stage="compile")
     notebook.page.wait_for_timeout(1000 * layers)  # The user reads, and the kernel prepares the other stages.

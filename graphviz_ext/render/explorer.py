@@ -161,6 +161,7 @@ class Explorer(anywidget.AnyWidget):
             subject = subject.of_module(wish["module"])
             wish = subject.start
         self._show(subject, subject.reachable(wish, progress), progress)
+        self._errands.in_spare_time(subject.preparations(wish))
 
 
 def _state(screen: Screen) -> dict[str, Any]:

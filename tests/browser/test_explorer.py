@@ -176,7 +176,7 @@ def test_long_work_shows_progress_and_can_be_stopped(lab):
     explorer = lab.explore(
         "import threading\n"
         "release = threading.Event()\n"
-        "pipeline = gx.standard_pipeline.insert_after('trace', slow=lambda stage, _: release.wait(60) and stage.value)\n"
+        "pipeline = gx.standard_pipeline.insert_after('trace', slow=lambda s, _: release.wait(60) and s.value)\n"
         "run = pipeline.explore(jnp.sin, 1.0); ex = run.show(); ex"
     )
     explorer.root.locator('[data-stage="compile"]').click()

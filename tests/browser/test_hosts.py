@@ -85,7 +85,7 @@ def test_thirty_explorers_all_work_and_closing_frees_kernel_and_page(lab):
     assert explorers[0].click("a @ b").labels("node.chosen") == ["a @ b"]
     assert explorers[-1].labels() == explorers[0].labels() and len(lab.page.workers) == 1
     cell.evaluate(
-        "(cell) => void (window.refs = [...cell.querySelectorAll('.gx-surface')].map((el) => new WeakRef(el._cyreg.cy)))"
+        "(nb) => void (window.refs = [...nb.querySelectorAll('.gx-surface')].map((el) => new WeakRef(el._cyreg.cy)))"
     )
 
     lab.run("while many: many.pop().close()\ngc.collect()")
