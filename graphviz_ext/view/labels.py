@@ -54,15 +54,16 @@ def _name_operands(wires: list[Wire], lettered: bool) -> dict[Wire, str]:
 
     names: dict[object, str] = {}
     for wire in wires:
-        sliced = any(mark.startswith("[") for mark in wire.marks["field" in wire.classes :])
+        sliced = any(mark.startswith(("[", "T(")) for mark in wire.marks["field" in wire.classes :])
+        turned = ".T" * wire.marks.count("T")
         if wire.source is not None and "renamed" in wire.source.classes:
             if len(letter := str(wire.source.label)) == 1 and letter not in names.values() and not sliced:
-                names[value(wire)] = letter
+                names[value(wire)] = letter + turned
         elif wire.source is not None and wire.value.kind == "input" and wire.value.name and not sliced:
             path = wire.value.name
             name = leaf_name(path.rpartition("[")[0] or path if "whole" in wire.classes else path)
-            if name not in names.values() and len(name) <= 14:
-                names[value(wire)] = name
+            if name + turned not in names.values() and len(name) <= 14:
+                names[value(wire)] = name + turned
     others = list(dict.fromkeys(value(wire) for wire in wires if wire.source and value(wire) not in names))
     letters = [letter for letter in string.ascii_letters if letter not in names.values()]
     names.update(zip(others, [ANONYMOUS] if len(others) == 1 else letters))

@@ -74,6 +74,8 @@ class Tree:
 
 def crossed(edge: Edge, parents: Mapping[str, str | None]) -> tuple[list[str], list[str]]:
     """Each end of an edge with the groups around it that the other end is not in, innermost first."""
+    if parents[edge.source] == parents[edge.target]:
+        return [edge.source], [edge.target]
     ends = []
     for end in (edge.source, edge.target):
         line = [end]

@@ -69,7 +69,7 @@ IN_BOXES = [
     ("array_map", lambda x: 1 - (x - 3), "1 - (x - 3)"),
     ("array_map", lambda x: (-x) ** 2, "(-x) ** 2"),
     ("distributed_constant", lambda x: x + jnp.full(x.shape, 0.1), "x + 0.1"),
-    ("resolve", lambda x: x @ x.T, "x @ _"),
+    ("resolve", lambda x: x @ x.T, "x @ x.T"),
     ("resolve", lambda x: lax.dot_general(x, x, (((0,), (0,)), ((), ()))), "ij,ik→jk (x, x)"),
     ("setitem", lambda x: x.at[3].set(0.0), "x.at[3].set(0)"),
     ("setitem", lambda x: x.at[:, 2:5].add(1.0), "x.at[:, 2:5].add(1)"),

@@ -60,7 +60,9 @@ class _Arranger:
         inner = authors_order([box for box in boxes if box not in border], self.needs)
         self.places.add(inner, self.needs)
         before, after = self._border(inputs, "arguments"), self._border(outputs, "results")
-        plain = body.owner is not None and body.owner.closed and len(inner) <= FEW
+        plain = (
+            body.owner is not None and (body.owner.closed or body.owner.op == "fusion") and len(inner) <= FEW
+        )
         items = list(map(self._item, inner)) if plain else self._phases(inner, _Level(0, 0))
         return [*before, *parts.split(items, self.needs, MOST_BOXES + 8 - len(before + after)), *after]
 
@@ -102,7 +104,7 @@ class _Arranger:
 
     def _runs(self, boxes: Sequence[DraftBox], keys: Sequence[Key]) -> Iterator[tuple[Key, list[DraftBox]]]:
         key_of = dict(zip(boxes, keys))
-        if not boxes[0].body.region.ordered:
+        if not boxes[0].body.region.ordered and len(set(keys)) > 1:
             boxes = keep_together(boxes, [key or box for box, key in key_of.items()], self.needs)
         return ((key, list(run)) for key, run in groupby(boxes, key_of.__getitem__))
 
@@ -137,6 +139,9 @@ class _Arranger:
         return items
 
     def _partition(self, boxes: list[DraftBox], level: _Level) -> list[Item]:
+        place = self.places[boxes[0]]
+        if len(place.scope) <= level.scopes and all(self.places[box] == place for box in boxes):
+            return list(map(self._item, boxes))  # However deep their calls go, none tells them apart.
         items: list[Item] = []
         for key, run in self._runs(boxes, self._keys(boxes, level)):
             if key is None:
