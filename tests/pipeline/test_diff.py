@@ -104,3 +104,20 @@ def test_across_dialects_spelling_is_no_change():
     run = gx.explore(lambda x: jnp.log(jnp.exp(x)) @ x, X)
     assert not run.diff("trace", "hlo")
     assert marked(run.diff("trace", "compile")) == [["exp", "log"], [], []]
+
+
+def test_renaming_a_variable_is_no_change_in_the_source_either():
+    def first(x):
+        y = jnp.sin(x)
+        return y * 2
+
+    def second(z):
+        wave = jnp.sin(z)
+        return wave * 2
+
+    def third(z):
+        wave = jnp.sin(z)
+        return wave * 3
+
+    assert not diff(first, second, X, stage="parse")
+    assert diff(first, third, X, stage="parse").changed
