@@ -71,7 +71,9 @@ def measure(notebook: Notebook, layers: int) -> dict[str, float]:
     explorer.root.hover()
     seconds["Changing to a computed stage at once, the slowest"] = timed(stage="compile")
     notebook.page.wait_for_timeout(1000 * layers)  # The user reads, and the kernel prepares the other stages.
-    seconds["Changing to a computed stage after a pause, the slowest"] = max(timed(stage=key) for key in stages)
+    seconds["Changing to a computed stage after a pause, the slowest"] = max(
+        timed(stage=key) for key in stages
+    )
 
     notebook.run("f, args = programs.mlp_grad()")
     for _ in range(30):

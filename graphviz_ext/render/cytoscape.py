@@ -20,6 +20,7 @@ _STYLE: dict[str, dict[str, Any]] = {
         "shape": "round-rectangle",
         "label": "data(text)",
         "text-wrap": "wrap",
+        "line-height": 1.2,
         "text-valign": "center",
         "font-size": 12,
         "color": "data(ink)",

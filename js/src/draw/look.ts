@@ -1,7 +1,7 @@
 // How each box and line looks: its text, size and colours. The canvas and the SVG writer only follow this.
 import { figure, shorten } from "../data/format";
 import { type Layer, type Tally, marksOf } from "../data/layer";
-import { type Box, ancestors } from "../data/program";
+import { type Box, type Edge, ancestors } from "../data/program";
 import type { Visible } from "../data/visible";
 import type { Point, Size } from "../layout/geometry";
 import { type Item, type Stub, type Wire, isStub } from "../layout/wires";
@@ -73,10 +73,10 @@ export class Stylist {
     const mark = (tally && marksOf(tally)[0]) ?? this.markBetween(wire);
     const narrowing = wire.edges.some((each) => each.classes.includes("narrowing"));
     const colour = mark ? MARKS[mark].hue : narrowing && wire.label ? HUES.collective : undefined;
-    const heat = tally?.heat && tally.heat >= this.layer!.total / 100 ? this.figureOf(tally) : "";
-    const text = [shorten(wire.label, 30), shorten(this.layer?.edgeLabel(wire.edges) ?? "", 30), heat]
-      .filter(Boolean)
-      .join(" · ");
+    const heat = this.heatOn(tally);
+    // A stub's line is too short for a label, so the stub has the text.
+    const stubbed = isStub(wire.source) || isStub(wire.target);
+    const text = stubbed ? "" : this.annotated(shorten(wire.label, 30), wire.edges, heat);
     const font = narrowing ? { ...FONTS.code, weight: "bold" as const } : FONTS.code;
     const label = {
       text,
@@ -193,7 +193,8 @@ export class Stylist {
 
   private stub(stub: Stub): BoxLook {
     const { paper, quiet, edge } = this.theme;
-    const text = shorten(stub.label, 36);
+    const heat = this.heatOn(this.layer?.ofNodes(stub.edges.flatMap((each) => each.members)));
+    const text = this.annotated(shorten(stub.label, 36), stub.edges, heat);
     return {
       labels: [{ text, font: FONTS.detail, colour: quiet, x: 0, y: 0.5 }],
       width: 2 * Math.ceil(textWidth(text, FONTS.detail) / 2) + 14,
@@ -205,6 +206,15 @@ export class Stylist {
       radius: 8,
       stacked: false,
     };
+  }
+
+  /** The figure of the nodes that are drawn as an edge, unless it is negligible. */
+  private heatOn(tally: Tally | undefined): string {
+    return tally?.heat && tally.heat >= this.layer!.total / 100 ? this.figureOf(tally) : "";
+  }
+
+  private annotated(label: string, edges: Edge[], heat: string): string {
+    return [label, shorten(this.layer?.edgeLabel(edges) ?? "", 30), heat].filter(Boolean).join(" · ");
   }
 
   private summary(tally: Tally, group: boolean): string {
