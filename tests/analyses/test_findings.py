@@ -10,6 +10,7 @@ import numpy as np
 import optax
 import pytest
 from jax import lax
+from jax.experimental import pallas as pl
 
 import graphviz_ext as gx
 from tests import programs
@@ -125,3 +126,10 @@ def test_an_argument_that_is_there_for_its_shape():
 
 def test_a_concatenate_that_jax_makes_for_itself():
     assert kinds(lambda x: jnp.pad(x, 200, "wrap"), X[0]) == []
+
+
+def test_a_kernel_mixes_precisions_on_purpose():
+    def kernel(a, b, out):
+        out[...] = a[...] @ b[...]
+
+    assert kinds(pl.pallas_call(kernel, out_shape=X), HALF, X) == []

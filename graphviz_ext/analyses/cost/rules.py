@@ -68,11 +68,8 @@ def _window(x: Operation) -> int:
 def _sparse_dot(x: Operation) -> int:
     """Each stored element meets the free axes of the dense operand."""
     (_, contracted), (_, batched) = x.attrs["dimension_numbers"]
-    return (
-        2
-        * x.size()
-        * math.prod(n for axis, n in enumerate(x.shape(-1)) if axis not in (*contracted, *batched))
-    )
+    free = (length for axis, length in enumerate(x.shape(-1)) if axis not in (*contracted, *batched))
+    return 2 * x.size() * math.prod(free)
 
 
 def _factorisation(factor: float) -> Callable[[Operation], float]:

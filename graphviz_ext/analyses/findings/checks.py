@@ -40,10 +40,17 @@ def _by_line(nodes: Iterable[Node]) -> Iterable[tuple[Node, ...]]:
     return map(tuple, found.values())
 
 
+def in_kernel(graph: Graph, region: str) -> bool:
+    """Whoever writes a kernel unrolls loops and mixes precisions on purpose."""
+    callers = graph.callers(region)
+    return any(caller.op == "pallas_call" or in_kernel(graph, caller.region) for caller in callers)
+
+
 def captured_constants(graph: Graph) -> Iterator[Finding]:
     for node in graph.nodes:
-        size = node.types[0].nbytes or 0 if node.kind == "constant" and "Ref" not in node.types[0] else 0
-        if size >= LARGE_CONSTANT_BYTES:
+        if node.kind != "constant" or "Ref" in node.types[0]:
+            continue
+        if (size := node.types[0].nbytes or 0) >= LARGE_CONSTANT_BYTES:
             message = (
                 f"A large array, {node.types[0]} of {figure(size, 'bytes')}, is captured as a constant and "
                 f"copied into the program: pass it as an argument."
@@ -65,7 +72,11 @@ def promotions(graph: Graph) -> Iterator[Finding]:
 
 def _promoted(graph: Graph, product: Node) -> str | None:
     """The half-precision type of an operand that became float32 though nobody asked for it."""
-    if "transpose" in product.transforms or product.types[0].dtype != "f32":
+    if (
+        "transpose" in product.transforms
+        or product.types[0].dtype != "f32"
+        or in_kernel(graph, product.region)
+    ):
         return None
     written = []  # The operands' types as the program gave them.
     for port in product.inputs:

@@ -8,7 +8,7 @@ from functools import cache, partial
 
 from ...dialects.python import loop_around
 from ...model import Frame, Graph, Node
-from .checks import Finding
+from .checks import Finding, in_kernel
 
 MANY_TURNS = 20
 
@@ -21,7 +21,7 @@ def unrolled_loops(graph: Graph) -> Iterator[Finding]:
             loops[node.region, loop].append(node)
     reported = set()
     for (region, loop), nodes in loops.items():
-        if len(nodes) < MANY_TURNS or loop[-1] in reported or _in_kernel(graph, region):
+        if len(nodes) < MANY_TURNS or loop[-1] in reported or in_kernel(graph, region):
             continue
         # An operation that the body makes once is there once for each turn.
         repeats = Counter((node.stack, node.op, node.types, node.scope) for node in nodes)
@@ -52,9 +52,3 @@ def _shares_its_data(graph: Graph, nodes: Sequence[Node], turns: int) -> bool:
     outside = {port.id for node in nodes for port in node.inputs if port.id not in own}
     arrays = [id for id in outside if graph[id].op != "literal"]
     return 0 < len(arrays) < turns / 2
-
-
-def _in_kernel(graph: Graph, region: str) -> bool:
-    return any(
-        caller.op == "pallas_call" or _in_kernel(graph, caller.region) for caller in graph.callers(region)
-    )

@@ -171,8 +171,7 @@ class Values(Report, Mapping[Node, Any]):
         def observe(step: Step, results: Sequence[Any], where: Where) -> None:
             nonlocal left
             if step.id in found and where.iteration[: len(prefix)] == prefix:
-                own = results[: step.shown]
-                found[step.id][where.iteration] = [x if numbers_of(x) is None else numbers_of(x) for x in own]
+                found[step.id][where.iteration] = [_handed_out(x) for x in results[: step.shown]]
             if step.id == ids[-1]:
                 left -= 1
                 if not left or (where.iteration == prefix and not step.shards):
@@ -185,6 +184,12 @@ class Values(Report, Mapping[Node, Any]):
 
 class _Enough(Exception):
     pass
+
+
+def _handed_out(value: Any) -> Any:
+    """A NumPy array where there is one; a key or a token as it is."""
+    array = numbers_of(value)
+    return value if array is None else array
 
 
 def _on(shard: int | None) -> str:
