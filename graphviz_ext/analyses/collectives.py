@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 from ..dialects.hlo import read_header
+from ..dialects.op_names import primitives_of
 from ..model import Error, Frame, Graph, Node, Overlay, Row, Table, Type
 from .plain import count, figure, place
 from .report import Report
@@ -23,7 +24,7 @@ _KINDS = {
 # JAX's own collectives. What the partitioner adds is named after the operation that needed it.
 _PRIMITIVE = re.compile(
     r"(?:unreduced_)?(?:p(?:sum|max|min|permute|broadcast|send|recv)|all_gather|(?:ragged_)?all_to_all|reduce_scatter)"
-    r"(?:2|_invariant|_scatter|_reduced)?(?:\[.*)?"
+    r"(?:2|_invariant|_scatter|_reduced)?"
 )
 _TRIP_COUNT = re.compile(r"known_trip_count\W+n\W+(\d{1,18})")
 
@@ -147,18 +148,15 @@ def _span(node: Node, meshes: Sequence[Mesh], devices: int) -> tuple[tuple[str, 
         return None, None
     spans = (mesh.axes_along(groups) for mesh in meshes)
     axes = next((found for found in spans if found is not None), None)
-    if (
-        axes and pairs is None
-    ):  # In the mesh's own order: that of the group's members means nothing to a reader.
+    if axes and pairs is None:
+        # In the mesh's own order: that of the group's members means nothing to a reader.
         axes = tuple(name for mesh in meshes for name in mesh.axes if name in axes)[: len(axes)]
     return axes, len({*groups.flat}) if pairs else groups.shape[1]
 
 
 def _user_written(node: Node, stage: Stage) -> bool | None:
     names = str(node.attrs.get("op_name", ""))
-    if stage.name == "lower" or any(
-        _PRIMITIVE.fullmatch(name.rpartition("/")[2]) for name in names.split(";")
-    ):
+    if stage.name == "lower" or any(map(_PRIMITIVE.fullmatch, primitives_of(names))):
         return True
     if "jit(" in names or (names and stage.run.call):
         return False

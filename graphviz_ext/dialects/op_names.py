@@ -1,7 +1,7 @@
 """Where an XLA operation was written: JAX's name stack as text, and the Python frames beside it."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -9,6 +9,8 @@ from ..model import Frame, user_frame
 
 # A slash inside brackets, as in "jvp(a/b)" or "gather[name=a/b]", does not part two names.
 _PART = re.compile(r"(?:[^/(\[]++|\((?:[^()]++|\([^()]*+\)?)*+\)*+|\[[^\]]*+\]?)++")
+_PUNCTUATION = re.compile(r"([()\[\]:])")
+_LONGEST = 4096
 _WRAPPED = re.compile(r"(\w+)\((.*)\)")
 _CALLS = frozenset({"jit", "pjit", "pmap", "xla_computation"})
 # Names that JAX adds for control flow. The graph has regions for them.
@@ -37,16 +39,53 @@ def without_jax(frames: Iterable[Frame]) -> tuple[Frame, ...]:
 
 def place_of(op_name: str, stack: tuple[Frame, ...]) -> Place:
     """The place of an operation that has a name such as ``jit(f)/transpose(jvp(Model))/Dense_0/add``."""
-    first = op_name.partition(";")[0]  # XLA joins the names of operations that it merges.
-    path = first.rpartition("/")[0] if first[-1:] not in (")", "]") else "/".join(_PART.findall(first)[:-1])
+    path, _ = _path_and_primitive(next(merged_names(op_name)))
     return Place(user_frame(stack), stack, *_split(path))
+
+
+def primitives_of(op_name: str) -> list[str]:
+    """The JAX primitives that an operation is named after; several if XLA has merged operations."""
+    return [_path_and_primitive(name)[1] for name in merged_names(op_name)]
+
+
+def merged_names(op_name: str) -> Iterator[str]:
+    """The names that XLA has joined into one: as ``f/a;f/b``, or for combined collectives as ``f/(a:b)``."""
+    for name in op_name.split(";"):
+        yield from _combined(name) if "/(" in name or name.startswith("(") else [name]
+
+
+def _combined(name: str) -> Iterator[str]:
+    """Each alternative with what stands before its bracket. Those that were combined again are nested."""
+    current = ""
+    opened: list[str | None] = []  # For a bracket of alternatives, what stands before it.
+    for text in filter(None, _PUNCTUATION.split(name)):
+        shared = opened[-1] if opened else None
+        if text == ":" and shared is not None:
+            yield current
+            current = shared
+        elif text == "(" and current[-1:] in ("", "/"):
+            opened.append(current)
+        else:
+            if text in ("(", "["):
+                opened.append(None)
+            elif text in (")", "]") and opened and opened.pop() is not None:
+                continue
+            current = (current + text)[:_LONGEST]
+    yield current
+
+
+def _path_and_primitive(name: str) -> tuple[str, str]:
+    if name[-1:] not in (")", "]"):
+        return name.rpartition("/")[::2]
+    *path, last = _PART.findall(name) or [""]
+    return "/".join(path), last.partition("[")[0]  # Older JAX writes a primitive's parameters after it.
 
 
 @lru_cache(maxsize=4096)
 def _split(path: str) -> tuple[tuple[str, ...], tuple[str, ...]]:
     scope: list[str] = []
     transforms: list[str] = []
-    for part in _PART.findall(path[:4096]):
+    for part in _PART.findall(path[:_LONGEST]):
         while (found := _WRAPPED.fullmatch(part)) and found[1] not in _CALLS:
             transforms.append(found[1])
             part = found[2]

@@ -7,6 +7,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, NamedTuple
 
+from ..dialects.op_names import merged_names
 from ..model import Graph, Node
 from .inference import Links, find_rewritten, infer
 from .program import Origins, Reading
@@ -42,8 +43,8 @@ def recover(graph: Graph, tags: Tags | None) -> Reading:
     source = tags.stage.graph
     links: Links = {}
     for node in (node for node in graph.nodes if "op_name" in node.attrs):
-        # Merged names are joined by ";". In each, the outer tokens are those of the enclosing calls.
-        paths = [TOKEN.findall(path) for path in node.attrs["op_name"].split(";")]
+        # In each of the merged names, the outer tokens are those of the enclosing calls.
+        paths = [TOKEN.findall(path) for path in merged_names(node.attrs["op_name"])]
         ids = [tags.ids[int(numbers[-1])] for numbers in paths if numbers]
         if ids and _can_stand_for(node, source, ids[0]):
             links[node.id] = tuple(dict.fromkeys(ids))

@@ -111,3 +111,15 @@ def test_an_asynchronous_pair_counts_once():
 )
 def test_every_spelling_of_replica_groups(text):
     assert replica_groups(text, 4).tolist() == [[0, 2], [1, 3]]
+
+
+def test_the_users_own_stay_theirs_when_xla_combines_them():
+    def loss(w, x):
+        return lax.pmean(jnp.tanh(x @ w).sum(), "data")
+
+    f = jax.value_and_grad(jax.shard_map(loss, mesh=mesh(), in_specs=(P(), P("data")), out_specs=P()))
+    run = gx.explore(f, placed((8, 8)), placed((16, 8), "data"))
+    found = run.collectives()
+    assert (sum(each.bytes for each in found), {each.user_written for each in found}) == (4 + 256, {True})
+    sums = {node.id for node in run["trace"].graph.nodes if node.op.startswith("psum")}
+    assert len(sums) == 2 and sums <= {node.id for each in found for node in run.follow(each.node)["trace"]}
