@@ -186,3 +186,24 @@ def test_wherever_the_text_is_cut_there_is_a_warning_and_a_part_of_the_graph():
         graph.check()
         read = {(node.id, node.op, node.inputs) for node in graph.nodes if node.kind != "output"}
         assert read <= whole and graph.find(op="stablehlo.compare")
+
+
+@pytest.mark.parametrize("generic", [False, True])
+def test_a_module_on_one_line_loses_no_operation(generic):
+    effect = "stablehlo.custom_call @effect(%x) : (tensor<2xf32>) -> ()"
+    module = oracles.parse_mlir(main(effect, effect, effect))
+    text = module.operation.get_asm(print_generic_op_form=generic, enable_debug_info=True)
+    assert oracles.mlir_by_graph(read_mlir(" ".join(text.split()))) == oracles.mlir_by_jaxlib(text)
+
+
+def test_deeply_nested_types_are_refused():
+    with pytest.raises(ParseError, match="nested deeper than the limit"):
+        read_mlir(main(type_="tuple<" * 1000 + ">" * 1000))
+
+
+def test_a_cut_among_the_locations_is_noticed():
+    text = oracles.parse_mlir(main("%0 = stablehlo.abs %x : tensor<2xf32>")).operation.get_asm(
+        enable_debug_info=True
+    )
+    with pytest.warns(GraphWarning, match="truncated.*source lines are missing"):
+        assert read_mlir(text[: text.rindex("\n#loc") + 1]).find(op="stablehlo.abs")

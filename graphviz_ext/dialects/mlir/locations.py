@@ -33,6 +33,8 @@ class Locations:
     """The locations of one file. Flattened, a location is names and frames, innermost first."""
 
     def __init__(self, aliases: Mapping[str, str]) -> None:
+        #: The first location that is used but not defined. Most are defined at the end of a file.
+        self.missing = ""
         self._flat: dict[str, tuple[str | Frame, ...]] = {}
         self._places: dict[str, tuple[str, Place]] = {}
         for name, text in aliases.items():  # An alias may use only those before it.
@@ -50,6 +52,8 @@ class Locations:
                 break
             if alias:
                 flat += self._flat.get(alias, ())
+                if alias.startswith("#loc") and alias not in self._flat:
+                    self.missing = self.missing or alias
             elif line:
                 file = unquote(string, 16)
                 end = (int(end_line or line), int(end_column)) if end_column else (None, None)

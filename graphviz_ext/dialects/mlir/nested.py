@@ -1,8 +1,9 @@
 """Text with brackets in it, angle brackets too, searched at its outermost level."""
 
 import re
+from itertools import accumulate
 
-from ..text import STRING
+from ..text import MAX_NESTING, STRING
 
 _TOKEN = re.compile(rf"{STRING}?|->|[<>]=(?=\s)|([(\[{{<])|([)\]}}>])")
 
@@ -27,6 +28,11 @@ def outline(text: str) -> str:
             done = end - 1
     parts.append("_" * (len(text) - done) if depth else text[done:])
     return "".join(parts)
+
+
+def too_deep(text: str) -> bool:
+    depths = accumulate(bool(found[1]) - bool(found[2]) for found in _TOKEN.finditer(text))
+    return any(depth > MAX_NESTING for depth in depths)
 
 
 def items(text: str) -> list[str]:

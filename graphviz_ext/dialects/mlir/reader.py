@@ -61,6 +61,10 @@ def read_mlir(module: Any, prefix: str = "lower", *, name: str | None = None, fi
     graph = Graph(name or declared or reader.regions[0].name, "mlir", reader.nodes, reader.regions)
     if parsed.truncated:
         warn_truncated(file or graph.name, parsed.truncated)
+    elif missing := reader.locations.missing:
+        warn_truncated(
+            file or graph.name, f"it ends before {missing} is defined, so source lines are missing"
+        )
     return graph
 
 
@@ -74,7 +78,7 @@ class _Reader:
                 types[name] = read_type(text.removeprefix("type "), types)
         self.aliases = Aliases(types, file.aliases)
         self._prefix, self._truncated = prefix, bool(file.truncated)
-        self._locations = Locations(file.aliases)
+        self.locations = Locations(file.aliases)
         self._described: dict[tuple[str, str, int], tuple[tuple[Type, ...], dict[str, Any]]] = {}
         self._types: dict[str, tuple[Type, ...]] = {}
 
@@ -138,7 +142,7 @@ class _Reader:
 
     def _input(self, region: str, k: int, argument: Argument, is_entry: bool, line: int, scope: Scope) -> str:
         id, attrs = f"{region}in{k}", self._with_sharding(argument.attrs)
-        name, place = self._locations.of(argument.location)
+        name, place = self.locations.of(argument.location)
         # JAX names the entry's arguments by their pytree paths. Elsewhere a location is the caller's.
         path = attrs.get("jax.arg_info") or (
             name if not place.stack and "/" not in name.partition("[")[0] else ""
@@ -186,7 +190,7 @@ class _Reader:
         op = operation.name if "." in operation.name else f"func.{operation.name}"
         short = op.rpartition(".")[2]
         inputs, carried = self._operands(step, scope)
-        op_name, place = self._locations.of(location) if location else ("", Place())
+        op_name, place = self.locations.of(location) if location else ("", Place())
         position = len(self.nodes)
         self.nodes.append(Node(id, "op", op, region))  # An operation stands before the nodes of its regions.
         calls = (
@@ -199,21 +203,9 @@ class _Reader:
         name = operation.results[0][0] if operation.results else ""
         attrs = {**attrs, "op_name": op_name} if op_name else attrs
         kind: Any = "constant" if short == "constant" else "op"
+        line = operation.line
         node = Node(
-            id,
-            kind,
-            op,
-            region,
-            name,
-            inputs,
-            types,
-            attrs,
-            *place,
-            "",
-            tuple(calls),
-            (),
-            None,
-            operation.line,
+            id, kind, op, region, name, inputs, types, attrs, *place, "", tuple(calls), (), None, line
         )
         self.nodes[position] = node
         return node

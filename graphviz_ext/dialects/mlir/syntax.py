@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from ..text import MAX_NESTING, STRING, Cursor, ParseError, group
-from .nested import outline
+from .nested import outline, too_deep
 
 REGION = "\0"
 """Stands for a region in an operation's text."""
@@ -22,7 +22,8 @@ _OP = rf'(?:"[\w.$-]++"(?=\s*+\()|{_DOTTED}|{_BARE})'
 _TERMINATOR = r"(?:\w++\.)?(?:return|yield)(?![\w.]|\s*+=)"
 _ALIAS = r"[#!][\w$.-]++\s*+="
 _START = rf"(?:{_RESULTS}\s*+{_OP}|{_OP}|{_ALIAS}|\^[\w$.-]++\s*+[(:]|\{{-\#)"
-_START_IN_LINE = rf"(?:{_RESULTS}\s*+{_OP}|{_TERMINATOR}|func\.func\b)"
+# Within a line, a name is an operation's only if its operands follow: not so in `applies stablehlo.add across`.
+_START_IN_LINE = rf"(?:{_RESULTS}\s*+{_OP}|{_TERMINATOR}|{_OP}[ ]?[(@%]|module\s|func\.func\b|{_ALIAS})"
 _REGION_AHEAD = rf"\s*+(?:{_RESULTS}|\^|{_TERMINATOR}|{_OP}(?!\s*+[=,}}]))"
 _FLAT_GROUP = group(rf"(?:[(\[]|\{{(?!\s*+(?:[%^]|{_TERMINATOR}|{_OP}(?!\s*+[=,}}]))))")
 
@@ -96,8 +97,11 @@ class _Parser(Cursor):
         self.file = File()
 
     def run(self) -> str:
-        found = self.take(_RUN)
-        return found[0] if found else ""
+        start, found = self.at, self.take(_RUN)
+        text = found[0] if found else ""
+        if text.count("<") > MAX_NESTING and too_deep(text):
+            raise ParseError(self.line(start), f"brackets are nested deeper than the limit of {MAX_NESTING}")
+        return text
 
     def _checked_run(self) -> str:
         """A run up to its first stray line, which is then not taken for a part of the operation above it."""
