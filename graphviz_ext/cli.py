@@ -55,7 +55,7 @@ def _parser() -> argparse.ArgumentParser:
     )
     add("-m", "--module", metavar="NAME", help="the module's name or a part of it (default: the largest)")
     add("-s", "--stage", metavar="NAME", help="the stage or pass to show (default: the first)")
-    add("--passes", action="store_true", help="put XLA's passes in the page or saved run, or list them")
+    add("--passes", action="store_true", help="put XLA's passes in the page, or list them")
     add("--expand", metavar="DEPTH", type=_depth, help="open groups to this depth, or 'all'")
     add("--raw", action="store_true", help="draw without the cosmetic rules")
     add("--no-source", dest="source", action="store_false", help="leave out source text")
@@ -94,6 +94,9 @@ def main(argv: Sequence[str] | None = None) -> int:
         return 130
     except BrokenPipeError:  # The reader, such as `head`, has had enough.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    except OSError as error:  # such as a full disk under standard output
+        _say(f"error: {error}")
+        return 1
     return 0
 
 

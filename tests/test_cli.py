@@ -111,3 +111,12 @@ def test_long_work_shows_progress(command, file, tmp_path, monkeypatch):
 def test_a_name_cannot_take_over_the_terminal(command, tmp_path):
     (tmp_path / "m").write_text(samples.HLO.replace("sample", "a\x1b]0;title\x07"))
     assert "\x1b" not in "".join(command(tmp_path / "m")[1:])
+
+
+def test_a_full_disk_under_standard_output_is_one_line(command, file, monkeypatch):
+    def full(text):
+        raise OSError(28, "No space left on device")
+
+    monkeypatch.setattr(sys.stdout, "write", full)
+    status, _, err = command(file)
+    assert (status, err) == (1, "graphviz-ext: error: [Errno 28] No space left on device\n")

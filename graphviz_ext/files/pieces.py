@@ -38,7 +38,10 @@ _ALIAS = re.compile(r"[#!][\w$.-]++ = ")
 _COLOUR = re.compile(r"\x1b\[[\d;]*+m")
 _BLANKS = re.compile("[\u00a0\u2000-\u200a\u202f\u205f\u3000]")
 _INVISIBLE = re.compile("[\ufeff\u200b-\u200f\u2060\u00ad]")
-_TITLE = re.compile(r"^[ \t]*+(?:HloModule[ \t]++%?|(?:builtin\.)?module[ \t]*+@)([\w.$-]++)", re.MULTILINE)
+_TITLE = re.compile(
+    r'^[ \t]*+(?:HloModule[ \t]++%?|(?:builtin\.)?module[ \t]*+@|"builtin\.module"\(\) <\{sym_name = ")([\w.$-]++)',
+    re.MULTILINE,
+)
 
 
 class Piece(NamedTuple):

@@ -13,10 +13,15 @@ _QUOTED = re.compile(
 _BARE = re.compile(rf"""(?<![^\s"'`=(\[,@]){_ROOT}(?:{_FOLDER}{_SEPARATOR})++(?=\w)""")
 # Name stacks are full of slashes. Only the lines that have one where a path could begin are looked at.
 _MAYBE_A_ROOT = re.compile(r"[/\\](?:(?<=/)(?<![\w)*]/)(?!\*)|(?<=:\\)|(?<=\\)\\)")
+# A Pallas kernel travels as MLIR bytecode, which has its own table of paths: escaped, unescaped, or in base 64.
+_KERNEL = re.compile(r'ML\\++(?:EF|357)R(?:[^"\\]++|\\++(?!"))*+|ML\ufffdR[\s\S]*+|TUzvU[g-v][\w+/]*+=*+')
+_KERNEL_MARKS = ("ML\\", "ML\ufffd", "TUzvU")
 
 
 def without_paths(text: str) -> str:
     """The text with each absolute path cut down to its file's name, or to its place in an installed package."""
+    if any(mark in text for mark in _KERNEL_MARKS):
+        text = _KERNEL.sub("(bytecode left out)", text)
     parts, done = [], 0
     while found := _MAYBE_A_ROOT.search(text, done):
         start, end = text.rfind("\n", 0, found.start()) + 1, text.find("\n", found.end()) % (len(text) + 1)

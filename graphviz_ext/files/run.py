@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple
 
@@ -44,12 +45,7 @@ class FileRun(Run):
 def choose(offered: Sequence[Module], wanted: str | int | None) -> FileRun:
     """Read the module that is wanted, by default the largest."""
     names = _distinct([module.name for module in offered])
-    if isinstance(wanted, int):
-        fitting = [wanted] if -len(names) <= wanted < len(names) else []
-    elif wanted in names:
-        fitting = [names.index(wanted)]
-    else:
-        fitting = [k for k, name in enumerate(names) if wanted is None or str(wanted) in name]
+    fitting = _fitting(names, wanted)
     if not fitting:
         listed = ", ".join(names[:_LISTED]) + (", …" if len(names) > _LISTED else "")
         raise Error(f"there is no module {wanted!r}; the modules are {listed}")
@@ -58,6 +54,19 @@ def choose(offered: Sequence[Module], wanted: str | int | None) -> FileRun:
     _ = run[run.current].graph  # What is wrong with the file shows now, not when the graph is first used.
     run.module, run.modules, run._offered = names[chosen], names, offered
     return run
+
+
+def _fitting(names: Sequence[str], wanted: str | int | None) -> Sequence[int]:
+    """The closest fits: ``jit_f`` and ``f`` mean ``module_0001.jit_f`` rather than ``module_0002.jit_f_2``."""
+    if wanted is None:
+        return range(len(names))
+    if isinstance(wanted, int):
+        return [wanted] if -len(names) <= wanted < len(names) else []
+    part = re.escape(str(wanted))
+    for pattern in (rf"^{part}$", rf"(?:^|[./])(?:jit_)?{part}(?:$|[./])", part):
+        if fitting := [k for k, name in enumerate(names) if re.search(pattern, name)]:
+            return fitting
+    return []
 
 
 def _distinct(names: Sequence[str]) -> tuple[str, ...]:

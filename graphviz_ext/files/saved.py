@@ -20,6 +20,7 @@ from ..model import Facts, Frame, Node, Overlay, Table, Text
 from ..pipeline import Progress, Run, Stage
 from . import records
 from .private import without_paths
+from .run import FileRun
 from .saved_format import BUFFERS, FORMAT, INDEX, VERSION, Index, ReportEntry, StageEntry
 
 _OF_VALUES = ("values", "nan")
@@ -38,16 +39,17 @@ def save(
 ) -> Path:
     """Save the run's stages, computing those that are not yet, with the overlays that it has.
 
-    ``stages`` names the only ones to save. XLA's passes are saved if they have been asked for, or as ``passes``
-    says. ``source=False`` leaves out all Python text. ``values=False`` leaves out what the program computed,
-    its constants' values, and the stages' text, which spells those.
+    ``stages`` names the only ones to save. XLA's passes are saved if they have been asked for or came with the
+    run's files, or as ``passes`` says. ``source=False`` leaves out all Python text. ``values=False`` leaves out
+    what the program computed, its constants' values, and the stages' text, which spells those.
     """
     names = run.stages if stages is None else [run.stage(name, progress).name for name in stages]
     names = [name for name in run.stages if name in names and (source or name != "parse")]
     reached = _reach(run, names, progress)
-    with_passes = names[-1:] == run.stages[-1:] and len(reached) == len(names) and not reached[-1].error
-    with_passes = with_passes and (run.passes_loaded if passes is None else passes)
-    steps = run.load_passes(progress) if with_passes else ()
+    complete = names[-1:] == run.stages[-1:] and len(reached) == len(names) and not reached[-1].error
+    if passes is None:
+        passes = run.passes_loaded or isinstance(run, FileRun)
+    steps = run.load_passes(progress) if complete and passes else ()
 
     content = io.BytesIO()
     with zipfile.ZipFile(content, "w", zipfile.ZIP_DEFLATED) as archive:
@@ -144,12 +146,19 @@ class _Writer:
             attrs = {key: value for key, value in attrs.items() if key not in _CONSTANT_ATTRS}
             attrs |= {"value": "elided", "elided": True}
         fields = {
-            **{"name": self._text(node.name), "inputs": node.inputs, "types": node.types},
-            **{"attrs": self._plain(attrs), "scope": self._plain(node.scope), "transforms": node.transforms},
-            **{"api": node.api, "calls": node.calls, "after": node.after},
+            "name": self._text(node.name),
+            "inputs": node.inputs,
+            "types": node.types,
+            "attrs": self._plain(attrs),
+            "scope": self._plain(node.scope),
+            "transforms": node.transforms,
+            "api": node.api,
+            "calls": node.calls,
+            "after": node.after,
             "source": frames.setdefault(node.source, len(frames)) if node.source else None,
             "stack": stacks.setdefault(node.stack, len(stacks)) if node.stack else None,
-            **{"order": node.order, "text_line": node.text_line},
+            "order": node.order,
+            "text_line": node.text_line,
         }
         given = {key: value for key, value in fields.items() if value or value == 0}
         return {"id": node.id, "kind": node.kind, "op": node.op, "region": node.region, **given}

@@ -42,24 +42,32 @@ def matched_origins(stage: Stage) -> Origins | None:
 
     written = defaultdict(list)
     for node in old.nodes:
-        if not is_plumbing(node) and (place := _place(node)):
-            written[place].append(node.id)
+        if not is_plumbing(node) and (places := _places(node)):
+            written[places[0]].append(node.id)
     for node in new.nodes:
-        if node.id not in links and not is_plumbing(node) and (ids := written.get(_place(node))):
+        if node.id in links or is_plumbing(node):
+            continue
+        if ids := next((written[place] for place in _places(node) if place in written), None):
             links[node.id] = tuple(ids)  # type: ignore[assignment]
             doubtful.update([node.id] if len(ids) > 1 or old.dialect == "jaxpr" else [])
     guessed = infer(new, {id: ids for id, ids in links.items() if new[id].kind == "op"})
     return Origins(before.key, {**links, **guessed}, frozenset({*doubtful, *guessed}))
 
 
-def _place(node: Node) -> object:
-    """JAX's name for the operation, and where it begins. XLA does not keep where it ends."""
-    name = node.attrs.get("op_name")
-    return (name, node.source and node.source[:4]) if name or node.source else None
+def _places(node: Node) -> list[object]:
+    """JAX's name for the operation, and where it begins. XLA does not keep where it ends.
+
+    The shorter names that follow are those that it may have had before its function was inlined.
+    """
+    name, start = node.attrs.get("op_name"), node.source and node.source[:4]
+    names = [name] if name or start else []
+    while start and name and (name := name.partition("/")[2]):
+        names.append(name)
+    return [(name, start) for name in names]
 
 
 def _surely_same(old: Node, new: Node, matching: Matching) -> bool:
-    same_place = _place(old) is not None and _place(old) == _place(new)
+    same_place = any(place in _places(new) for place in _places(old)[:1])
     at_border = new.kind in ("input", "output") and new.region == matching.new.entry.id
     return at_border or same_place or _local(old.id) == _local(new.id) or not matching.difference(new)
 

@@ -110,3 +110,28 @@ def test_a_folder_of_loose_files(tmp_path):
         (tmp_path / name).write_text(text)
     assert gx.load(tmp_path).modules == ("a.hlo", "b")
     assert gx.load(tmp_path, "b").stages == ["lower"]
+
+
+def test_a_whole_name_is_preferred_to_a_part_of_a_larger_modules(tmp_path):
+    for number, (name, padding) in enumerate([("jit_f", ""), ("jit_f_2", "\n" * 99)]):
+        (tmp_path / f"module_000{number}.{name}.before_optimizations.txt").write_text(samples.HLO + padding)
+    chosen = [gx.load(tmp_path, wanted).name for wanted in ("jit_f", "f", "f_", None)]
+    assert chosen == ["jit_f", "jit_f", "jit_f_2", "jit_f_2"]
+
+
+def test_saving_a_folder_keeps_its_passes(dump, tmp_path):
+    once = gx.load(dump[0]).save(tmp_path / "once")
+    twice = gx.load(gx.load(once).save(tmp_path / "twice"))
+    assert [each.name for each in twice.passes] == [each.name for each in gx.load(dump[0]).passes] != []
+
+
+def test_an_instruction_is_followed_through_the_inlining_of_its_function(tmp_path):
+    inner = jax.jit(lambda y: jax.lax.sin(y) * y)
+    options = {"xla_dump_to": str(tmp_path), "xla_dump_hlo_pass_re": ".*"}
+    jax.jit(lambda x: inner(x) + inner(-x)).lower(jnp.ones(8)).compile(options)
+    run = gx.load(tmp_path)
+    sines = run["hlo"].graph.find(op="sine")
+    assert sines
+    for sine in sines:
+        trail = run.follow(sine)
+        assert "sine" in {node.op for node in trail["compile"]} and trail.fate.startswith("fused into")

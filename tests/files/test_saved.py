@@ -1,3 +1,4 @@
+import base64
 import json
 import os
 import re
@@ -207,3 +208,15 @@ def test_a_file_that_is_cut_short(saved, tmp_path):
     (tmp_path / "cut").write_bytes(saved[1].read_bytes()[:-99])
     with pytest.raises(gx.Error, match="damaged or cut short"):
         gx.load(tmp_path / "cut")
+
+
+@pytest.mark.parametrize(
+    "kernel",
+    [
+        r'"ML\EFR\01\22k\00/home/ada/net.py\00"',
+        r'"ML\357R\001k\000/home/ada/net.py"',
+        '"' + base64.b64encode(b"ML\xefR\x01k\0/home/ada/net.py\0").decode() + '"',
+    ],
+)
+def test_a_kernels_bytecode_is_left_out_for_the_paths_in_it(kernel):
+    assert without_paths(f"body = {kernel}, n = 1") == 'body = "(bytecode left out)", n = 1'
