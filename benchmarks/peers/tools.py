@@ -53,7 +53,9 @@ def _netron(page: Page) -> int:
     shown, asked = page.locator("body.default .graph-node").first, page.locator("#message-button:visible")
     shown.or_(asked).first.wait_for()
     if not shown.count():
-        raise RuntimeError(page.locator("#message-text").inner_text())
+        if "long time" not in (message := page.locator("#message-text").inner_text()):
+            raise RuntimeError(message)
+        shown.wait_for()  # It warns of a slow layout, and goes on unless it is told to cancel.
     return page.locator(".graph-node").count()
 
 

@@ -25,9 +25,9 @@ HUES = {
 #: Each mark also has a sign, so that colour is never the only clue.
 MARKS = {
     "error": {"hue": "#dc2626", "sign": "✕"},
-    "added": {"hue": "#0072b2", "sign": "+"},
-    "removed": {"hue": "#d55e00", "sign": "−"},
-    "changed": {"hue": "#c9a400", "sign": "~"},
+    "added": {"hue": "#0072b2", "sign": "⊕"},
+    "removed": {"hue": "#d55e00", "sign": "⊖"},
+    "changed": {"hue": "#c9a400", "sign": "≈"},
     "warning": {"hue": "#e69f00", "sign": "!"},
     "path": {"hue": "#cc79a7", "sign": "»"},
 }

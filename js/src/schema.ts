@@ -245,15 +245,15 @@ export const MARKS = {
   },
   "added": {
     "hue": "#0072b2",
-    "sign": "+"
+    "sign": "\u2295"
   },
   "removed": {
     "hue": "#d55e00",
-    "sign": "\u2212"
+    "sign": "\u2296"
   },
   "changed": {
     "hue": "#c9a400",
-    "sign": "~"
+    "sign": "\u2248"
   },
   "warning": {
     "hue": "#e69f00",
