@@ -80,7 +80,7 @@ def to_cytoscape(view: View, overlay: Overlay | None = None) -> dict[str, Any]:
                 "id": f"edge {k}",
                 "source": edge.source,
                 "target": edge.target,
-                "label": edge.label,
+                "label": painter.label(edge),
                 "members": list(edge.members),
             },
             "classes": " ".join((edge.kind, *edge.classes)),

@@ -103,8 +103,8 @@ class _Writer:
 
     def _edge(self, edge: Edge) -> str:
         attributes: dict[str, object] = {}
-        if edge.label:
-            attributes["label"] = f" {shorten(edge.label)}" if self.picture else edge.label
+        if label := self.painter.label(edge):
+            attributes["label"] = f" {shorten(label)}" if self.picture else label
         if edge.kind in _STYLES:
             attributes["style"] = _STYLES[edge.kind]
         if edge.kind == "loop":

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from ..analyses.plain import figure
 from ..model import Overlay
-from ..view import Box, View
+from ..view import Box, Edge, View
 from .palette import HEAT, HUES, MARKS, THEMES, mix
 
 _LIGHT = THEMES["light"]
@@ -63,6 +63,10 @@ class Painter:
             return Look(lines, mix(HEAT[low], HEAT[low + 1], at - low), HUES["movement"], ink, ink)
         strength = 0.06 if self._hottest or box.category in ("input", "output") else 0.15
         return Look(lines, mix(paper, hue, strength), mix(paper, hue, 0.75))
+
+    def label(self, edge: Edge) -> str:
+        """An edge's own label, then what the overlay says of its value."""
+        return " · ".join(filter(None, (edge.label, self._overlay.edge_labels.get(edge.value))))
 
     def _figure(self, box: Box) -> str:
         unknown = not self._overlay.unknown.isdisjoint(box.members)

@@ -1,3 +1,4 @@
+import html
 import io
 
 import jax.numpy as jnp
@@ -68,3 +69,10 @@ def test_a_program_on_one_device_is_not_compiled_for_it():
     run = gx.explore(jnp.sin, jnp.ones(3))
     assert overlay_for(run, "sharding", "trace").summary == "No array here has a sharding."
     assert run.peek("compile") is None
+
+
+@pytest.mark.parametrize("suffix", ["svg", "dot", "json"])
+def test_specs_are_on_the_edges_of_exported_pictures(suffix, tmp_path):
+    run = gx.explore(jnp.sin, samples.placed((8, 8), "data", "model"))
+    run.export(tmp_path / f"picture.{suffix}", overlay="sharding")
+    assert "P('data', 'model')" in html.unescape((tmp_path / f"picture.{suffix}").read_text())
