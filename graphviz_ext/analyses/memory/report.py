@@ -66,6 +66,7 @@ class Memory(Report):
         self._schedule = schedule = schedule or _estimate(stage)
         #: The live bytes at each step of the schedule.
         self.timeline = schedule.timeline()
+        # Of equally high steps, the one with the most temporaries in a result's space says the most.
         busiest = list(zip(self.timeline, schedule.timeline(lent=True)))
         self._peak = busiest.index(max(busiest))
         self.peak_bytes = self.timeline[self._peak]
@@ -116,9 +117,8 @@ class Memory(Report):
 
     def _other_totals(self) -> Iterator[Facts]:
         totals = {
-            f"memory_analysis().{name}": getattr(self._statistics, name, None)
+            f"memory_analysis().{kind}_in_bytes": getattr(self._statistics, f"{kind}_in_bytes", None)
             for kind in ("argument_size", "output_size", "alias_size", "temp_size", "peak_memory")
-            for name in [f"{kind}_in_bytes"]
         }
         totals["the moment that the live-range dump picks"] = listings.own_peak(self.listing)
         if items := tuple((name, _exactly(size)) for name, size in totals.items() if size is not None):

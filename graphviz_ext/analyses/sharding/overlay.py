@@ -92,9 +92,8 @@ class Shardings(Report):
         meshes = "; ".join(
             ", ".join(map("{}={}".format, each.axes, each.devices.shape)) for each in self._meshes
         )
-        notes = {
-            id(tiling): _notes(tiling) for tiling in {id(each): each for each in tilings.values()}.values()
-        }
+        distinct = {id(tiling): tiling for tiling in tilings.values()}  # Many nodes share one, and its grid.
+        notes = {key: _notes(tiling) for key, tiling in distinct.items()}
         return Overlay(
             self.name,
             f"The shardings of {count(len(nodes), 'array')}, {whose}."
@@ -108,13 +107,9 @@ class Shardings(Report):
 
 def _propagation(run: Run) -> Stage | None:
     """The pass after which every instruction has its sharding, if the program compiles here."""
-    if (
-        "compile" in run
-        and run["hlo" if "hlo" in run else "compile"].error is None
-        and not run["compile"].error
-    ):
-        return next((stage for stage in reversed(run.passes) if stage.name in _PROPAGATION), None)
-    return None
+    if "compile" not in run or any(run[name].error for name in ("hlo", "compile") if name in run):
+        return None
+    return next((stage for stage in reversed(run.passes) if stage.name in _PROPAGATION), None)
 
 
 def _name(node: Node) -> str:
