@@ -207,3 +207,8 @@ def test_a_cut_among_the_locations_is_noticed():
     )
     with pytest.warns(GraphWarning, match="truncated.*source lines are missing"):
         assert read_mlir(text[: text.rindex("\n#loc") + 1]).find(op="stablehlo.abs")
+
+
+def test_a_terminator_has_no_region():
+    with pytest.raises(ParseError, match="line 2: expected '}' after func.return"):
+        read_mlir(main("return {", "stablehlo.return", "}"))

@@ -189,6 +189,8 @@ class _Reader:
         id, operation, text, location, types, attrs = step
         op = operation.name if "." in operation.name else f"func.{operation.name}"
         short = op.rpartition(".")[2]
+        if operation.regions and short in ("return", "yield"):
+            raise ParseError(operation.line, f"expected '}}' after {op}, found another region")
         inputs, carried = self._operands(step, scope)
         op_name, place = self.locations.of(location) if location else ("", Place())
         position = len(self.nodes)
