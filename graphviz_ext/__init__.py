@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 from ._version import __version__ as __version__
 
 if TYPE_CHECKING:
+    from .analyses.watch import watch as watch
     from .api import graph as graph
     from .files.load import load as load
     from .magics import load_ipython_extension as load_ipython_extension
@@ -28,6 +29,7 @@ if TYPE_CHECKING:
 
 # Each name is imported on first use, so that importing the package loads neither JAX nor the widgets.
 _HOMES = {
+    "watch": "analyses.watch",
     "graph": "api",
     "load": "files.load",
     "load_ipython_extension": "magics",
