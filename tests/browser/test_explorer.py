@@ -55,7 +55,7 @@ def test_three_clicks_reach_attention_and_python_knows_what_is_open(lab):
 
 
 def test_a_click_shows_details_and_lights_up_both_streams(lab):
-    explorer = lab.explore(SIMPLE).click("a @ b")
+    explorer = lab.explore(SIMPLE).click("a.T @ b")
     panel = explorer.text(".gx-side")
     assert all(
         text in panel for text in ("dot_general", "f32[4,5]", "dimension_numbers", "product = a.T @ b")
@@ -75,7 +75,7 @@ def test_traits_and_push_redraw_in_place(lab):
     until(explorer, lambda: [label[:4] for label in chosen(explorer)] == ["tanh"])
     lab.run("ex.push(samples.simplified_run()); ex.stage = 'hlo'")
     until(explorer, lambda: "hlo" in explorer.text('.gx-stages [aria-pressed="true"]'))
-    assert "a @ b" in explorer.ready().labels()
+    assert "a.T @ b" in explorer.ready().labels()
 
 
 def test_keys_walk_open_and_never_reach_the_notebook(lab):
@@ -161,7 +161,7 @@ def test_source_text_and_graph_light_up_together(lab):
     assert len(lit) == 2 and "= exp " in lit[1]
     assert "exp" in chosen(explorer)[0]
     explorer.root.locator(".gx-line", has_text="dot_general").click()
-    assert chosen(explorer.ready()) == ["a @ b"]
+    assert chosen(explorer.ready()) == ["a.T @ b"]
     assert "product = a.T @ b" in explorer.root.locator(".gx-lit").first.inner_text()
 
 
@@ -196,7 +196,7 @@ def test_any_overlay_has_heat_a_legend_a_sortable_table_charts_and_notes(lab):
     assert all(
         text in explorer.text(".gx-banner") for text in ("Four KiB in all.", "measured", "3 KiB", "unknown")
     )
-    assert explorer.cy("(cy) => cy.$('[label = \"a @ b\"]').data('fill')") == "#8c1a11"
+    assert explorer.cy("(cy) => cy.$('[label = \"a.T @ b\"]').data('fill')") == "#8c1a11"
     column = explorer.root.locator(".gx-report td:nth-child(2)")
     assert column.all_inner_texts() == ["1 KiB", "unknown", "3 KiB"]
     explorer.root.locator("th", has_text="size").get_by_role("button").click()
@@ -204,7 +204,7 @@ def test_any_overlay_has_heat_a_legend_a_sortable_table_charts_and_notes(lab):
 
     column.first.click()
     explorer.root.locator(".gx-grid", has_text="cpu1").wait_for()
-    assert chosen(explorer) == ["a @ b"] and "teal" in explorer.text(".gx-side")
+    assert chosen(explorer) == ["a.T @ b"] and "teal" in explorer.text(".gx-side")
     assert explorer.root.locator(".gx-chart circle").count() == 2
     explorer.root.locator(".gx-chart circle").first.click()
     assert "exp" in chosen(explorer.ready())[0]

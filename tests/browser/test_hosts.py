@@ -82,7 +82,7 @@ def test_thirty_explorers_all_work_and_closing_frees_kernel_and_page(lab):
         lab.run(f"display(*many[{start}:{start + 15}])")
     cell = lab.page.locator(".jp-Notebook")
     explorers = [Explorer(cell.locator(".gx").nth(k)).ready() for k in range(30)]
-    assert explorers[0].click("a @ b").labels("node.chosen") == ["a @ b"]
+    assert explorers[0].click("a.T @ b").labels("node.chosen") == ["a.T @ b"]
     assert explorers[-1].labels() == explorers[0].labels() and len(lab.page.workers) == 1
     cell.evaluate(
         "(nb) => void (window.refs = [...nb.querySelectorAll('.gx-surface')].map((el) => new WeakRef(el._cyreg.cy)))"
