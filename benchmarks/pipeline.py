@@ -1,6 +1,7 @@
 """The pipeline's cost beside JAX's own: ``python -m benchmarks.pipeline [--layers 12]``."""
 
 import argparse
+import gc
 import resource
 import statistics
 import sys
@@ -28,19 +29,33 @@ def show(stage):
     return stage.graph.view(), stage.overlay, stage.lines
 
 
-def compiled_stage(layers):
+def against_xla(layers):
+    """Seconds of a plain compile and of our graph and view, and the run. Each call has a new function."""
     f, args = programs.train_step(layers)
-    lowered = jax.jit(f).lower(*args)
-    xla, _ = timed(lowered.compile)
-    jax_alone = peak_megabytes()
-
+    xla, _ = timed(jax.jit(f).lower(*args).compile)
     run = gx.explore(f, *args)
     stage = run["compile"]
-    ours, view = timed(lambda: stage.graph.view())
+    gc.collect()
+    return xla, timed(lambda: stage.graph.view())[0], run
+
+
+def compiled_stage(layers, repeats=5):
+    f, args = programs.train_step(layers)
+    jax.jit(f).lower(*args).compile()
+    jax_alone = peak_megabytes()
+
+    pairs = [against_xla(layers)[:2] for _ in range(repeats - 1)]
+    xla, ours, run = against_xla(layers)
+    pairs.append((xla, ours))
+    xla, ours = map(statistics.median, zip(*pairs))
+    ratios = sorted(ours / xla for xla, ours in pairs)
+    stage = run["compile"]
+    boxes = len(stage.graph.view().nodes)
+    print(f"train_step({layers}), compiled: {len(stage.graph.nodes):,} nodes, {boxes} boxes at first")
     print(
-        f"train_step({layers}), compiled: {len(stage.graph.nodes):,} nodes, {len(view.nodes)} boxes at first"
+        f"  graph and view {ours:.2f} s, XLA's compile {xla:.2f} s: {statistics.median(ratios):.2f}×, "
+        f"from {ratios[0]:.2f} to {ratios[-1]:.2f} (target under 0.5)"
     )
-    print(f"  graph and view {ours:.2f} s, XLA's compile {xla:.2f} s: {ours / xla:.2f}× (target under 0.5)")
 
     counted = [node.id for node in stage.graph.nodes if not is_plumbing(node)]
     followed = run.follow_all(counted, "trace").values()
@@ -74,5 +89,6 @@ def stepping(layers):
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--layers", type=int, default=12)
-    compiled_stage(parser.parse_args().layers)
+    layers = parser.parse_args().layers
     stepping(2)
+    compiled_stage(layers)

@@ -34,7 +34,7 @@ class Graph:
         self._by_id = {node.id: node for node in self.nodes}
 
     def __getitem__(self, key: str | Port) -> Node:
-        return self._by_id[key.id if isinstance(key, Port) else key]
+        return self._by_id[key if isinstance(key, str) else key.id]
 
     def __contains__(self, key: object) -> bool:
         if isinstance(key, Node):

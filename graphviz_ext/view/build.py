@@ -33,6 +33,7 @@ def build_tree(graph: Graph, options: Options) -> Tree:
     writer = _Writer(graph, options)
     writer.write(arrange(draft, options.fold_repeats), None)
     edges = writer.edges(draft)
+    draft.discard()
     boxes = _with_results(writer.boxes, edges, writer.sizes)
     for name in ("label", "tooltip", "classes"):
         if (hook := getattr(options, name)) is not None:
@@ -44,6 +45,7 @@ class _Writer:
     def __init__(self, graph: Graph, options: Options) -> None:
         self.graph, self.options = graph, options
         self._taken: set[str] = set()
+        self._operations = {node.id for node in graph.nodes if node.kind == "op"}
         self.boxes: list[Box] = []
         self.sizes: dict[str, int] = {}
         """The number of operations in each group that has no detail of its own."""
@@ -99,7 +101,7 @@ class _Writer:
         self.boxes.append(
             Box(box.id, label, detail, category, parent, _members(box), slots=box.slots, classes=box.classes)
         )
-        return sum(self.graph[id].kind == "op" for id in box.members)
+        return len(self._operations.intersection(box.members))
 
     def edges(self, draft: Draft) -> list[Edge]:
         return self._applications + [edge for box in draft.boxes if box.alive for edge in self._into(box)]

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from ..model import Call, Graph, Node, Region, Type
@@ -53,7 +53,8 @@ class Wire:
 
     def copy_to(self, target: DraftBox, slot: int = -1) -> Wire:
         """A second wire with the same value, into another box."""
-        copy = replace(self, source=None, target=target, slot=slot).attach(self.source)
+        carried = self.value, self.result, self.marks, self.members, self.classes, self.constant
+        copy = Wire(None, target, slot, *carried, self.operand, self.kind).attach(self.source)
         target.inputs.append(copy)
         return copy
 
@@ -323,6 +324,13 @@ class Draft:
         for region in sorted(graph.regions.values(), key=lambda region: bool(graph.callers(region.id))):
             if region.id not in self._copies:
                 self.roots.append(self._add_body(region, None, None))
+
+    def discard(self) -> None:
+        """Untie the boxes, so that they are freed at once and not by a slow search for cycles."""
+        for box in self.boxes:
+            box.inputs.clear()
+            box.uses.clear()
+            del box.draft, box.body, box.bodies, box.label, box.term, box.absorbed_by
 
     def _add_body(self, region: Region, call: Call | None, owner: DraftBox | None) -> Body:
         body = Body(region, call, owner, owner.body.depth + 1 if owner else 0)

@@ -1,6 +1,7 @@
 """Pytree paths, such as ``params[0]['w']``, taken apart and shortened."""
 
 import re
+from functools import lru_cache
 
 _KEY = re.compile(r"""\[(?:'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*"|[^\]]*)\]|\.\w+""")
 _ROOT = re.compile(r"(?:args|kwargs)\[[^\]]*\]|[^.\[]*")
@@ -29,6 +30,7 @@ def short_path(keys: list[str], limit: int = 26) -> str:
     return ("…" if len(kept) < len(keys) else "") + "".join(kept)
 
 
+@lru_cache(maxsize=4096)
 def leaf_name(path: str) -> str:
     """What an author would call the leaf: its last key that is a word, else the argument with its keys."""
     root, keys = split_path(path)

@@ -57,13 +57,15 @@ class _Arranger:
         inputs = [box for box in boxes if box.node.kind == "input" and not self.needs[box]]
         outputs = [box for box in boxes if box.node.kind == "output" and not _used_within(box)]
         border = {*inputs, *outputs}
-        inner = authors_order([box for box in boxes if box not in border], self.needs)
+        inner = [box for box in boxes if box not in border]
+        owner = body.owner
+        small = owner and (owner.closed or owner.op == "fusion") and max(len(inner), len(border)) <= FEW
+        if small and not any(box.bodies for box in inner):
+            return [*inputs, *inner, *outputs]  # The insides of a small fusion need no groups.
+        inner = authors_order(inner, self.needs)
         self.places.add(inner, self.needs)
         before, after = self._border(inputs, "arguments"), self._border(outputs, "results")
-        plain = (
-            body.owner is not None and (body.owner.closed or body.owner.op == "fusion") and len(inner) <= FEW
-        )
-        items = list(map(self._item, inner)) if plain else self._phases(inner, _Level(0, 0))
+        items = self._phases(inner, _Level(0, 0))
         return [*before, *parts.split(items, self.needs, MOST_BOXES + 8 - len(before + after)), *after]
 
     def _border(self, boxes: list[DraftBox], name: str) -> list[Item]:
