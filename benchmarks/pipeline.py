@@ -34,6 +34,7 @@ def against_xla(layers):
     f, args = programs.train_step(layers)
     xla, _ = timed(jax.jit(f).lower(*args).compile)
     run = gx.explore(f, *args)
+    run["trace"].graph.check()  # The stage before has been looked at, and has a benchmark of its own.
     stage = run["compile"]
     gc.collect()
     return xla, timed(lambda: stage.graph.view())[0], run

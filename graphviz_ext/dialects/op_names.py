@@ -81,8 +81,17 @@ def _path_and_primitive(name: str) -> tuple[str, str]:
     return "/".join(path), last.partition("[")[0]  # Older JAX writes a primitive's parameters after it.
 
 
-@lru_cache(maxsize=4096)
 def _split(path: str) -> tuple[tuple[str, ...], tuple[str, ...]]:
+    """The scopes and transformations. Many paths differ in a last, plain name only, so that is taken off."""
+    head, _, last = path.rpartition("/")
+    if not last.isidentifier() or head.count("(") != head.count(")") or "[" in head:
+        return _parse(path)
+    scope, transforms = _parse(head)
+    return scope if _STRUCTURE.fullmatch(last) else (*scope, last), transforms
+
+
+@lru_cache(maxsize=4096)
+def _parse(path: str) -> tuple[tuple[str, ...], tuple[str, ...]]:
     scope: list[str] = []
     transforms: list[str] = []
     for part in _PART.findall(path[:_LONGEST]):

@@ -28,7 +28,10 @@ def feeding(graph: Graph, node: Node) -> Iterator[Node]:
                 ports += [caller.inputs[k] for k in call.operands[slot : slot + 1] if k is not None]  # type: ignore[operator]
                 ports += [Port(region.outputs[output]) for output, taker in call.carries if taker == slot]
     for port in ports:
-        maker = graph[port]
+        maker = graph[port.id]
+        if not maker.calls:
+            yield maker
+            continue
         outputs = [
             graph[output]
             for call in maker.calls

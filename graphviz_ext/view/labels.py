@@ -16,8 +16,10 @@ def box_label(box: DraftBox) -> str:
     """The label, with the constants in place. Names the wires whose order the label cannot show."""
     label = box.label
     if isinstance(label, str):
+        if box.node.kind != "op":
+            return clip(label)
         constants = [wire for wire in box.inputs if wire.source is None and not wire.operand]
-        if box.node.kind != "op" or not constants or any(wire.slot < 0 for wire in constants[:1]):
+        if not constants or any(wire.slot < 0 for wire in constants[:1]):
             return clip(label)
         shown = [wire for wire in box.inputs if wire.slot >= 0]
         shown = shown if len(shown) <= 4 else constants[:3]
