@@ -225,6 +225,11 @@ def _take_wrapping(select: DraftBox) -> bool:
     for wire in (*test.inputs, *wrapped.inputs, index):
         if wire.source is not None and wire.source.op in ("literal", "convert_element_type"):
             _strip(wire)
+    return absorb_wrapping(select, test, wrapped, index)
+
+
+def absorb_wrapping(select: DraftBox, test: DraftBox, wrapped: DraftBox, index: Wire) -> bool:
+    """Absorb a select's comparison and addition, if they are ``i < 0`` and ``i + n`` of its own index."""
     copies = test.inputs[0], wrapped.inputs[0]
     same = all(
         (copy.source, copy.constant, copy.marks) == (index.source, index.constant, index.marks)

@@ -67,14 +67,7 @@ def _take_wrapping(select: DraftBox) -> bool:
         return False
     if any(box.only_user is not select or len(box.inputs) != 2 for box in (test, wrapped)):
         return False
-    copies = test.inputs[0], wrapped.inputs[0]
-    same = all((c.source, c.constant, c.marks) == (index.source, index.constant, index.marks) for c in copies)
-    if not same or test.inputs[1].constant != "0" or wrapped.inputs[1].source is not None:
-        return False
-    select.absorb(test, wrapped)
-    for copy in copies:
-        copy.detach()
-    return True
+    return indexing.absorb_wrapping(select, test, wrapped, index)
 
 
 def _take_squeeze(box: DraftBox) -> tuple[int, ...]:
