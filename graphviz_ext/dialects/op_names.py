@@ -26,7 +26,10 @@ class Place(NamedTuple):
     transforms: tuple[str, ...] = ()
 
 
-def without_jax(frames: Iterable[Frame]) -> tuple[Frame, ...]:
+NOWHERE = Place()
+
+
+def _without_jax(frames: Iterable[Frame]) -> tuple[Frame, ...]:
     """A stack, outermost first, without the frames of JAX and Python or any that called this package."""
     kept: list[Frame] = []
     for frame in frames:
@@ -37,10 +40,16 @@ def without_jax(frames: Iterable[Frame]) -> tuple[Frame, ...]:
     return tuple(kept)
 
 
-def place_of(op_name: str, stack: tuple[Frame, ...]) -> Place:
+def site_of(frames: Iterable[Frame]) -> Place:
+    """The part of a place that its Python frames give, outermost first. Many operations share theirs."""
+    stack = _without_jax(frames)
+    return Place(user_frame(stack), stack)
+
+
+def place_of(op_name: str, site: Place) -> Place:
     """The place of an operation that has a name such as ``jit(f)/transpose(jvp(Model))/Dense_0/add``."""
-    path, _ = _path_and_primitive(next(merged_names(op_name)))
-    return Place(user_frame(stack), stack, *_split(path))
+    path, _ = _path_and_primitive(merged_names(op_name)[0])
+    return Place(site.source, site.stack, *_split(path))
 
 
 def primitives_of(op_name: str) -> list[str]:
@@ -48,10 +57,12 @@ def primitives_of(op_name: str) -> list[str]:
     return [_path_and_primitive(name)[1] for name in merged_names(op_name)]
 
 
-def merged_names(op_name: str) -> Iterator[str]:
+def merged_names(op_name: str) -> list[str]:
     """The names that XLA has joined into one: as ``f/a;f/b``, or for combined collectives as ``f/(a:b)``."""
-    for name in op_name.split(";"):
-        yield from _combined(name) if "/(" in name or name.startswith("(") else [name]
+    names = op_name.split(";")
+    if "/(" not in op_name and ";(" not in op_name and not op_name.startswith("("):
+        return names
+    return [each for name in names for each in (_combined(name) if "/(" in f"/{name}" else [name])]
 
 
 def _combined(name: str) -> Iterator[str]:
@@ -81,6 +92,7 @@ def _path_and_primitive(name: str) -> tuple[str, str]:
     return "/".join(path), last.partition("[")[0]  # Older JAX writes a primitive's parameters after it.
 
 
+@lru_cache(maxsize=4096)
 def _split(path: str) -> tuple[tuple[str, ...], tuple[str, ...]]:
     """The scopes and transformations. Many paths differ in a last, plain name only, so that is taken off."""
     head, _, last = path.rpartition("/")

@@ -21,6 +21,7 @@ _LONGEST_CONSTANT = 120
 
 STRING = r'"(?:[^"\\]++|\\[\s\S])*+"'
 _CODE_OR_COMMENT = re.compile(rf'((?:[^"/]++|{STRING}?|/(?![/*]))++)|//[^\n]*+|/\*[\s\S]*?(?:\*/|\Z)')
+_COMMENT = re.compile(r"/[/*]")
 _BRACKET = re.compile(rf"{STRING}?|([(\[{{])|([)\]}}])")
 _ESCAPES = {b"n": b"\n", b"t": b"\t", b"r": b"\r"}
 _OCTAL = re.compile(rb"\\(?:([0-3][0-7]{2})|(.))", re.DOTALL)
@@ -45,7 +46,7 @@ class Cursor:
     """A place in a text without its comments, which knows its line."""
 
     def __init__(self, text: str) -> None:
-        self.text = _CODE_OR_COMMENT.sub(lambda found: found[1] or " " + "\n" * found[0].count("\n"), text)
+        self.text = _CODE_OR_COMMENT.sub(_keep_code, text) if _COMMENT.search(text) else text
         self.at = 0
         self._counted, self._line = 0, 1
 
@@ -72,6 +73,10 @@ class Cursor:
             raise ParseError(line, f"brackets are nested deeper than the limit of {MAX_NESTING}")
         found = repr(rest[:60].partition("\n")[0].rstrip()) if rest else "the end of the text"
         return ParseError(line, f"expected {what}, found {found}")
+
+
+def _keep_code(found: re.Match[str]) -> str:
+    return found[1] or " " + "\n" * found[0].count("\n")
 
 
 def _too_deep(text: str) -> bool:

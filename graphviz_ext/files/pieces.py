@@ -95,9 +95,8 @@ def tidy(text: str) -> str:
 
 
 def _boundaries(text: str) -> list[int]:
-    found = (
-        [at for fence in _FENCE.finditer(text) for at in fence.span()] if re.search("```|~~~", text) else []
-    )
+    fences = _FENCE.finditer(text) if "`" in text or "~" in text else ()
+    found = [at for fence in fences for at in fence.span()]
     previous = 0
     for boundary in _BOUNDARY.finditer("\n" + text):
         if not boundary["comment"]:

@@ -1,6 +1,6 @@
 import pytest
 
-from graphviz_ext.dialects.op_names import merged_names, place_of, primitives_of
+from graphviz_ext.dialects.op_names import NOWHERE, merged_names, place_of, primitives_of
 
 
 @pytest.mark.parametrize(
@@ -18,7 +18,7 @@ def test_merged_names_come_apart(op_name, names):
 
 
 def test_a_combined_collective_is_placed_with_its_first_part():
-    place = place_of("jit(f)/(transpose(jvp(Net))/Dense_0/psum:jvp(Net)/pmax)", ())
+    place = place_of("jit(f)/(transpose(jvp(Net))/Dense_0/psum:jvp(Net)/pmax)", NOWHERE)
     assert (place.scope, place.transforms) == (("Net", "Dense_0"), ("transpose", "jvp"))
 
 

@@ -3,7 +3,7 @@
 import re
 
 from ...model import Frame, library_of
-from ..op_names import without_jax
+from ..op_names import NOWHERE, Place, site_of
 from ..text import MAX_FRAMES, STRING, unquote
 
 _FIELD = re.compile(rf"(?<!\w)(\w++)\s*+=\s*+({STRING}|\{{[^{{}}]*+\}}|[^\s,}}]++)")
@@ -31,25 +31,25 @@ class Stacks:
         self._links = {id: fields_of(row) for id, row in tables.get("StackFrames", {}).items()}
         # The first frame has no parent. XLA prints that as 1, and every other parent one too high as well.
         self._offset = _number(self._links.get(1, {}), "parent_frame_id") or 0
-        self._known: dict[int, tuple[Frame, ...]] = {}
+        self._known: dict[int, Place] = {}
 
-    def of(self, metadata: dict[str, str]) -> tuple[Frame, ...]:
-        """The stack that an instruction's metadata gives, outermost first."""
+    def of(self, metadata: dict[str, str]) -> Place:
+        """The stack that an instruction's metadata gives."""
         id = _number(metadata, "stack_frame_id")
         if id in self._links:
             return self._known[id] if id in self._known else self._known.setdefault(id, self._walk(id))
         if file := metadata.get("source_file"):
             function, _, name = file.rpartition("@") if "/" not in file else ("", "", file)  # PyTorch/XLA
-            return without_jax([_frame(name, function, metadata, "source_")])
-        return ()
+            return site_of([_frame(name, function, metadata, "source_")])
+        return NOWHERE
 
-    def _walk(self, id: int) -> tuple[Frame, ...]:
+    def _walk(self, id: int) -> Place:
         frames: list[Frame | None] = []
         while id in self._links and len(frames) < MAX_FRAMES:
             frames.append(self._frames.get(_number(self._links[id], "file_location_id")))
             parent = (_number(self._links[id], "parent_frame_id") or 0) - self._offset
             id = parent if parent < id else 0
-        return without_jax(frame for frame in reversed(frames) if frame)
+        return site_of(frame for frame in reversed(frames) if frame)
 
 
 def _number(fields: dict[str, str], key: str) -> int | None:

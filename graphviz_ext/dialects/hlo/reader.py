@@ -9,8 +9,8 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from ...model import Call, Graph, Node, Port, Region, Type, in_bulk
-from ...model.node import Kind
-from ..op_names import Place, place_of
+from ...model.node import NO_ATTRS, Kind, new_node
+from ..op_names import NOWHERE, Place, place_of
 from ..text import ParseError, check_calls, constant_attrs, plain_value, unquote, warn_truncated
 from .metadata import Stacks, fields_of
 from .syntax import Computation, Instruction, Module, parse, split_attributes
@@ -138,28 +138,32 @@ class _Reader:
         if kind == "constant":
             attrs = {**constant_attrs(operands[0], type_.startswith(("f", "bf"))), **attrs}
         elif kind == "input":
-            number = plain_value(operands[0].strip())
-            if type(number) is not int or number < 0:
+            digits = operands[0].strip()
+            if not (digits.isdecimal() and len(digits) <= 20):
                 raise ParseError(line, f"expected a parameter's number, found {operands[0][:60]!r}")
+            number = int(digits)
             attrs = {**attrs, "number": number}
             if input_names is not None:
                 attrs["instruction"] = name
                 name = input_names[number] if number < len(input_names) else _path_of(attrs) or name
                 place = place._replace(scope=(), transforms=())
         calls = self._calls(instruction, callees, computation) if callees else ()
-        return Node(id, kind, op, region, name, inputs, types, attrs, *place, "", calls, after, None, line)
+        return new_node(
+            id, kind, op, region, name, inputs, types, attrs, *place, "", calls, after, None, line
+        )
 
     def _describe(self, key: tuple[str, str]) -> _Details:
         types, layout = self._types.get(key[0]) or self._types.setdefault(key[0], _type_and_layout(key[0]))
         attrs: dict[str, Any] = {}
-        place, after = Place(), ()
+        place = NOWHERE
+        after: tuple[str, ...] = ()
         for name, text in split_attributes(key[1]):
             if name == "metadata":
                 fields = fields_of(text)
                 place = place_of(fields.get("op_name", ""), self._stacks.of(fields))
                 attrs.update(item for item in fields.items() if not item[0].startswith(("source_", "stack_")))
             elif name == "control-predecessors":
-                after = tuple(_NAMES.findall(text))  # type: ignore[assignment]
+                after = tuple(_NAMES.findall(text))
             elif name in _CALL_KEYS:
                 attrs[name] = ", ".join(_NAMES.findall(text))
             elif text in self._values:
@@ -232,4 +236,19 @@ def _entry_outputs(root: Node, nodes: dict[str, Node], names: Sequence[str]) -> 
 
 def _output(root: Node, position: int, name: str, value: Node) -> Node:
     id, inputs = f"{root.region}>{position}", (Port(value.id),)
-    return Node(id, "output", "output", root.region, name, inputs, value.types, text_line=root.text_line)
+    return new_node(
+        id,
+        "output",
+        "output",
+        root.region,
+        name,
+        inputs,
+        value.types,
+        NO_ATTRS,
+        *NOWHERE,
+        "",
+        (),
+        (),
+        None,
+        root.text_line,
+    )

@@ -22,7 +22,14 @@ _INSTRUCTION = re.compile(
     rf"(?P<type>\w*+(?:\s*+{_GROUP})++(?=\s*+[\w-]++\s*+\())?\s*+(?P<op>[\w-]++)\s*+(?=\()"
     rf"(?P<operands>{_GROUP})(?P<attributes>(?:\s*+,\s*+{_NAME}\s*+=\s*+{_VALUE})*+)"
 )
+# How XLA prints nearly all: on one line, with an array's type, and operands that are bare names or a number.
+_PLAIN = re.compile(
+    r"\n *+(ROOT )?%?([\w.-]++) = (\w++\[[\d,]*+\](?:\{[\d,]*+\})?) ([\w-]++)\(([\w.%, -]*+)\)(.*+)(?=\n *+[^\s,])",
+    re.ASCII,
+)
+_ATTRIBUTES = re.compile(rf"(?:,\s*+{_NAME}\s*+=\s*+{_VALUE})*+")
 _OPERAND = re.compile(rf'(?:[^,()\[\]{{}}"]++|{STRING}|{_GROUP})++')
+_BARE_NAMES = re.compile(rf"%?{_NAME}(?:, %?{_NAME})*+", re.ASCII)
 _HEADER = re.compile(rf"\s*+HloModule\s++%?((?:[^\s,\"]|{STRING})++)")
 _TABLE = re.compile(r"\s*+(FileNames|FunctionNames|FileLocations|StackFrames)\b")
 _ROW = re.compile(rf"\s*+(\d{{1,9}})\s++({STRING}|\{{[^{{}}]*+\}})")
@@ -97,6 +104,7 @@ class _Parser(Cursor):
         super().__init__(text)
         self.module = Module()
         self._unnamed = 0
+        self._is_plain = {"": True}
 
     def header(self) -> None:
         if found := self.take(_HEADER):
@@ -158,11 +166,34 @@ class _Parser(Cursor):
 
     def _instructions(self, computation: Computation, depth: int, end: int | None = None) -> None:
         text, match = self.text, _INSTRUCTION.match
-        while (found := match(text, self.at, end or len(text))) and found["name"]:
+        while True:
+            if end is None:
+                self._plain_instructions(computation)
+            found = match(text, self.at, end or len(text))
+            if not (found and found["name"]):
+                return
             if "\n" in found["attributes"] and _swallows_a_line(found["attributes"]):
                 raise self.expected("an instruction whose brackets are closed")
             name = self._add(found, computation, depth)
             computation.root = name if found["root"] else computation.root
+            self.at = found.end()
+
+    def _plain_instructions(self, computation: Computation) -> None:
+        """Add those that come next and need only one quick match each."""
+        line = self.line(self.at)
+        while found := _PLAIN.match(self.text, self.at):
+            root, name, type_, op, inside, attributes = found.groups()
+            if attributes not in self._is_plain:
+                self._is_plain[attributes] = " = " not in attributes and bool(
+                    _ATTRIBUTES.fullmatch(attributes)
+                )
+            if not self._is_plain[attributes]:
+                return
+            line += 1
+            operands = [inside] if op in ("parameter", "constant") else _operand_names(inside)
+            computation.instructions.append(Instruction(name, type_, op, operands, attributes, line))
+            if root:
+                computation.root = name
             self.at = found.end()
 
     def _add(self, found: re.Match[str], computation: Computation, depth: int) -> str:
@@ -176,8 +207,7 @@ class _Parser(Cursor):
         elif "(" in inside:
             operands = self._nested_operands(found, computation, depth)
         else:
-            parts = _OPERAND.findall(inside) if "[" in inside else inside.split(",")
-            operands = [_operand_name(part) for part in parts] if inside.strip() else []
+            operands = _operand_names(inside)
         if " = " in attributes:
             attributes = self._lift_computations(found, depth)
         name = name or self._fresh(op)
@@ -222,6 +252,13 @@ def _swallows_a_line(attributes: str) -> bool:
     """Whether a bracket that was left open has taken the next instructions into an attribute."""
     values = (value for key, value in split_attributes(attributes) if key not in _COMPUTATION_KEYS)
     return any(_SWALLOWED.search(re.sub(STRING, "", value)) for value in values)
+
+
+def _operand_names(text: str) -> list[str]:
+    if _BARE_NAMES.fullmatch(text):
+        return text.replace("%", "").split(", ")
+    parts = _OPERAND.findall(text) if "[" in text else text.split(",")
+    return [_operand_name(part) for part in parts] if text.strip() else []
 
 
 def _operand_name(text: str) -> str:

@@ -4,7 +4,7 @@ import re
 from collections.abc import Mapping
 
 from ...model import Frame, library_of
-from ..op_names import Place, place_of, without_jax
+from ..op_names import Place, place_of, site_of
 from ..text import MAX_FRAMES, STRING, unquote
 from .nested import outline
 
@@ -12,7 +12,10 @@ _NUMBER = r"(\d{1,9})"
 _TOKEN = re.compile(
     rf"fused<[^>]*+>|(\#[\w$.-]++)|(,)|({STRING})(?::{_NUMBER}(?::{_NUMBER}(?:\s*to\s*{_NUMBER}?:{_NUMBER})?)?)?"
 )
+# How JAX writes nearly all: a name stack around the alias of its Python frames.
+_NAMED = re.compile(r'loc\("([^"\\/]*+/[^"\\]*+)(?<!:)"\((\#\w++)\)\)')
 _ALIAS_AT_END = re.compile(r"loc\((\#[\w$.-]++)\)")
+_NAME_AT_END = re.compile(rf"(?<=\s)loc\({STRING}\)")
 
 
 def split_location(text: str) -> tuple[str, str]:
@@ -21,7 +24,10 @@ def split_location(text: str) -> tuple[str, str]:
     start = text.rfind("loc(")
     if start < 0 or not text.endswith(")"):
         return text, ""
-    if not _ALIAS_AT_END.fullmatch(text, start):
+    # A bare name counts only where the quotes before it are closed.
+    if not _ALIAS_AT_END.fullmatch(text, start) and not (
+        _NAME_AT_END.fullmatch(text, start) and '"' not in text[:start]
+    ):
         found = re.search(r"\bloc\(_*+\)\Z", outline(text))
         if found is None:
             return text, ""
@@ -37,9 +43,13 @@ class Locations:
         self.missing = ""
         self._flat: dict[str, tuple[str | Frame, ...]] = {}
         self._places: dict[str, tuple[str, Place]] = {}
-        for name, text in aliases.items():  # An alias may use only those before it.
-            if text.startswith("loc("):
-                self._flat[name] = self._flatten(text)
+        self._named: dict[str, tuple[str, str]] = {}
+        for alias, text in aliases.items():  # An alias may use only those before it.
+            if (found := _NAMED.fullmatch(text)) and found[2] in self._flat:
+                self._named[alias] = found[1], found[2]
+                self._flat[alias] = (found[1], *self._flat[found[2]][: 2 * MAX_FRAMES - 1])
+            elif text.startswith("loc("):
+                self._flat[alias] = self._flatten(text)
 
     def of(self, location: str) -> tuple[str, Place]:
         """The name that a location gives, and its place."""
@@ -64,6 +74,9 @@ class Locations:
         return tuple(flat[: 2 * MAX_FRAMES])
 
     def _read(self, location: str) -> tuple[str, Place]:
+        if location in self._named and self._named[location][1] not in self._named:
+            name, frames_alias = self._named[location]
+            return name, place_of(name, self.of(frames_alias)[1])
         # A name that ends in a colon is the primitive's, which JAX puts around the name stack.
         flat = [item for item in self._flatten(location) if isinstance(item, Frame) or not item.endswith(":")]
         name = flat[0] if flat and isinstance(flat[0], str) else ""
@@ -72,4 +85,4 @@ class Locations:
             for before, item in zip(["", *flat], flat)
             if isinstance(item, Frame)
         ]
-        return name, place_of(name, without_jax(reversed(frames)))
+        return name, place_of(name, site_of(reversed(frames)))

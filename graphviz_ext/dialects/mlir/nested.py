@@ -1,17 +1,21 @@
 """Text with brackets in it, angle brackets too, searched at its outermost level."""
 
 import re
-from itertools import accumulate
 
 from ..text import MAX_NESTING, STRING
 
 _TOKEN = re.compile(rf"{STRING}?|->|[<>]=(?=\s)|([(\[{{<])|([)\]}}>])")
+_TEXT = r'[^"()\[\]{}<>-]'
+# What leaves the depth as it is: plain text, strings, and brackets with no others inside.
+_SIMPLE = re.compile(
+    rf"(?:{_TEXT}++|{STRING}|<(?!=){_TEXT}*+>(?!=)|[(\[{{](?:{_TEXT}++|{STRING})*+[)\]}}])*+"
+)
 
 
 def outline(text: str) -> str:
     """The text with underscores for whatever is inside brackets or quotes. Positions stay the same."""
-    parts, depth, done = [], 0, 0
-    for found in _TOKEN.finditer(text):
+    parts, depth, done, end = [], 0, 0, 0
+    while found := _TOKEN.search(text, _past_simple(text, end) if depth else end):
         start, end = found.span()
         if found[1]:
             depth += 1
@@ -30,9 +34,17 @@ def outline(text: str) -> str:
     return "".join(parts)
 
 
+def _past_simple(text: str, at: int) -> int:
+    found = _SIMPLE.match(text, at)
+    return found.end() if found else at
+
+
 def too_deep(text: str) -> bool:
-    depths = accumulate(bool(found[1]) - bool(found[2]) for found in _TOKEN.finditer(text))
-    return any(depth > MAX_NESTING for depth in depths)
+    """Whether brackets are nested past the limit. The innermost pair may go uncounted."""
+    depth = end = 0
+    while depth <= MAX_NESTING and (found := _TOKEN.search(text, _past_simple(text, end))):
+        depth, end = depth + bool(found[1]) - bool(found[2]), found.end()
+    return depth > MAX_NESTING
 
 
 def items(text: str) -> list[str]:

@@ -34,6 +34,7 @@ _TYPED_BY_RESULT = re.compile(
 _FIELD = re.compile(r"(?<![\w.%])([\w.]++)\s*+=\s*+((?:[^\s,]++|\s++(?:x|->)\s++|\s++(?=<))++)")
 _DICTIONARY = re.compile(r"<?\{_*+\}>?|<_*+>")
 _DECLARED = re.compile(rf"({VALUE})\s*+:(.*)", re.DOTALL)
+_PLAINLY_TYPED = re.compile(rf"\s*+(tensor<\w++>)(?: \{{([\w.]++) = ({STRING})\}})?\s*+")
 _SCALAR = re.compile(r"(\S++)\s*+:\s*+(?:[su]?i\d+|b?f\d+|index)")
 _ARRAY = re.compile(r"array<i\d+:?([^>]*)>|dense<\[?([-\d,\s]*)\]?>\s*:\s*tensor<(\d{1,3})xi\d+>")
 _FIELDS = re.compile(r"#[\w.]++(<\s*+\w++ = .*>)")
@@ -204,5 +205,7 @@ def arguments(text: str, aliases: Aliases) -> list[Argument]:
 
 def typed(text: str, aliases: Aliases) -> tuple[Type, dict[str, Any]]:
     """A type, and the attributes that follow it."""
+    if found := _PLAINLY_TYPED.fullmatch(text):
+        return read_type(found[1], aliases.types), {found[2]: unquote(found[3], 16)} if found[2] else {}
     type_ = text[: (outline(text) + "{").index("{")] if "{" in text else text
     return read_type(type_, aliases.types), _dictionaries(text[len(type_) :], aliases)

@@ -5,15 +5,15 @@ each value that a region returns. Ids follow position, and so are alike in the c
 """
 
 import re
-from collections import ChainMap
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, NoReturn
 
 from ...model import Call, Graph, Node, Port, Region, Type, in_bulk
-from ..op_names import Place
+from ...model.node import Kind, new_node
+from ..op_names import NOWHERE
 from ..text import STRING, ParseError, check_calls, warn_truncated
 from .functions import Function, contents, declared_name, is_function, read_function
-from .locations import Locations, split_location
+from .locations import Locations
 from .operation import SYMBOL, Aliases, Argument, arguments, describe, symbol_name
 from .syntax import VALUE, Block, File, Operation, parse
 from .types import UNKNOWN, read_type
@@ -34,18 +34,28 @@ _ROLES = {
 }
 _PRINTED_ELEMENTS = 1024
 
-Scope = ChainMap[str, Sequence[Port]]
+
+class Scope(dict[str, Sequence[Port]]):
+    """The values that a region defines. Looking one up goes on to the regions around it."""
+
+    def __init__(self, outer: "Scope | None") -> None:
+        self._outer = outer
+
+    def __missing__(self, name: str) -> Sequence[Port]:
+        return () if self._outer is None else self._outer[name]
 
 
-class _Step(NamedTuple):
-    """An operation whose results are defined, and whose operands are yet to be looked up."""
+class _Form(NamedTuple):
+    """All that an operation says besides its values and its location. Many operations share theirs."""
 
-    id: str
-    operation: Operation
-    text: str
-    location: str
+    op: str
+    short: str
+    """The operation without its dialect."""
+    kind: Kind
     types: tuple[Type, ...]
     attrs: dict[str, Any]
+    named: dict[str, dict[str, Any]]
+    """The attributes with each ``op_name`` that they have been given."""
 
 
 @in_bulk()
@@ -79,7 +89,7 @@ class _Reader:
         self.aliases = Aliases(types, file.aliases)
         self._prefix, self._truncated = prefix, bool(file.truncated)
         self.locations = Locations(file.aliases)
-        self._described: dict[tuple[str, str, int], tuple[tuple[Type, ...], dict[str, Any]]] = {}
+        self._forms: dict[tuple[str, str, int], _Form] = {}
         self._types: dict[str, tuple[Type, ...]] = {}
 
         members = list(contents(file.operations))
@@ -98,7 +108,7 @@ class _Reader:
             self._caller = self._callees[name] = []
             blocks = function.operation.regions[0] or [Block(None, [], function.operation.line)]
             ends = function.operation.name == "func.func"
-            self._region(f"{prefix}:@{name}/", name, blocks, function.arguments, ChainMap(), function, ends)
+            self._region(f"{prefix}:@{name}/", name, blocks, function.arguments, None, function, ends)
         check_calls(self._callees, {name: f.operation.line for name, f in self._functions.items()}, True)
 
     def _region(
@@ -107,7 +117,7 @@ class _Reader:
         name: str,
         blocks: Sequence[Block],
         declared: Sequence[Argument],
-        outer: Scope,
+        outer: Scope | None,
         function: Function | None = None,
         ends: bool = False,
     ) -> Region:
@@ -117,7 +127,7 @@ class _Reader:
         """
         position = len(self.regions)
         self.regions.append(Region(region))
-        scope = outer.new_child()
+        scope = Scope(outer)
         is_entry = position == 0
         line = function.operation.line if function else blocks[0].line
         inputs = [self._input(region, k, each, is_entry, line, scope) for k, each in enumerate(declared)]
@@ -129,8 +139,9 @@ class _Reader:
 
         # Results are defined first, as a block or a graph region may use a value above its definition.
         operations = [operation for block in blocks for operation in block.operations]
-        steps = [self._define(f"{region}{k}", operation, scope) for k, operation in enumerate(operations)]
-        nodes = [self._link(step, region, scope) for step in steps]
+        ids = [f"{region}{k}" for k in range(len(operations))]
+        forms = [self._define(id, operation, scope) for id, operation in zip(ids, operations)]
+        nodes = [self._link(*each, region, scope) for each in zip(ids, operations, forms)]
         returned = next((node for node in reversed(nodes) if _TERMINATOR.fullmatch(node.op)), None)
         if ends and not self._truncated and not (nodes and _LAST.fullmatch(nodes[-1].op)):
             raise ParseError(
@@ -150,7 +161,11 @@ class _Reader:
         name = str(path or argument.name) if is_entry else ""
         types = self._types[id] = (argument.type,)
         attrs = {**attrs, "instruction": argument.name} if is_entry else attrs
-        self.nodes.append(Node(id, "input", "argument", region, name, (), types, attrs, text_line=line))
+        self.nodes.append(
+            new_node(
+                id, "input", "argument", region, name, (), types, attrs, *NOWHERE, "", (), (), None, line
+            )
+        )
         scope[argument.name] = [Port(id)]
         return id
 
@@ -164,68 +179,87 @@ class _Reader:
             id, types = f"{returned.region}out{k}", (self._types[port.id][port.result],)
             attrs, line = self._with_sharding(attrs), returned.text_line
             self.nodes.append(
-                Node(id, "output", "output", returned.region, name, (port,), types, attrs, text_line=line)
+                new_node(
+                    id,
+                    "output",
+                    "output",
+                    returned.region,
+                    name,
+                    (port,),
+                    types,
+                    attrs,
+                    *NOWHERE,
+                    "",
+                    (),
+                    (),
+                    None,
+                    line,
+                )
             )
         return [node.id for node in self.nodes[len(self.nodes) - count :]]
 
-    def _define(self, id: str, operation: Operation, scope: Scope) -> _Step:
-        text, location = split_location(operation.text)
-        count = 0
+    def _define(self, id: str, operation: Operation, scope: Scope) -> _Form:
+        text, count = operation.text, 0
         for name, values in operation.results:
-            if name in scope.maps[0]:
+            if name in scope:
                 raise ParseError(operation.line, f"expected a new name, found {name} again")
-            if count + values > max(len(text), 1):
+            if count + values > (len(text) or 1):
                 raise ParseError(operation.line, f"expected a type for each of the results {name}")
-            scope[name] = [Port(id, count + k) for k in range(values)]
+            scope[name] = [Port(id, count)] if values == 1 else [Port(id, count + k) for k in range(values)]
             count += values
-        key = operation.name, _VALUE.sub("%", text) if '"' not in text else _USE.sub(_blank, text), count
-        if key not in self._described:
-            types, attrs = describe(operation.name, operation.generic, key[1], count, self.aliases)
-            self._described[key] = tuple(types), self._with_sharding(attrs)
-        self._types[id] = self._described[key][0]
-        return _Step(id, operation, text, location, *self._described[key])
+        if operation.operands is None:
+            text = _USE.sub(_blank, text) if '"' in text else _VALUE.sub("%", text)
+        elif operation.operands:
+            text = f" %{text}"
+        key = operation.name, text, count
+        form = self._forms.get(key) or self._forms.setdefault(key, self._form(operation, text, count))
+        self._types[id] = form.types
+        return form
 
-    def _link(self, step: _Step, region: str, scope: Scope) -> Node:
-        id, operation, text, location, types, attrs = step
+    def _form(self, operation: Operation, text: str, results: int) -> _Form:
         op = operation.name if "." in operation.name else f"func.{operation.name}"
         short = op.rpartition(".")[2]
-        if operation.regions and short in ("return", "yield"):
-            raise ParseError(operation.line, f"expected '}}' after {op}, found another region")
-        inputs, carried = self._operands(step, scope)
-        op_name, place = self.locations.of(location) if location else ("", Place())
-        position = len(self.nodes)
-        self.nodes.append(Node(id, "op", op, region))  # An operation stands before the nodes of its regions.
-        calls = (
-            self._regions(step, short, inputs, carried, scope)
-            if operation.regions or short == "reduce"
-            else []
+        types, attrs = describe(operation.name, operation.generic, text, results, self.aliases)
+        attrs = self._with_sharding(attrs)
+        return _Form(op, short, "constant" if short == "constant" else "op", tuple(types), attrs, {"": attrs})
+
+    def _link(self, id: str, operation: Operation, form: _Form, region: str, scope: Scope) -> Node:
+        op, short, kind, types, attrs, named = form
+        _, _, results, text, regions, line, location, operands = operation
+        position = len(self.nodes)  # An operation stands before the nodes of its regions.
+        calls: tuple[Call, ...] = ()
+        if operands is not None:
+            inputs = tuple([(scope[name] or _undefined(name, line))[0] for name in operands])
+        else:
+            if regions and short in ("return", "yield"):
+                raise ParseError(line, f"expected '}}' after {op}, found another region")
+            inputs, carried = self._operands(operation, scope)
+            if regions or short == "reduce":
+                calls += self._regions(id, operation, form, inputs, carried, scope)
+            if ("@" in text and short != "custom_call") or "called_computations" in attrs:
+                calls += self._function_calls(operation, form, len(inputs))
+        op_name, place = self.locations.of(location)
+        if op_name not in named:
+            named[op_name] = {**attrs, "op_name": op_name}
+        name = results[0][0] if results else ""
+        node = new_node(
+            id, kind, op, region, name, inputs, types, named[op_name], *place, "", calls, (), None, line
         )
-        if ("@" in text and short != "custom_call") or "called_computations" in attrs:
-            calls += self._function_calls(step, short, len(inputs))
-        name = operation.results[0][0] if operation.results else ""
-        attrs = {**attrs, "op_name": op_name} if op_name else attrs
-        kind: Any = "constant" if short == "constant" else "op"
-        line = operation.line
-        node = Node(
-            id, kind, op, region, name, inputs, types, attrs, *place, "", tuple(calls), (), None, line
-        )
-        self.nodes[position] = node
+        self.nodes.insert(position, node)
         return node
 
-    def _operands(self, step: _Step, scope: Scope) -> tuple[tuple[Port, ...], list[Argument]]:
+    def _operands(self, operation: Operation, scope: Scope) -> tuple[tuple[Port, ...], list[Argument]]:
         """The operands, and the loop variables that are declared as ``%name = %operand``."""
-        operation = step.operation
         declares = bool(operation.regions) and not operation.generic
         ports: list[Port] = []
         carried: list[Argument] = []
-        for name, index, suffix in _USE.findall(step.text):
+        for name, index, suffix in _USE.findall(operation.text):
             if declares and suffix.endswith("="):
                 carried.append(Argument(name, UNKNOWN, {}, ""))
             elif name and not (declares and suffix):
-                values = scope.get(name, ())
+                values = scope[name]
                 if int(index or 0) >= len(values):
-                    found = f"{name}#{index}" if index else name
-                    raise ParseError(operation.line, f"expected a value that is defined, found {found}")
+                    _undefined(f"{name}#{index}" if index else name, operation.line)
                 ports.append(values[int(index or 0)])
                 if carried and carried[-1].type is UNKNOWN:
                     carried[-1] = carried[-1]._replace(type=self._types[ports[-1].id][ports[-1].result])
@@ -234,49 +268,60 @@ class _Reader:
         return tuple(ports), carried
 
     def _regions(
-        self, step: _Step, short: str, inputs: Sequence[Port], carried: list[Argument], scope: Scope
-    ) -> list[Call]:
-        operation = step.operation
-        declared = carried or (arguments(step.text, self.aliases) if not operation.generic else [])
-        if short == "reduce":  # reducer(%a: f32, %c: f32) (%b: i32, %d: i32)
-            declared = declared[::2] + declared[1::2]
+        self,
+        id: str,
+        operation: Operation,
+        form: _Form,
+        inputs: Sequence[Port],
+        carried: list[Argument],
+        scope: Scope,
+    ) -> tuple[Call, ...]:
         regions = operation.regions
-        if "applies" in step.attrs and inputs:
-            declared, regions = _reducer(step, self._types[inputs[-1].id][inputs[-1].result], self.aliases)
+        if "applies" in form.attrs and inputs:
+            type_ = self._types[inputs[-1].id][inputs[-1].result]
+            declared, regions = _reducer(operation, form.attrs["applies"], type_, self.aliases)
+        else:
+            declared = carried or ([] if operation.generic else arguments(operation.text, self.aliases))
+            if form.short == "reduce":  # reducer(%a: f32, %c: f32) (%b: i32, %d: i32)
+                declared = declared[::2] + declared[1::2]
         calls = []
         for k, blocks in enumerate(regions):
             if blocks:
                 own = (
                     declared if blocks[0].arguments is None else arguments(blocks[0].arguments, self.aliases)
                 )
-                region = self._region(
-                    f"{step.id}.{k}/", "", blocks, own, scope, ends="hlo." in operation.name
-                )
-                calls.append(_bind(step, short, k, region, len(inputs)))
-        return calls
+                region = self._region(f"{id}.{k}/", "", blocks, own, scope, ends="hlo." in operation.name)
+                calls.append(_bind(form, k, region, len(inputs)))
+        return tuple(calls)
 
-    def _function_calls(self, step: _Step, short: str, operands: int) -> list[Call]:
-        text = str(step.attrs["called_computations"]) if "called_computations" in step.attrs else step.text
+    def _function_calls(self, operation: Operation, form: _Form, operands: int) -> tuple[Call, ...]:
+        text = str(form.attrs.get("called_computations", operation.text))
         names = [name for name in map(symbol_name, SYMBOL.findall(text)) if name in self._functions]
-        callee = step.attrs.get("callee")
-        if short == "call" and callee not in self._declared and not self._truncated:
-            raise ParseError(step.operation.line, f"expected the name of a function, found @{callee}")
+        callee = form.attrs.get("callee")
+        if form.short == "call" and callee not in self._declared and not self._truncated:
+            raise ParseError(operation.line, f"expected the name of a function, found @{callee}")
         self._caller += names
         calls = []
         for name in names:
             count = len(self._functions[name].arguments)
-            passes = short in _PASSING and count == operands
-            bound = (tuple(range(count)), tuple(range(len(step.types)))) if passes else ((None,) * count, ())
+            passes = form.short in _PASSING and count == operands
+            bound = (tuple(range(count)), tuple(range(len(form.types)))) if passes else ((None,) * count, ())
             calls.append(Call(f"{self._prefix}:@{name}/", "", *bound))
-        return calls
+        return tuple(calls)
 
     def _with_sharding(self, attrs: dict[str, Any]) -> dict[str, Any]:
         """The attributes with any sharding as ``sharding``, and the axes of the mesh that it names."""
+        if not attrs:
+            return attrs
         key = next((key for key in ("sdy.sharding", "mhlo.sharding") if attrs.get(key)), None)
         if key:
             attrs = {"sharding" if name == key else name: value for name, value in attrs.items()}
         found = _MESH.search(str(attrs.get("sharding") or attrs.get("out_shardings") or ""))
         return {**attrs, "mesh": self._meshes[found[1]]} if found and found[1] in self._meshes else attrs
+
+
+def _undefined(name: str, line: int) -> NoReturn:
+    raise ParseError(line, f"expected a value that is defined, found {name}")
 
 
 def _blank(found: re.Match[str]) -> str:
@@ -298,28 +343,27 @@ def _around(operations: list[Operation], file: File) -> Function:
     )
 
 
-def _reducer(step: _Step, type_: Type, aliases: Aliases) -> tuple[list[Argument], list[list[Block]]]:
-    """The region that ``applies stablehlo.add`` stands for."""
-    operation, alias = step.operation, f"!reduced.{type_}".replace("[]", "")
+def _reducer(
+    reduce: Operation, applies: str, type_: Type, aliases: Aliases
+) -> tuple[list[Argument], list[list[Block]]]:
+    """The arguments and the region that ``applies stablehlo.add`` stands for."""
+    alias = f"!reduced.{type_}".replace("[]", "")
     aliases.types[alias] = type_
-    location = f" loc({step.location})"
-    applied = Operation(
-        step.attrs["applies"], False, [("%result", 1)], f" %lhs, %rhs : {alias}{location}", [], operation.line
-    )
-    returned = applied._replace(
-        name=operation.name.replace("reduce", "return"), results=[], text=f" %result{location}"
-    )
+    where = reduce.line, reduce.location
+    applied = Operation(applies, False, [("%result", 1)], f" : {alias}", [], *where, ["%lhs", "%rhs"])
+    returned = Operation(reduce.name.replace("reduce", "return"), False, [], "", [], *where, ["%result"])
     declared = [Argument(name, type_, {}, "") for name in ("%lhs", "%rhs")]
-    return declared, [[Block(None, [applied, returned], operation.line)]]
+    return declared, [[Block(None, [applied, returned], reduce.line)]]
 
 
-def _bind(step: _Step, short: str, position: int, region: Region, operands: int) -> Call:
+def _bind(form: _Form, position: int, region: Region, operands: int) -> Call:
     """How an operation calls one of its regions."""
+    short = form.short
     roles = _ROLES.get(short, ())
     role = roles[position] if position < len(roles) else f"branch {position}" if short == "case" else ""
     inputs, outputs = len(region.inputs), len(region.outputs)
     passes = inputs == operands and (short in _PASSING or short == "while")
-    gives = outputs == len(step.types) and (short in _PASSING or short in ("if", "case") or role == "body")
+    gives = outputs == len(form.types) and (short in _PASSING or short in ("if", "case") or role == "body")
     carries = tuple((k, k) for k in range(inputs)) if role == "body" and passes and inputs == outputs else ()
     taken = tuple(range(inputs)) if passes else (None,) * inputs
     return Call(region.id, role, taken, tuple(range(outputs)) if gives else (None,) * outputs, carries)

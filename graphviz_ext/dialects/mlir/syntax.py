@@ -2,6 +2,9 @@
 
 Each operation may print itself as it likes, so no grammar covers them. But one ends where the next begins,
 outside all brackets, and a brace opens a region exactly if an operation or a block label follows it.
+
+Nearly all operations are *plain*: one line, with one result, the operands first, and no region, string or symbol.
+Those are taken with a single match each.
 """
 
 import re
@@ -9,6 +12,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from ..text import MAX_NESTING, STRING, Cursor, ParseError, group
+from .locations import split_location
 from .nested import outline, too_deep
 
 REGION = "\0"
@@ -33,6 +37,14 @@ _RUN = re.compile(
     rf"|[^\S\n]++(?!\n|{_START_IN_LINE})|[^\S\n]*+\n\s*+(?!{_START}))*+"
 )
 _HEAD = re.compile(rf"\s*+(?P<results>{_RESULTS})?\s*+(?P<op>{_OP})")
+_PLAIN = re.compile(
+    rf"\n *+(%\w++) = ({_DOTTED})((?: %\w++(?:, %\w++)*+)?)([ ,].*) loc\((#\w++)\)(?=\n *+%\w++ = {_DOTTED})"
+)
+_PLAIN_WITHOUT_LOCATION = re.compile(_PLAIN.pattern.replace(r" loc\((#\w++)\)", "()"))
+_NOT_PLAIN = re.compile(r'[%@"{}]|loc\(|applies|,\s*+\Z')
+_PLAIN_DEFINITION = re.compile(
+    rf"\n(#\w++) = (loc\((?:{STRING}|[^()\[\]{{}}<\"\n]++|\([^()\[\]{{}}<\"\n]*+\))*+\))(?=\n#\w++ =)"
+)
 _RESULT = re.compile(rf"({VALUE})(?::(\d{{1,6}}))?")
 _DEFINITION = re.compile(r"\s*+([#!][\w$.-]++)\s*+=")
 _LABEL = re.compile(rf'\s*+\^[\w$.-]++((?:[^:("]++|\((?:[^()"]++|{STRING}|{group()})*+\))*+):')
@@ -59,9 +71,12 @@ class Operation(NamedTuple):
     results: list[tuple[str, int]]
     """The names that it defines, each with its number of values."""
     text: str
-    """All that follows its name, without its regions."""
+    """All that follows its name, without its regions and its location."""
     regions: list[list["Block"]]
     line: int
+    location: str = ""
+    operands: list[str] | None = None
+    """The names of a plain operation's operands. Its text is then only what follows them."""
 
 
 class Block(NamedTuple):
@@ -84,6 +99,8 @@ def parse(text: str) -> File:
     parser = _Parser(text)
     file = parser.file
     while not file.truncated and not parser.take(_END):
+        while found := parser.take(_PLAIN_DEFINITION):
+            file.aliases[found[1]] = found[2]
         if found := parser.take(_DEFINITION):
             file.aliases[found[1]] = parser.run().strip()
         elif not parser.take(_RESOURCES) and not parser.operation(file.operations, 0):
@@ -95,6 +112,8 @@ class _Parser(Cursor):
     def __init__(self, text: str) -> None:
         super().__init__(text)
         self.file = File()
+        self._plain = _PLAIN if "loc(" in self.text else _PLAIN_WITHOUT_LOCATION
+        self._is_plain: dict[str, bool] = {}
 
     def run(self) -> str:
         start, found = self.at, self.take(_RUN)
@@ -155,8 +174,25 @@ class _Parser(Cursor):
         if regions or not cut or ("\n" in parts[-1] and not unclosed and ":" in outline(text)):
             results = [(name, int(count or 1)) for name, count in _RESULT.findall(head["results"] or "")]
             name = head["op"]
-            operations.append(Operation(name.strip('"'), name[0] == '"', results, text, regions, line))
+            text, location = split_location(text)
+            operations.append(
+                Operation(name.strip('"'), name[0] == '"', results, text, regions, line, location)
+            )
         return True
+
+    def _plain_operations(self, operations: list[Operation]) -> None:
+        """Add the plain operations that come next, but the last of them, whose end the next line does not show."""
+        line = self.line(self.at)
+        while found := self._plain.match(self.text, self.at):
+            result, name, operands, text, location = found.groups()
+            if text not in self._is_plain:
+                self._is_plain[text] = _is_plain(text)
+            if not self._is_plain[text]:
+                break
+            line += 1
+            names = operands[1:].split(", ") if operands else []
+            operations.append(Operation(name, False, [(result, 1)], text, [], line, location, names))
+            self.at = found.end()
 
     def _region(self, depth: int) -> list[Block]:
         blocks: list[Block] = []
@@ -166,6 +202,12 @@ class _Parser(Cursor):
                 continue
             if not blocks:
                 blocks.append(Block(None, [], self.line(self.at)))
+            self._plain_operations(blocks[-1].operations)
             if not self.operation(blocks[-1].operations, depth):
                 self.fail(f"{_AN_OPERATION}, or '}}'", inside=True)
         return blocks
+
+
+def _is_plain(text: str) -> bool:
+    """Whether this, after the operands, is all of a plain operation and no more."""
+    return ":" in text and not _NOT_PLAIN.search(text) and bool(_RUN.fullmatch(text)) and not too_deep(text)

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Mapping
+from functools import lru_cache
 
 from ...model import Type
 from ..text import MAX_NESTING
@@ -13,12 +14,21 @@ _ELEMENTS = {"i1": "bool", "complex<f32>": "c64", "complex<f64>": "c128"}
 _LONGEST = 100_000
 
 
-def read_type(text: str, aliases: Mapping[str, Type], depth: int = 0) -> Type:
+def read_type(text: str, aliases: Mapping[str, Type]) -> Type:
+    return _read(text, aliases, 0) if "!" in text else _read_without_aliases(text)
+
+
+@lru_cache(maxsize=4096)
+def _read_without_aliases(text: str) -> Type:
+    return _read(text, {}, 0)
+
+
+def _read(text: str, aliases: Mapping[str, Type], depth: int) -> Type:
     text = " ".join(text.split())
     if text in aliases:
         return aliases[text]
     if text.startswith("tuple<") and depth < MAX_NESTING:
-        parts = ", ".join(read_type(part, aliases, depth + 1) for part in items(text[6:-1]))
+        parts = ", ".join(_read(part, aliases, depth + 1) for part in items(text[6:-1]))
         return Type(f"({parts})") if len(parts) < _LONGEST else UNKNOWN
     if (found := _SHAPED.fullmatch(text)) and (parts_ := items(found[3])):
         dims = ",".join(re.findall(r"\d+|[?*]", found[2]))
