@@ -26,10 +26,7 @@ class Type(str):
     @property
     def size(self) -> int | None:
         """The number of elements, where it is known."""
-        shape = self.shape
-        if shape is None or any(isinstance(dim, str) for dim in shape):
-            return None
-        return math.prod(map(int, shape))
+        return _parse(self)[2]
 
     @property
     def bits(self) -> int | None:
@@ -50,10 +47,12 @@ class Type(str):
 
 
 @lru_cache(maxsize=8192)
-def _parse(text: str) -> tuple[str | None, tuple[int | str, ...] | None]:
+def _parse(text: str) -> tuple[str | None, tuple[int | str, ...] | None, int | None]:
+    """The element type, the shape and the size."""
     match = _ARRAY.match(text)
     if match is None:
-        return None, None
+        return None, None, None
     # An explicitly sharded dimension is spelled "8@x" or "8@(x,y)"; a symbolic one may hold "max(a, b)".
     dims = [dim.partition("@")[0].strip() for dim in re.split(r",(?![^(]*\))", match[2]) if dim]
-    return match[1], tuple(int(dim) if dim.isdecimal() else dim for dim in dims)
+    size = math.prod(map(int, dims)) if all(map(str.isdecimal, dims)) else None
+    return match[1], tuple(int(dim) if dim.isdecimal() else dim for dim in dims), size

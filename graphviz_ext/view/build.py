@@ -2,7 +2,7 @@
 
 import warnings
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 from ..model import Graph, GraphWarning, Node
@@ -14,7 +14,7 @@ from .groups import Group, Item, arrange
 from .groups.places import phase_of
 from .options import Options
 from .rules.rule import dress
-from .tree import Box, Category, Edge, EdgeKind, Tree, crossed
+from .tree import Borders, Box, Category, Edge, EdgeKind, Tree
 
 WIDELY_USED = 8
 """A value with more users is drawn like an argument: as a stub near each of them."""
@@ -45,6 +45,7 @@ class _Writer:
     def __init__(self, graph: Graph, options: Options) -> None:
         self.graph, self.options = graph, options
         self._taken: set[str] = set()
+        self._namesakes: Counter[str] = Counter()
         self._operations = {node.id for node in graph.nodes if node.kind == "op"}
         self.boxes: list[Box] = []
         self.sizes: dict[str, int] = {}
@@ -54,36 +55,39 @@ class _Writer:
 
     def write(self, items: Sequence[Item], parent: str | None) -> int:
         """Add the items, and give the number of operations in them."""
-        seen: Counter[str] = Counter()
-        return sum(
-            self._leaf(item, parent) if isinstance(item, DraftBox) else self._group(item, parent, seen)
-            for item in items
-        )
+        size = 0
+        for item in items:
+            size += self._leaf(item, parent) if isinstance(item, DraftBox) else self._group(item, parent)
+        return size
 
-    def _group(self, group: Group, parent: str | None, seen: Counter[str]) -> int:
+    def _group(self, group: Group, parent: str | None) -> int:
         if group.owners and not group.children and len(group.owners) == 1:
             return self._leaf(group.owners[0], parent)
         label = labels.clip(group.name) + (f" ×{group.repeat}" if group.repeat else "")
         id = path = (f"{parent}/" if parent else "") + label.replace("/", "∕")
         while id in self._taken or id in self.graph:
-            seen[path] += 1
-            id = f"{path}#{seen[path] + 1}"
+            self._namesakes[path] += 1
+            id = f"{path}#{self._namesakes[path] + 1}"
         self._taken.add(id)
-        box = Box(
-            id, label, group.detail or "", group.category, parent, (), bool(group.children), group.repeat
-        )
+        detail, category = group.detail or "", group.category
+        members: tuple[str, ...] = ()
+        classes: tuple[str, ...] = ()
         if group.owners:
             owner = group.owners[-1]
-            box = box._replace(
-                detail=labels.clip(owner.detail or ""),
-                category=_category(owner),
-                members=tuple(id for owner in reversed(group.owners) for id in _members(owner)),
-                classes=(*owner.classes, "library") if owner.closed else owner.classes,
-            )
-        self._ids.update((key, id) for key in (*group.owners, group.body) if key is not None)
-        self.boxes.append(box if group.children else box._replace(detail="does nothing"))
+            detail, category = labels.clip(owner.detail or ""), _category(owner)
+            classes = (*owner.classes, "library") if owner.closed else owner.classes
+        for owner in reversed(group.owners):
+            self._ids[owner] = id
+            members += _members(owner)
+        if group.body is not None:
+            self._ids[group.body] = id
+        if not group.children:
+            detail = "does nothing"
+        self.boxes.append(
+            Box(id, label, detail, category, parent, members, bool(group.children), group.repeat, (), classes)
+        )
         size = self.write(group.children, id)
-        if group.children and not box.detail:
+        if not detail:
             self.sizes[id] = size
         return size
 
@@ -99,54 +103,59 @@ class _Writer:
             label = "apply"
         detail = labels.box_detail(box)
         self.boxes.append(
-            Box(box.id, label, detail, category, parent, _members(box), slots=box.slots, classes=box.classes)
+            Box(box.id, label, detail, category, parent, _members(box), False, 0, box.slots, box.classes)
         )
         return len(self._operations.intersection(box.members))
 
     def edges(self, draft: Draft) -> list[Edge]:
-        return self._applications + [edge for box in draft.boxes if box.alive for edge in self._into(box)]
+        return self._applications + [
+            edge for box in draft.boxes if box.alive and box.inputs for edge in self._into(box)
+        ]
 
-    def _into(self, box: DraftBox) -> Iterator[Edge]:
+    def _into(self, box: DraftBox) -> list[Edge]:
         """One edge for each value that the box takes. A dressed box may use it several times."""
+        selectors: list[Edge] = []
         edges: dict[object, Edge] = {}
+        target, undressed = self._ids[box], box.label == box.node.op
         for wire in box.inputs:
             if wire.source is None:
                 continue
-            label, classes = (
-                (labels.edge_label(wire) if wire.marks else ""),
-                tuple(dict.fromkeys(wire.classes)),
-            )
+            label = labels.edge_label(wire.marks) if wire.marks else ""
+            classes = wire.classes and tuple(dict.fromkeys(wire.classes))
             source, value = self._ids[wire.source], wire.value.id
-            edge = Edge(
-                source, self._ids[box], label, wire.members, _kind(wire), classes, value, wire.operand
-            )
+            edge = Edge(source, target, label, wire.members, _kind(wire), classes, value, wire.operand)
             if "selector" in classes and len(box.bodies) > 1:
                 for k, body in enumerate(box.bodies):
-                    yield edge._replace(target=self._ids[body], label=f"{label} ?{k}".strip())
+                    selectors.append(edge._replace(target=self._ids[body], label=f"{label} ?{k}".strip()))
                 continue
             key = (
                 source,
                 label,
                 value,
                 wire.result,
-                wire.slot if box.label == box.op or not wire.value.types else -1,
+                wire.slot if undressed or not wire.value.types else -1,
             )
             if (same := edges.setdefault(key, edge)) is not edge:
                 operands = dict.fromkeys(filter(None, (*same.operand.split(", "), edge.operand)))
                 members = tuple(dict.fromkeys(same.members + edge.members))
                 edges[key] = same._replace(members=members, operand=labels.clip(", ".join(operands)))
-        yield from edges.values()
+        return [*selectors, *edges.values()]
 
 
 def _members(box: DraftBox) -> tuple[str, ...]:
-    in_place = [id for wire in box.inputs if wire.source is None for id in wire.members]
-    return tuple(dict.fromkeys(box.members + in_place))
+    members = box.members.copy()
+    for wire in box.inputs:
+        if wire.source is None:
+            members += wire.members
+    return tuple(dict.fromkeys(members) if len(members) > 1 else members)
 
 
 def _category(box: DraftBox) -> Category:
     kind = box.node.kind
-    if box.category or kind != "op":
-        return box.category or kind  # type: ignore[return-value]
+    if box.category:
+        return box.category
+    if kind != "op":
+        return kind
     if "library" not in box.classes:
         return category_of(box.op)
     found = {category_of(box.draft.graph[id].op) for id in box.members}
@@ -160,6 +169,8 @@ def _kind(wire: Wire) -> EdgeKind:
         return wire.kind
     if len(source.uses) > (4 if "record" in source.classes else WIDELY_USED):
         return "far" if source.node.kind != "op" or len(source.members) == 1 else "data"
+    if source.node.transforms == target.node.transforms:
+        return "data"
     handed_on = phase_of(source.node), phase_of(target.node) if target.node.kind == "op" else None
     return "far" if handed_on in (("forward", "backward"), ("backward", "")) else "data"
 
@@ -167,11 +178,11 @@ def _kind(wire: Wire) -> EdgeKind:
 def _with_results(boxes: list[Box], edges: Iterable[Edge], sizes: dict[str, int]) -> list[Box]:
     """Give each group its size, and its result's type if one value leaves it."""
     by_id = {box.id: box for box in boxes}
-    parents = {box.id: box.parent for box in boxes}
+    borders = Borders(boxes)
     leaving = defaultdict(set)
     for edge in edges:
         if edge.kind == "data":
-            for group in crossed(edge, parents)[0][1:]:
+            for group in borders.crossed(edge)[0]:
                 leaving[group].add(edge.source)
 
     def detail(id: str) -> str:

@@ -45,7 +45,8 @@ class Wire:
             self.source = None
 
     def attach(self, source: DraftBox | None) -> Wire:
-        self.detach()
+        if self.source is not None:
+            self.source.uses.pop(self, None)
         self.source = source
         if source is not None:
             source.uses[self] = None
@@ -69,7 +70,7 @@ class Wire:
         self.classes = (*before.classes, *classes, *self.classes)
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True, eq=False)
 class Formula:
     """A label made of text, operands, and operands that are formulas themselves."""
 
@@ -132,7 +133,7 @@ class DraftBox:
         self.members = [node.id]
         self.inputs: list[Wire] = []
         self.uses: dict[Wire, None] = {}
-        self.bodies: list[Body] = []
+        self.bodies: tuple[Body, ...] = ()
         self.alive = True
         self.absorbed_by: DraftBox | None = None
 
@@ -153,12 +154,15 @@ class DraftBox:
         return self.node.types[0] if self.node.types else Type("")
 
     def operand_type(self, slot: int = 0) -> Type:
-        port = self.node.inputs[slot]
-        types = self.draft.graph[port].types
-        return types[port.result] if port.result < len(types) else Type("")
+        id, result = self.node.inputs[slot]
+        types = self.draft.graph[id].types
+        return types[result] if result < len(types) else Type("")
 
     def operand(self, slot: int = 0) -> Wire | None:
-        return next((wire for wire in self.inputs if wire.slot == slot), None)
+        for wire in self.inputs:
+            if wire.slot == slot:
+                return wire
+        return None
 
     @property
     def only_user(self) -> DraftBox | None:
@@ -194,10 +198,9 @@ class DraftBox:
         return True
 
     def _is_pinned(self, main: Wire) -> bool:
-        if any(wire.kind != "data" or wire.source is wire.target for wire in (*self.inputs, *self.uses)):
-            return True
-        if any(use.target is main.source for use in self.uses):
-            return True
+        for wire in (*self.inputs, *self.uses):
+            if wire.kind != "data" or wire.source is wire.target or wire.target is main.source:
+                return True
         from_outside = main.source is None or not self._holds(main.source)
         return from_outside and not any(self._holds(use.target) for use in self.uses)
 
@@ -210,15 +213,21 @@ class DraftBox:
 
     def to_constant(self, text: str) -> bool:
         """Be written inside each user. Only for a box that has users, and no operands but constants in place."""
-        if not self.uses or self.bodies or any(wire.source is not None for wire in self.inputs):
+        if not self.uses or self.bodies:
             return False
-        if any(use.kind != "data" for use in self.uses):
-            return False
-        members = (*(id for wire in self.inputs for id in wire.members), *self.members)
-        for use in list(self.uses):
-            use.detach()
-            use.constant, use.members = str(text), members + use.members
-        self._remove()
+        members: tuple[str, ...] = ()
+        for wire in self.inputs:
+            if wire.source is not None:
+                return False
+            members += wire.members
+        for use in self.uses:
+            if use.kind != "data":
+                return False
+        members += tuple(self.members)
+        for use in self.uses:
+            use.source, use.constant, use.members = None, str(text), members + use.members
+        self.uses.clear()
+        self.alive = False
         return True
 
     def absorb(self, *others: DraftBox) -> None:
@@ -245,8 +254,10 @@ class DraftBox:
 
     def collapse(self) -> None:
         """Become a plain box that stands for its sub-programs too."""
+        if not self.bodies:
+            return
         inside = [box for body in self.bodies for box in body.walk()]
-        self.bodies = []
+        self.bodies = ()
         for box in inside:
             box.alive, box.absorbed_by = False, self
         for box in inside:
@@ -337,17 +348,19 @@ class Draft:
         copy = self._copies[region.id] = self._copies.get(region.id, -1) + 1
         latest = self._latest
         for node in self.graph.nodes_in(region.id):
-            latest[node.id] = DraftBox(self, node, body, f"{node.id}~{copy}" if copy else node.id)
-            body.boxes.append(latest[node.id])
+            box = latest[node.id] = DraftBox(self, node, body, f"{node.id}~{copy}" if copy else node.id)
+            body.boxes.append(box)
         if copy:
             self._spare -= len(body.boxes)
         self.boxes += body.boxes
         body.inputs = [latest[id] for id in region.inputs]
         body.outputs = [latest[id] for id in region.outputs]
         for box in body.boxes:
-            for slot, (id, result) in enumerate(box.node.inputs):
-                if source := latest.get(id):
-                    box.inputs.append(Wire(None, box, slot, source.node, result).attach(source))
+            for slot, port in enumerate(box.node.inputs):
+                if source := latest.get(port.id):
+                    wire = Wire(source, box, slot, source.node, port.result)
+                    source.uses[wire] = None
+                    box.inputs.append(wire)
             for id in box.node.after:
                 if source := latest.get(id):
                     box.inputs.append(Wire(None, box, -1, source.node, kind="order").attach(source))
@@ -362,6 +375,6 @@ class Draft:
         for call in box.node.calls:
             if call.region in self._open or (call.region in self._copies and self._spare <= 0):
                 continue
-            box.bodies.append(self._add_body(self.graph.regions[call.region], call, box))
+            box.bodies += (self._add_body(self.graph.regions[call.region], call, box),)
         if not self._follow_references and any(call.role == "reference" for call in box.node.calls):
             box.collapse()

@@ -1,7 +1,7 @@
 """The text of boxes and edges, once the rules have had their say."""
 
 import string
-from collections.abc import Iterator
+from functools import lru_cache
 
 from ..model import Node
 from .draft import DraftBox, Formula, Wire
@@ -25,19 +25,22 @@ def box_label(box: DraftBox) -> str:
         shown = shown if len(shown) <= 4 else constants[:3]
         listed = ", ".join(ANONYMOUS if wire.source else constant(wire) for wire in shown)
         return clip(f"{label}({listed}{', …' if len(shown) < len(box.node.inputs) else ''})")
-    wires = [part for part in _flatten(label) if isinstance(part, Wire)]
-    if len(label.parts) == 3 and len(wires) == 1 and label.parts[1:] == (wires[0], ")") and wires[0].source:
+    parts = _flatten(label)
+    wires = [part for part in parts if isinstance(part, Wire)]
+    if len(wires) == 1 and wires[0].source and label.parts[1:] == (wires[0], ")"):
         return clip(str(label.parts[0]).removesuffix("("))
-    names = _name_operands(wires, lettered=not _symmetric(label))
-    return clip("".join(names[part] if isinstance(part, Wire) else part for part in _flatten(label)))
+    names = _name_operands(wires, label)
+    return clip("".join([names[part] if isinstance(part, Wire) else part for part in parts]))
 
 
-def _flatten(formula: Formula) -> Iterator[str | Wire]:
+def _flatten(formula: Formula) -> list[str | Wire]:
+    parts: list[str | Wire] = []
     for part in formula.parts:
         if isinstance(part, Formula):
-            yield from _flatten(part)
+            parts += _flatten(part)
         else:
-            yield part
+            parts.append(part)
+    return parts
 
 
 def _symmetric(formula: Formula) -> bool:
@@ -48,43 +51,50 @@ def _symmetric(formula: Formula) -> bool:
     return formula.symmetric and all(map(_symmetric, inner))
 
 
-def _name_operands(wires: list[Wire], lettered: bool) -> dict[Wire, str]:
+def _name_operands(wires: list[Wire], formula: Formula) -> dict[Wire, str]:
     """A constant is its value and an argument its name. The others get letters, unless there is only one."""
-
-    def value(wire: Wire) -> object:
-        return wire.value, wire.result, wire.marks
-
+    values = {wire: (wire.value, wire.result, wire.marks) for wire in wires if wire.source}
     names: dict[object, str] = {}
-    for wire in wires:
-        sliced = any(mark.startswith(("[", "T(")) for mark in wire.marks["field" in wire.classes :])
-        turned = ".T" * wire.marks.count("T")
-        if wire.source is not None and "renamed" in wire.source.classes:
-            if len(letter := str(wire.source.label)) == 1 and letter not in names.values() and not sliced:
-                names[value(wire)] = letter + turned
-        elif wire.source is not None and wire.value.kind == "input" and wire.value.name and not sliced:
-            path = wire.value.name
-            name = leaf_name(path.rpartition("[")[0] or path if "whole" in wire.classes else path)
-            if name + turned not in names.values() and len(name) <= 14:
-                names[value(wire)] = name + turned
-    others = list(dict.fromkeys(value(wire) for wire in wires if wire.source and value(wire) not in names))
-    letters = [letter for letter in string.ascii_letters if letter not in names.values()]
-    names.update(zip(others, [ANONYMOUS] if len(others) == 1 else letters))
-    for wire in wires if lettered and len(others) > 1 else ():
-        if value(wire) in others:
-            wire.operand = names.get(value(wire), "")
-    return {wire: names.get(value(wire), ANONYMOUS) if wire.source else constant(wire) for wire in wires}
+    for wire, value in values.items():
+        if (name := _argument_name(wire)) and name not in names.values():
+            names[value] = name
+    others = {value: None for value in values.values() if value not in names}
+    if len(others) > 1:
+        taken = set(names.values())
+        names.update(zip(others, (letter for letter in string.ascii_letters if letter not in taken)))
+        if not _symmetric(formula):
+            for wire, value in values.items():
+                if value in others:
+                    wire.operand = names.get(value, "")
+    return {wire: names.get(values[wire], ANONYMOUS) if wire.source else constant(wire) for wire in wires}
+
+
+def _argument_name(wire: Wire) -> str:
+    """The short name of the argument or parameter that a wire brings whole, if it does."""
+    if wire.source is not None and "renamed" in wire.source.classes:
+        name, longest = str(wire.source.label), 1
+    elif wire.value.kind == "input" and (path := wire.value.name):
+        name, longest = leaf_name(path.rpartition("[")[0] or path if "whole" in wire.classes else path), 14
+    else:
+        return ""
+    after_path = wire.marks[1:] if "field" in wire.classes else wire.marks
+    if len(name) > longest or any(mark.startswith(("[", "T(")) for mark in after_path):
+        return ""
+    return name + ".T" * wire.marks.count("T")
 
 
 def constant(wire: Wire) -> str:
     """A constant in place. Its broadcasts go without saying, and so does the cast of a whole number."""
+    if not wire.marks:
+        return wire.constant
     whole = wire.constant.lstrip("-").isdecimal() and len(wire.constant) < 3
     quiet = ("→", "to ", "@pvary", *(("!",) if whole or "narrowing" not in wire.classes else ()))
     return " ".join([wire.constant, *(mark for mark in wire.marks if not mark.startswith(quiet))])
 
 
-def edge_label(wire: Wire) -> str:
+@lru_cache(maxsize=4096)
+def edge_label(marks: tuple[str, ...]) -> str:
     """The marks in their order. Of several reshapes in a row, the last one says it all."""
-    marks = wire.marks
     kept = [mark for mark, after in zip(marks, (*marks[1:], "")) if not _covered(mark, after)]
     if len(kept) > 5:
         kept = [*kept[:2], "…", *kept[-2:]]

@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterable
 from difflib import get_close_matches
 
 from ..model import Error
-from .tree import Box, Tree, crossed
+from .tree import Borders, Box, Tree
 
 FEWEST_BOXES = 5
 MOST_BOXES = 30
@@ -52,17 +52,17 @@ def _is_forward(path: str) -> bool:
 class _FirstView:
     def __init__(self, tree: Tree) -> None:
         self.children: dict[str | None, list[Box]] = defaultdict(list)
-        self.weight: Counter[str | None] = Counter()
+        self.weight: dict[str | None, int] = defaultdict(int)
         for box in tree.boxes:
             self.children[box.parent].append(box)
         for box in reversed(tree.boxes):
             self.weight[box.parent] += self.weight[box.id] + 1
-        parents = {box.id: box.parent for box in tree.boxes}
+        borders = Borders(tree.boxes)
         self.needs: dict[str, set[str]] = defaultdict(set)
         for edge in tree.edges:
             if edge.kind != "loop":
-                up, down = crossed(edge, parents)
-                self.needs[down[-1]].add(up[-1])
+                left, entered = borders.crossed(edge)
+                self.needs[entered[-1] if entered else edge.target].add(left[-1] if left else edge.source)
 
     def choose(self) -> frozenset[str]:
         everything = self._all_below(None)

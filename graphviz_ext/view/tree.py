@@ -1,6 +1,6 @@
 """The finished disguise of a graph: a tree of boxes, and the edges between them."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
@@ -72,18 +72,26 @@ class Tree:
     edges: tuple[Edge, ...]
 
 
-def crossed(edge: Edge, parents: Mapping[str, str | None]) -> tuple[list[str], list[str]]:
-    """Each end of an edge with the groups around it that the other end is not in, innermost first."""
-    if parents[edge.source] == parents[edge.target]:
-        return [edge.source], [edge.target]
-    ends = []
-    for end in (edge.source, edge.target):
-        line = [end]
-        while (parent := parents[line[-1]]) is not None:
-            line.append(parent)
-        ends.append(line)
-    up, down = ends
-    while len(up) > 1 and len(down) > 1 and up[-1] == down[-1]:
-        up.pop()
-        down.pop()
-    return up, down
+class Borders:
+    """Tells which groups' borders an edge crosses."""
+
+    def __init__(self, boxes: Iterable[Box]) -> None:
+        self._parents = {box.id: box.parent for box in boxes}
+        self._known: dict[tuple[str | None, str | None], tuple[list[str], list[str]]] = {}
+
+    def crossed(self, edge: Edge) -> tuple[list[str], list[str]]:
+        """The groups that the edge leaves and those that it enters, innermost first."""
+        key = self._parents[edge.source], self._parents[edge.target]
+        if key not in self._known:
+            left, entered = map(self._outwards, key)
+            while left and entered and left[-1] == entered[-1]:
+                del left[-1], entered[-1]
+            self._known[key] = left, entered
+        return self._known[key]
+
+    def _outwards(self, group: str | None) -> list[str]:
+        groups = []
+        while group is not None:
+            groups.append(group)
+            group = self._parents[group]
+        return groups

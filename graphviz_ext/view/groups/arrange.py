@@ -5,7 +5,9 @@ Every group is a run of an order in which each box follows those it needs, so gr
 
 from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterator, Sequence
+from functools import lru_cache
 from itertools import groupby, pairwise
+from operator import itemgetter
 from typing import NamedTuple, TypeGuard, TypeVar
 
 from ..draft import Body, Draft, DraftBox
@@ -142,7 +144,7 @@ class _Arranger:
 
     def _partition(self, boxes: list[DraftBox], level: _Level) -> list[Item]:
         place = self.places[boxes[0]]
-        if len(place.scope) <= level.scopes and all(self.places[box] == place for box in boxes):
+        if len(place.scope) <= level.scopes and all(self.places[box] is place for box in boxes):
             return list(map(self._item, boxes))  # However deep their calls go, none tells them apart.
         items: list[Item] = []
         for key, run in self._runs(boxes, self._keys(boxes, level)):
@@ -165,17 +167,14 @@ class _Arranger:
 
     def _keys(self, boxes: list[DraftBox], level: _Level) -> list[Hashable]:
         """For each box its next scope, its next call, or ``None``. A call that spans scopes goes before them."""
-        places = [self.places[box] for box in boxes]
-        scopes = [place.scope[level.scopes] if len(place.scope) > level.scopes else None for place in places]
-        depth = level.calls
-        calls = [
-            (place.stack[depth], place.stack[depth + 1].function)
-            if depth + 1 < min(len(place.stack), DEEPEST)
-            else None
-            for place in places
-        ]
+        places = list(map(self.places.__getitem__, boxes))
+        outer, depth = level.scopes, level.calls
+        scopes = [place.scope[outer] if len(place.scope) > outer else None for place in places]
+        calls = [place.calls[depth] if len(place.calls) > depth < DEEPEST - 1 else None for place in places]
+        if not any(scopes):
+            return list(calls)
         keys: list[Hashable] = []
-        for call, run in groupby(zip(calls, scopes), lambda pair: pair[0]):
+        for call, run in groupby(zip(calls, scopes), itemgetter(0)):
             names = [scope for _, scope in run]
             spans = call and len({name and stem(name) for name in set(names)}) > 1
             keys += [call] * len(names) if spans else [name or call for name in names]
@@ -183,7 +182,7 @@ class _Arranger:
 
     def _entries(self, run: list[DraftBox], scope: str, level: _Level) -> list[list[DraftBox]]:
         """The times that a scope was entered in a row."""
-        stacks = [self.places[box].stack for box in run]
+        stacks = (self.places[box].stack for box in run)
         depth = level.calls
         if all(len(stack) > depth + 1 and function_name(stack[depth + 1]) in scope for stack in stacks):
             # The callee opens the scope itself, so each call is an entry.
@@ -201,7 +200,11 @@ class _Arranger:
         """A group, or just its child where the group would add nothing."""
         shared = _shared_transforms(boxes)
         children = self._level(boxes, level._replace(transforms=max(shared, level.transforms, key=len)))
-        added = Counter(shared) - Counter(level.transforms)
+        added = (
+            list((Counter(shared) - Counter(level.transforms)).elements())
+            if shared != level.transforms
+            else []
+        )
         only = children[0] if len(children) == 1 else None
         if isinstance(only, Group) and only.why in ("call", "library"):
             if why == "library" and only.why == "call" and not added:
@@ -213,7 +216,7 @@ class _Arranger:
             and (_says(only, name) or not (why == "scope" or _is_loop(only, why)))
         ):
             return children
-        for transform in added.elements():
+        for transform in added:
             name = f"{transform}({name})"
         return [Group(name, children, why)]
 
@@ -258,7 +261,13 @@ class _Arranger:
 
 def _shared_transforms(boxes: Sequence[DraftBox]) -> tuple[str, ...]:
     """The batching and forward derivatives that all of the boxes' equations went through."""
-    kinds = {box.node.transforms for box in boxes if box.node.stack and box.node.kind == "op"}
+    return _common(
+        frozenset([box.node.transforms for box in boxes if box.node.stack and box.node.kind == "op"])
+    )
+
+
+@lru_cache(maxsize=256)
+def _common(kinds: frozenset[tuple[str, ...]]) -> tuple[str, ...]:
     if any("transpose" in kind for kind in kinds):
         return ()  # The backward pass drops the unbatched equations that would show where a vmap was called.
     return tuple(

@@ -6,6 +6,7 @@ import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Literal
 
 from ..draft import Body, Draft, DraftBox
@@ -54,6 +55,7 @@ def own_boxes(items: Iterable[Item]) -> Iterator[DraftBox]:
             yield from own_boxes(item.children)
 
 
+@lru_cache(maxsize=4096)
 def stem(name: str) -> str:
     """``Block`` for ``Block_3``."""
     return re.sub(r"[\s_.#-]*\d+$", "", name) or name
@@ -66,7 +68,9 @@ def needs_of(draft: Draft) -> Needs:
     """For each box, the boxes of the same body that it waits for, through its sub-programs too."""
     needs: Needs = defaultdict(dict)
     for box in draft.boxes:
-        for wire in box.inputs if box.alive else ():
+        if not box.alive:
+            continue
+        for wire in box.inputs:
             source, target = wire.source, box
             if source is None or wire.kind == "loop":
                 continue

@@ -1,8 +1,9 @@
 """Where the author would look for a box: its phase, name scopes and Python calls."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from functools import lru_cache
+from itertools import pairwise
 from typing import NamedTuple
 
 from ...model import Frame, Node
@@ -20,9 +21,11 @@ class Place(NamedTuple):
     phase: str
     scope: tuple[str, ...]
     stack: tuple[Frame, ...]
+    calls: tuple[int, ...]
+    """For each frame but the last, a number for that place's call of the next frame's function."""
 
 
-NOWHERE = Place("", (), ())
+NOWHERE = Place("", (), (), ())
 
 
 def phase_of(node: Node) -> str:
@@ -30,6 +33,7 @@ def phase_of(node: Node) -> str:
     return "backward" if "transpose" in node.transforms else "forward" if "jvp" in node.transforms else ""
 
 
+@lru_cache(maxsize=8192)
 def function_name(frame: Frame) -> str:
     """``Block`` for ``Block.__call__``, and ``loss`` for ``step.<locals>.loss``."""
     outer, _, name = frame.function.rpartition(".<locals>.")
@@ -46,27 +50,45 @@ def _matters(frame: Frame) -> bool:
 
 
 class Places(dict[DraftBox, Place]):
+    """Equal places are one object."""
+
     def __init__(self) -> None:
-        self._stacks: dict[int, tuple[Frame, ...]] = {}
+        self._stacks: dict[int, tuple[tuple[Frame, ...], tuple[int, ...], int]] = {}
+        self._distinct: dict[Hashable, Place] = {("", (), 0): NOWHERE}
+        self._numbers: dict[Hashable, int] = {(): 0}
 
     def add(self, boxes: Sequence[DraftBox], needs: Needs) -> None:
         """Place the boxes of one body. One that the program does not place goes with its neighbours."""
         for box in boxes:
-            node = box.node
-            if id(node.stack) not in self._stacks:
-                self._stacks[id(node.stack)] = tuple(filter(_matters, node.stack))
-            # An einsum's subscripts are a name scope, but the box says them already.
-            scope = tuple(name for name in node.scope if "->" not in name)
-            self[box] = Place(phase_of(node), scope, self._stacks[id(node.stack)])
-        lost = {box for box in boxes if self[box] == NOWHERE or box.op == "const"}
-        if len(lost) == len(boxes) or boxes[0].draft.graph.dialect == "networkx":
+            self[box] = self._place(box.node)
+        lost = {box for box in boxes if self[box] is NOWHERE or box.node.op == "const"}
+        if len(lost) in (0, len(boxes)) or boxes[0].draft.graph.dialect == "networkx":
             return
         for box in reversed(boxes):
-            for before in needs[box] if lost and self[box] != NOWHERE else ():
-                if before in lost:
-                    self[before] = self[box]
+            if self[box] is not NOWHERE:
+                for before in needs[box]:
+                    if before in lost:
+                        self[before] = self[box]
         for box in boxes:
-            if self[box] == NOWHERE:
-                known = [before for before in needs[box] if self.get(before, NOWHERE) != NOWHERE]
+            if self[box] is NOWHERE:
+                known = [before for before in needs[box] if self.get(before, NOWHERE) is not NOWHERE]
                 known = [before for before in known if before.body is box.body]
                 self[box] = self[max(known, key=lambda before: before.position)] if known else NOWHERE
+
+    def _place(self, node: Node) -> Place:
+        if id(node.stack) not in self._stacks:  # Readers give nodes with the same stack one tuple.
+            stack = tuple(filter(_matters, node.stack))
+            calls = tuple(self._number((site, callee.function)) for site, callee in pairwise(stack))
+            self._stacks[id(node.stack)] = stack, calls, self._number(stack)
+        stack, calls, number = self._stacks[id(node.stack)]
+        key = phase_of(node), _without_subscripts(node.scope), number
+        return self._distinct.get(key) or self._distinct.setdefault(key, Place(key[0], key[1], stack, calls))
+
+    def _number(self, key: Hashable) -> int:
+        return self._numbers.setdefault(key, len(self._numbers))
+
+
+@lru_cache(maxsize=4096)
+def _without_subscripts(scope: tuple[str, ...]) -> tuple[str, ...]:
+    """An einsum's subscripts are a name scope, but the box says them already."""
+    return tuple(name for name in scope if "->" not in name)

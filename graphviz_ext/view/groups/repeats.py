@@ -2,8 +2,8 @@
 
 from collections.abc import Hashable, Sequence
 
-from ...model import Graph, Type
-from ..draft import DraftBox, Wire
+from ...model import Graph
+from ..draft import DraftBox
 from .group import Group, Item, leaves, own_boxes, stem
 
 LONGEST_TURN = 64
@@ -27,9 +27,8 @@ class Sameness:
 
     def __init__(self, graph: Graph) -> None:
         self._graph = graph
-        self._numbers: dict[Hashable, int] = {}
-        self._nodes: dict[str, int] = {}
-        self._attrs: dict[int, str] = {}
+        self._nodes = _NodeNumbers(graph)
+        self._signatures: dict[Hashable, int] = {}
         self._single: dict[Item, int] = {}
         self._sizes: dict[Item, int] = {}
 
@@ -47,48 +46,51 @@ class Sameness:
         return self._sizes[item]
 
     def _signature(self, items: Sequence[Item]) -> int:
-        boxes = [
-            box for box in leaves(items) if not (box.node.kind == "constant" and box.attrs.get("elided"))
-        ]
-        inside = {id: k for k, id in enumerate(id for box in boxes for id in box.members)}
+        boxes = [box for box in leaves(items) if box.node.kind != "constant" or not box.attrs.get("elided")]
+        members = [id for box in boxes for id in box.members]
+        inside = dict(zip(members, range(len(members))))
         outside: dict[Hashable, int] = {}
-        parts: list[Hashable] = []
+        number = self._nodes.__getitem__
+        parts: list[Hashable] = [tuple(map(number, members))]
         for box in boxes:
-            parts.append(tuple(map(self._node, box.members)))
+            parts.append(len(box.members) > 1 and self._wiring(box))
             for wire in box.inputs:
-                if wire.source is None or wire.value.id in inside:
-                    ride = tuple(map(self._node, wire.members))
-                    parts.append((wire.slot, inside.get(wire.value.id), wire.result, ride))
+                value = wire.value.id
+                if wire.source is None or value in inside:
+                    parts.append((wire.slot, inside.get(value), wire.result, *map(number, wire.members)))
                 elif wire.kind == "data" and "index" not in wire.classes:
-                    which = outside.setdefault((wire.value.id, wire.result, wire.marks), len(outside))
-                    own = tuple(mark for mark in wire.marks if mark.startswith(("T", "@")))
-                    parts.append((wire.slot, which, own, self._arriving(wire)))
-            if len(box.members) > 1:
-                parts.append(self._wiring(box))
-        return self._number(tuple(parts))
+                    which = outside.setdefault((value, wire.result, wire.marks), len(outside))
+                    own = wire.marks and tuple([mark for mark in wire.marks if mark.startswith(("T", "@"))])
+                    # For a wire with no slot, the types of the nodes that the box absorbed speak.
+                    parts.append((wire.slot, which, own, wire.slot >= 0 and box.operand_type(wire.slot)))
+        return self._signatures.setdefault(tuple(parts), len(self._signatures))
 
     def _wiring(self, box: DraftBox) -> Hashable:
         """How the nodes that one box stands for feed each other."""
-        local = {id: k for k, id in enumerate(box.members)}
-        return tuple(tuple(local.get(port.id) for port in self._graph[id].inputs) for id in box.members)
+        local = dict(zip(box.members, range(len(box.members))))
+        wiring: list[int | None] = []
+        for id in box.members:
+            wiring.append(-1)
+            for port in self._graph[id].inputs:
+                wiring.append(local.get(port.id))
+        return tuple(wiring)
 
-    def _arriving(self, wire: Wire) -> tuple[Type, ...]:
-        if wire.slot >= 0:
-            return (wire.target.operand_type(wire.slot),)
-        return ()  # The types of the nodes that the box absorbed speak for it.
 
-    def _node(self, key: str) -> int:
-        if key not in self._nodes:
-            node = self._graph[key]
-            if (shared := id(node.attrs)) not in self._attrs:  # Readers give like nodes one mapping.
-                self._attrs[shared] = repr(
-                    [item for item in node.attrs.items() if item[0] not in _INCIDENTAL]
-                )
-            self._nodes[key] = self._number((node.op, node.types, self._attrs[shared]))
-        return self._nodes[key]
+class _NodeNumbers(dict[str, int]):
+    """For a node's id, a number that it shares with the nodes of the same operation, types and parameters."""
 
-    def _number(self, key: Hashable) -> int:
-        return self._numbers.setdefault(key, len(self._numbers))
+    def __init__(self, graph: Graph) -> None:
+        self._graph = graph
+        self._numbers: dict[Hashable, int] = {}
+        self._attrs: dict[int, str] = {}
+
+    def __missing__(self, key: str) -> int:
+        node = self._graph[key]
+        if (shared := id(node.attrs)) not in self._attrs:  # Readers give like nodes one mapping.
+            relevant = [item for item in node.attrs.items() if item[0] not in _INCIDENTAL]
+            self._attrs[shared] = repr(relevant) if relevant else ""
+        self[key] = self._numbers.setdefault((node.op, node.types, self._attrs[shared]), len(self._numbers))
+        return self[key]
 
 
 def fold(items: list[Item], sameness: Sameness) -> list[Item]:
@@ -97,10 +99,11 @@ def fold(items: list[Item], sameness: Sameness) -> list[Item]:
     tokens = [numbers.setdefault(_token(item), len(numbers)) for item in items]
     if len(numbers) == len(items):
         return items
+    last = {token: k for k, token in enumerate(tokens)}
     folded: list[Item] = []
     start = 0
     while start < len(items):
-        turns = _turns(items, tokens, start, sameness)
+        turns = _turns(items, tokens, start, sameness) if last[tokens[start]] > start else []
         folded.append(_repeat(turns) if turns else items[start])
         start += sum(map(len, turns)) or 1
     return folded
@@ -109,14 +112,16 @@ def fold(items: list[Item], sameness: Sameness) -> list[Item]:
 def _token(item: Item) -> Hashable:
     """A cheap first test of sameness."""
     if isinstance(item, DraftBox):
-        return item.op, item.node.types, len(item.members)
+        return item.node.op, item.node.types, len(item.members)
     if item.owners:  # Thousands of fusions may stand in a row, so their operation alone says too little.
         return item.why, item.owners[0].op, item.owners[0].node.types, _fused(item.owners[0])
     return item.why, _family(item), item.repeat
 
 
 def _fused(box: DraftBox) -> Hashable:
-    return tuple(inner.op for body in box.bodies for inner in body.boxes) if box.op == "fusion" else None
+    return (
+        tuple([inner.node.op for body in box.bodies for inner in body.boxes]) if box.op == "fusion" else None
+    )
 
 
 def _family(group: Group) -> str:

@@ -4,7 +4,7 @@ import re
 from collections import defaultdict
 from collections.abc import Sequence
 
-from ...model import Type
+from ...model import Frame, Node, Type
 from ..draft import Body, DraftBox, Formula, Term, Wire
 from ..paths import short_path, split_path
 from .spelling import apply, constant_text, einsum, shape_text
@@ -114,10 +114,11 @@ def dot(
 
 def elementwise(box: DraftBox, name: str, *extra: str) -> None:
     """Write one elementwise operation as an operator or function, so that :func:`chain` can join it."""
-    operands = [wire for wire in box.inputs if wire.slot >= 0]
-    if box.label == box.op and len(operands) == len(box.node.inputs):
-        box.label, box.category = apply(name, *operands, *extra), "elementwise"
-        box.term = Term(name, (*operands, *extra), (_site(box),))
+    wires = [wire for wire in box.inputs if wire.slot >= 0]
+    if box.label == box.node.op and len(wires) == len(box.node.inputs):
+        operands = (*wires, *extra)
+        box.label, box.category = apply(name, *operands), "elementwise"
+        box.term = Term(name, operands, (_site(box),))
 
 
 def chain(box: DraftBox) -> None:
@@ -132,27 +133,36 @@ def chain(box: DraftBox) -> None:
             before is None
             or before.term is None
             or before.only_user is not box
-            or _line(before) != _line(box)
+            or not _on_one_line(before, box)
         ):
             continue
         # The same place twice is the next turn of a Python loop.
         more = before.term.sites
-        if len(sites + more) <= LONGEST_CHAIN and not set(sites) & set(more):
+        if len(sites + more) <= LONGEST_CHAIN and not any(site in sites for site in more):
             joined[k], sites = before.label, sites + more
             box.absorb(before)
     if sites != box.term.sites:
         box.label, box.term = apply(name, *joined), Term(name, tuple(joined), sites)
 
 
-def _line(box: DraftBox) -> object:
-    node = box.node
-    frame = node.stack[-1] if node.stack else node.source
-    return box.body, frame and (frame.file, frame.line), node.stack[:-1], node.scope, node.transforms
+def _on_one_line(first: DraftBox, second: DraftBox) -> bool:
+    """Whether one execution of a source line can have made both."""
+    a, b = first.node, second.node
+    here, there = _innermost(a), _innermost(b)
+    return (
+        (here and here[:2]) == (there and there[:2])
+        and first.body is second.body
+        and (a.scope, a.transforms, a.stack[:-1]) == (b.scope, b.transforms, b.stack[:-1])
+    )
+
+
+def _innermost(node: Node) -> Frame | None:
+    return node.stack[-1] if node.stack else node.source
 
 
 def _site(box: DraftBox) -> object:
-    frame = box.node.stack[-1] if box.node.stack else box.node.source
-    return (frame, box.op) if frame is not None and frame.column is not None else box
+    frame = _innermost(box.node)
+    return (frame, box.node.op) if frame is not None and frame.column is not None else box
 
 
 def one_of_many(box: DraftBox) -> None:
@@ -210,8 +220,10 @@ def _arrays(types: Sequence[Type]) -> str:
 
 def make_tuple(box: DraftBox) -> None:
     """One ``(...)`` box for the results of a function, with a named slot for each."""
+    if box is not next((output for output in reversed(box.body.outputs) if output.alive), None):
+        return
     outputs = [output for output in box.body.outputs if output.alive]
-    if len(outputs) < 2 or box is not outputs[-1]:
+    if len(outputs) < 2:
         return
     paths = _result_paths(box.body, outputs)
     for output, keys in zip(outputs, paths):

@@ -32,7 +32,7 @@ def _bitcast(box: DraftBox) -> None:
 
 def _pair(box: DraftBox) -> None:
     """One box for an asynchronous operation's start and its end."""
-    start = box.inputs[0].source if box.op.endswith("-done") and len(box.inputs) == 1 else None
+    start = box.inputs[0].source if box.node.op.endswith("-done") and len(box.inputs) == 1 else None
     if start and start.op == box.op.replace("-done", "-start") and start.only_user is box:
         if start.bodies:
             start.label, start.closed = f"start {xla.function_name(start)}", True

@@ -93,22 +93,24 @@ def dress(make_draft: Callable[[], Draft], rules: Rules) -> Draft:
 def _index(draft: Draft) -> dict[str, list[int]]:
     index = defaultdict(list)
     for position, box in enumerate(draft.boxes):
-        if "failed" in box.attrs:  # It has no result and may lack its parameters, and must stay in sight.
+        node = box.node
+        if "failed" in node.attrs:  # It has no result and may lack its parameters, and must stay in sight.
             continue
-        index[box.node.op].append(position)
-        if box.node.kind != "op":
-            index[f"kind:{box.node.kind}"].append(position)
+        index[node.op].append(position)
+        if node.kind != "op":
+            index[f"kind:{node.kind}"].append(position)
         if box.bodies:
             index["kind:call"].append(position)
     return index
 
 
 def _apply(rule: Rule, draft: Draft, index: dict[str, list[int]]) -> bool:
-    positions = (
-        range(len(draft.boxes)) if "*" in rule.ops else {k for op in rule.ops for k in index.get(op, ())}
-    )
-    for position in sorted(positions):
-        box = draft.boxes[position]
+    boxes = draft.boxes
+    if "*" not in rule.ops:
+        found = [index[op] for op in rule.ops if op in index]
+        positions = found[0] if len(found) == 1 else sorted(set().union(*found))
+        boxes = [boxes[position] for position in positions]
+    for box in boxes:
         if not box.alive:
             continue
         try:

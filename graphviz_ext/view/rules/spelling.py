@@ -3,6 +3,7 @@
 import re
 import string
 from collections.abc import Sequence
+from functools import lru_cache
 from typing import Any
 
 from ...model import Node, Type
@@ -25,6 +26,7 @@ def ints(attr: Any) -> tuple[int, ...]:
     return tuple(int(found) for found in re.findall(r"(?<![\w.])-?\d+\b", "" if attr is None else str(attr)))
 
 
+@lru_cache(maxsize=4096)
 def shape_text(type_: Type) -> str:
     """``16×32``, or ``scalar``."""
     return str(type_) if type_.shape is None else "×".join(map(str, type_.shape)) or "scalar"

@@ -1,6 +1,7 @@
 """Rewrites that the tables for HLO and MLIR share. Both spell XLA's operations, in slightly different ways."""
 
 import re
+from functools import lru_cache
 
 from ...model import Graph, Node
 from ..draft import DraftBox, Formula
@@ -31,7 +32,12 @@ _HELPERS = re.compile(
 
 def plain_op(node: Node) -> str:
     """``get_tuple_element`` for both ``get-tuple-element`` and ``mhlo.get_tuple_element``."""
-    return node.op.rpartition(".")[2].replace("-", "_")
+    return _plain(node.op)
+
+
+@lru_cache(maxsize=2048)
+def _plain(op: str) -> str:
+    return op.rpartition(".")[2].replace("-", "_")
 
 
 def operator_of(node: Node) -> str | None:
