@@ -38,6 +38,9 @@ _ALIAS = re.compile(r"[#!][\w$.-]++ = ")
 _COLOUR = re.compile(r"\x1b\[[\d;]*+m")
 _BLANKS = re.compile("[\u00a0\u2000-\u200a\u202f\u205f\u3000]")
 _INVISIBLE = re.compile("[\ufeff\u200b-\u200f\u2060\u00ad]")
+# A line that begins like HLO's header, but has none of its attributes: a bare header, or somebody's heading.
+_HEADING = re.compile(r"HloModule\b[^\n={]*+(?:\n|\Z)")
+_BARE_HEADER = re.compile(rf"HloModule[ \t]++{_NAME}[ \t]*+(?:$|//|/\*)", re.MULTILINE)
 _TITLE = re.compile(
     r'^[ \t]*+(?:HloModule[ \t]++%?|(?:builtin\.)?module[ \t]*+@|"builtin\.module"\(\) <\{sym_name = ")([\w.$-]++)',
     re.MULTILINE,
@@ -68,7 +71,7 @@ def pieces_of(text: str) -> list[Piece]:
         found = repr(text[start : start + 60].partition("\n")[0]) if text.strip() else "an empty file"
         what = "HLO ('HloModule ...' or 'ENTRY ...') or MLIR ('module {' or 'func.func ...')"
         raise ParseError(text.count("\n", 0, start) + 1, f"expected {what}, found {found}")
-    return pieces
+    return [piece for piece in pieces if not _is_only_heading(piece.text)] or pieces
 
 
 def has_module(text: str) -> bool:
@@ -95,8 +98,9 @@ def tidy(text: str) -> str:
 
 
 def _boundaries(text: str) -> list[int]:
-    fences = _FENCE.finditer(text) if "`" in text or "~" in text else ()
-    found = [at for fence in fences for at in fence.span()]
+    found = []
+    if "`" in text or "~" in text:  # One character is found many times faster than three.
+        found = [at for fence in _FENCE.finditer(text) for at in fence.span()]
     previous = 0
     for boundary in _BOUNDARY.finditer("\n" + text):
         if not boundary["comment"]:
@@ -131,8 +135,15 @@ def _aliases_above(text: str, previous: int, at: int) -> Iterator[int]:
             return
 
 
-def _first(text: str) -> re.Match[str] | None:
-    return next((found for found in _START.finditer(text) if not found["comment"]), None)
+def _first(text: str, start: int = 0) -> re.Match[str] | None:
+    return next((found for found in _START.finditer(text, start) if not found["comment"]), None)
+
+
+def _is_only_heading(text: str) -> bool:
+    """Whether nothing but prose follows a line such as ``HloModule dump:``."""
+    first = _first(text)
+    heading = first and _HEADING.match(text, first.end())
+    return bool(heading and not _CODE.search(text, heading.end()) and not _first(text, heading.end()))
 
 
 def _piece(text: str, skipped: int) -> Piece | None:
@@ -140,6 +151,8 @@ def _piece(text: str, skipped: int) -> Piece | None:
     first = _first(text)
     if first is None:
         return None
+    if (heading := _HEADING.match(text, first.end())) and not _BARE_HEADER.match(text, first.end()):
+        first = _first(text, heading.end()) or first
     start = 0 if _ONLY_COMMENTS.fullmatch(text, 0, first.end()) else first.end()
     # Below the last line that closes something, all is prose unless some of it looks like code.
     last = max(text.rfind("\n}"), text.rfind("\n#loc"), text.rfind("\n#-}"))

@@ -36,6 +36,8 @@ VARIANTS = {
     "no last newline": str.rstrip,
     "fence": lambda text: f'It fails (see "below):\n```python\nf(x)\n```\n```llvm\n{text}```\nWhy = this?\n',
     "title": lambda text: f"=== Dump of step {{3}} in /tmp/*.txt ===\n\n{text}",
+    "title like a header": lambda text: f"HloModule dump:\n{text}",
+    "title like a header, and prose": lambda text: f"HloModule jit_f\nwith level=2\n\n```\n{text}```\n",
     "shell prompt and signature": lambda text: f"$ cat module.txt\n{text}\nThanks, Ada\n",
     "quoted in a reply": lambda text: "".join(f"> {line}\n" for line in text.splitlines()),
     "HTML entities": lambda text: text.replace("<", "&lt;").replace(">", "&gt;"),
@@ -68,6 +70,13 @@ def test_a_file_as_people_have_it_gives_the_graph_of_the_clean_one(tmp_path, tex
 def test_a_file_without_its_header(tmp_path):
     graph = load(tmp_path, samples.HLO.partition("\n")[2])[0].graph
     assert oracles.hlo_by_graph(graph) == oracles.hlo_by_jaxlib(samples.HLO)
+
+
+def test_a_title_is_not_taken_for_a_missing_header(tmp_path):
+    body = samples.HLO.partition("\n")[2]
+    titled, bare = (load(tmp_path, f"{line}\n{body}") for line in ("HloModule dump:", "HloModule mine"))
+    assert (titled.modules, bare.modules) == (("program",), ("mine",))
+    assert oracles.hlo_by_graph(titled[0].graph) == oracles.hlo_by_jaxlib(samples.HLO)
 
 
 def test_the_stage_is_named_for_how_far_the_compiler_had_come(tmp_path):
