@@ -100,6 +100,23 @@ def test_scans_multiply_where_xla_counts_one_trip():
     assert xla(f, f32(32, 32))["flops"] == pytest.approx(2 * 32**3, rel=0.01)
 
 
+@pytest.mark.parametrize(
+    ("op", "f", "shape", "flops"),
+    [
+        ("eigh", lax.linalg.eigh, (2, 6, 6), 2 * 9 * 6**3),
+        ("qr", partial(lax.linalg.qr, full_matrices=False), (9, 6), 4 * 9 * 6**2 - 4 * 6**3 // 3),
+        ("svd", lax.linalg.svd, (6, 6), 21 * 6**3),
+        ("svd", partial(lax.linalg.svd, compute_uv=False), (6, 9), 4 * 9 * 6**2 - 4 * 6**3 // 3),
+        ("top_k", partial(lax.top_k, k=4), (3, 100), 3 * 100 * 2),
+    ],
+)
+def test_a_textbook_figure_is_marked_as_rough(op, f, shape, flops):
+    run = gx.explore(f, f32(*shape))
+    cost, (node,) = run.cost(), run["trace"].graph.find(op=op)
+    assert (cost.by_node[node.id].flops, cost.by_node[node.id].approximate) == (flops, True)
+    assert f"rough estimate is counted for {op}." in repr(cost) and "(rough)" in repr(cost)
+
+
 def test_an_unknown_trip_count_is_marked():
     run = gx.explore(lambda x: lax.while_loop(lambda x: x[0, 0] < 9, lambda x: x @ x, x), f32(4, 4))
     cost, (dot,) = run.cost(), run["trace"].graph.find(op="dot_general")

@@ -68,9 +68,16 @@ class Cost(Report):
 
     def _row(self, id: str, cost: NodeCost) -> Row:
         node = self._graph[id]
-        name = f"{node.op} {', '.join(node.types[:1])}" + ("" if cost.counted else " (cheaper branch)")
+        name = f"{node.op} {', '.join(node.types[:1])}"
+        if cost.approximate:
+            name += " (rough)"
+        if not cost.counted:
+            name += " (cheaper branch)"
+        if not cost.runs_known:
+            name += " ×?"
+        elif cost.runs > 1:
+            name += f" ×{cost.runs:,}"
         intensity = cost.intensity and float(f"{cost.intensity:.3g}")
-        name += " ×?" if not cost.runs_known else f" ×{cost.runs:,}" if cost.runs > 1 else ""
         return Row((name, cost.flops, cost.bytes, intensity, place(node.source).partition(" in ")[0]), (id,))
 
     def _summary(self) -> str:
@@ -81,6 +88,10 @@ class Cost(Report):
             text += (
                 f" The FLOPs of {count(ruleless.total(), 'operation')} are unknown: {', '.join(ruleless)}."
             )
+        if rough := dict.fromkeys(
+            self._graph[id].op for id, cost in self._counted.items() if cost.approximate
+        ):
+            text += f" Only a textbook's rough estimate is counted for {', '.join(rough)}."
         if not all(cost.runs_known for cost in self.by_node.values()):
             text += " A loop whose trip count is unknown is counted as one trip."
         if len(self._counted) < len(self.by_node):

@@ -58,7 +58,8 @@ def _hits(offset: int, stride: int, positions: int, last: int, spread: int) -> i
 def _integer_power(x: Operation) -> int:
     """By repeated squaring, and a division for a negative power."""
     power = x.attrs["y"]
-    return x.result_size * (max(abs(power).bit_length() + abs(power).bit_count() - 2, 0) + (power < 0))
+    products = max(abs(power).bit_length() + abs(power).bit_count() - 2, 0)
+    return x.result_size * (products + 1 if power < 0 else products)
 
 
 def _window(x: Operation) -> int:
@@ -76,6 +77,31 @@ def _factorisation(factor: float) -> Callable[[Operation], float]:
     return lambda x: factor * x.size() * min(x.shape()[-2:])
 
 
+def _matrices(x: Operation) -> tuple[int, int, int]:
+    """How many matrices the operand holds, and the longer and the shorter side of each."""
+    *batch, rows, columns = x.shape()
+    return math.prod(batch), max(rows, columns), min(rows, columns)
+
+
+def _qr(x: Operation) -> float:
+    """Householder's reflections, and then their product for the columns of Q that are given."""
+    count, long, short = _matrices(x)
+    rows, columns = (int(length) for length in (x.results[0].shape or ())[-2:])
+    reflections = 2 * long * short**2 - 2 / 3 * short**3
+    product = 4 * rows * columns * short - 2 * (rows + columns) * short**2 + 4 / 3 * short**3
+    return count * (reflections + product)
+
+
+def _svd(x: Operation) -> float:
+    """Bidiagonalisation and QR steps, of which most of the work is for the vectors."""
+    count, long, short = _matrices(x)
+    if not x.attrs["compute_uv"]:
+        return count * (4 * long * short**2 - 4 / 3 * short**3)
+    if x.attrs["full_matrices"]:
+        return count * (4 * long**2 * short + 8 * long * short**2 + 9 * short**3)
+    return count * (14 * long * short**2 + 8 * short**3)
+
+
 _MOVES = """all_gather all_gather_invariant all_to_all axis_index bitcast_convert_type broadcast_in_dim concatenate
     device_put dynamic_slice dynamic_update_slice empty empty2 gather get iota new_ref freeze pad pbroadcast ppermute
     num_programs platform_index program_id rev scatter slice split stack swap tile transpose unstack""".split()
@@ -91,7 +117,7 @@ EXACT: dict[str, Callable[[Operation], float]] = {
     **dict.fromkeys(["reduce_window_sum", "reduce_window_max", "reduce_window_min"], _window),
     **dict.fromkeys(_SCATTERS, lambda x: x.size(2)),
     "addupdate": lambda x: x.size(1),
-    "convert_element_type": lambda x: x.result_size * (x.operands[0].dtype != x.results[0].dtype),
+    "convert_element_type": lambda x: 0 if x.operands[0].dtype == x.results[0].dtype else x.result_size,
     "integer_pow": _integer_power,
     "dot_general": _dot,
     "conv_general_dilated": _convolution,
@@ -106,6 +132,10 @@ APPROXIMATE: dict[str, Callable[[Operation], float]] = {
     **dict.fromkeys(["bcoo_dot_general", "bcsr_dot_general"], _sparse_dot),
     "cholesky": _factorisation(1 / 3),
     "lu": _factorisation(2 / 3),
+    "eigh": _factorisation(9),
+    "qr": _qr,
+    "svd": _svd,
+    "top_k": lambda x: x.size() * math.log2(max(x.attrs["k"], 2)),
     "triangular_solve": lambda x: x.size(1) * x.shape()[-1],
 }
 
