@@ -18,6 +18,7 @@ from ..analyses import catalog
 from ..analyses.memory.listing import known_listing
 from ..model import Facts, Frame, Node, Overlay, Table, Text
 from ..pipeline import Progress, Run, Stage
+from ..pipeline.error_text import error_text
 from . import records
 from .private import without_paths
 from .run import FileRun
@@ -82,7 +83,7 @@ def _reach(run: Run, names: Sequence[str], progress: Progress | None) -> list[St
 
 
 def _entry(stage: Stage) -> StageEntry:
-    error = None if stage.error is None else f"{type(stage.error).__name__}: {stage.error}"
+    error = None if stage.error is None else error_text(stage.error)
     return StageEntry(stage.name, stage.key, stage.seconds, stage.changed, error)
 
 

@@ -10,6 +10,7 @@ from dataclasses import replace
 
 from ..model import Block, Frame, Graph, Node, Overlay, Port, Row, Table, Text
 from ..model.overlay import Mark
+from .error_text import error_text
 from .failed_trace import read_failed_trace
 from .origins import TOKEN, strip_tokens
 from .program import empty_graph
@@ -29,7 +30,7 @@ def explain(error: Exception, step: str, before: Stage) -> tuple[Graph, Overlay]
         graph = Stage(before.run, step, before.program).graph
         if not all(node.id.startswith(f"{step}:") for node in graph.nodes):
             graph = empty_graph(graph.name, graph.dialect, step)
-        culprit = _equation_in_frames(error, graph) or _named_in_message(str(error), graph)
+        culprit = _equation_in_frames(error, graph) or _named_in_message(error, graph)
         if culprit is not None:  # Cosmetic rules leave a failed node as a box of its own.
             failed = replace(culprit, attrs={**culprit.attrs, "failed": True}, api="")
             nodes = [failed if node is culprit else node for node in graph.nodes]
@@ -46,8 +47,9 @@ def _equation_in_frames(error: Exception, graph: Graph) -> Node | None:
         for node in graph.nodes_in(region):
             if node.kind == "op":
                 yield node
-                for call in node.calls if node.op not in OPAQUE else ():
-                    yield from tagged(call.region)
+                if node.op not in OPAQUE:
+                    for call in node.calls:
+                        yield from tagged(call.region)
 
     for frame, _ in reversed(list(traceback.walk_tb(error.__traceback__))):
         info = getattr(frame.f_locals.get("eqn"), "source_info", None)
@@ -56,8 +58,9 @@ def _equation_in_frames(error: Exception, graph: Graph) -> Node | None:
     return None
 
 
-def _named_in_message(message: str, graph: Graph) -> Node | None:
+def _named_in_message(error: Exception, graph: Graph) -> Node | None:
     """The instruction that XLA's message names, by its own name or by the custom call that it makes."""
+    message = error_text(error, with_type=False)
     named = [first or second for first, second in _INSTRUCTION.findall(message)]
     operations = {node.name: node for node in graph.nodes if node.kind == "op"}
     if found := next((operations[name] for name in named if name in operations), None):
@@ -66,11 +69,16 @@ def _named_in_message(message: str, graph: Graph) -> Node | None:
     return next((node for node in graph.nodes if node.attrs.get("custom_call_target") in words), None)
 
 
+def error_overlay(error: Exception) -> Overlay:
+    """The error's message alone, on no node."""
+    message = strip_tokens(error_text(error))
+    return Overlay("error", message.partition("\n")[0], blocks=(Text(message, code=True),))
+
+
 def _overlay(error: Exception, step: str, graph: Graph, culprit: Node | None) -> Overlay:
-    message = strip_tokens(f"{type(error).__name__}: {error}")
-    headline, text = message.partition("\n")[0], Text(message, code=True)
+    plain = error_overlay(error)
     if culprit is None:
-        return Overlay("error", headline, blocks=(text,))
+        return plain
 
     blocks: list[Block] = []
     origins = [_origin(graph, port) for port in culprit.inputs]
@@ -88,11 +96,11 @@ def _overlay(error: Exception, step: str, graph: Graph, culprit: Node | None) ->
     where = f" at {culprit.source}" if culprit.source else ""
     return Overlay(
         "error",
-        f"{step if culprit.op == 'raise' else culprit.op} failed{where}. {headline}",
+        f"{step if culprit.op == 'raise' else culprit.op} failed{where}. {plain.summary}",
         marks=marks,
-        captions={culprit.id: f"{type(error).__name__}" + (f" on {', '.join(types[:4])}" if types else "")},
+        captions={culprit.id: type(error).__name__ + (f" on {', '.join(types[:4])}" if types else "")},
         edge_labels={port.id: graph[port].types[port.result] for port in culprit.inputs},
-        blocks=(*blocks, text),
+        blocks=(*blocks, *plain.blocks),
         focus=(culprit.id,),
     )
 

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any, Protocol
 
 from ..model import Error, Node
 from .diff import Diff
+from .error_text import error_text
 from .fates import Fates
 from .links import Followed, Linker
 from .program import Program
@@ -243,9 +244,9 @@ class Run:
         done = [self._stages.get(name) for name in self.stages]
         names = [name if stage else f"({name})" for name, stage in zip(self.stages, done)]
         failed = [
-            f"; {stage.name} failed with {type(stage.error).__name__}: {stage.error}"
+            f"; {stage.name} failed with {error_text(stage.error)}"
             for stage in done
-            if stage and stage.error
+            if stage and stage.error is not None
         ]
         return f"<Run {self.name}: {' → '.join(names)}{''.join(failed)}>"
 

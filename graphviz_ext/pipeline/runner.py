@@ -10,9 +10,10 @@ from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from .._jax.tracing import shorten_traceback, whole_tracebacks
-from ..model import Error, GraphWarning, Overlay, Text
+from ..model import Error, GraphWarning
 from . import failure
 from .call import Call
+from .error_text import error_text
 from .jax_programs import Executable, Function, program_of
 from .passes import dump_passes
 from .pipeline import Event
@@ -55,7 +56,7 @@ def transform(pipeline: Pipeline, start: str, given: Any, args: Any, kwargs: Any
         run = explore(pipeline, program.value, args or program.call.args, kwargs or program.call.kwargs)
     else:
         run = resume(pipeline, start, program, start)
-    if error := run[-1].error:
+    if (error := run[-1].error) is not None:
         raise error
     return run[-1].value
 
@@ -112,7 +113,8 @@ class Runner:
         try:
             self._pipeline.tracer(event)
         except Exception as error:
-            warnings.warn(f"the tracer raised {error!r} at {event.step!r}", GraphWarning, stacklevel=2)
+            message = f"at {event.step!r} the tracer raised {error_text(error)}"
+            warnings.warn(message, GraphWarning, stacklevel=2)
 
 
 def _context_of(run: Run) -> AbstractContextManager[Any]:
@@ -124,8 +126,7 @@ def _wreck(error: Exception, name: str, before: Stage) -> Stored:
     try:
         graph, overlay = failure.explain(error, name, before)
     except Exception as second:
-        warnings.warn(f"the failure of {name} cannot be drawn: {second!r}", GraphWarning, stacklevel=2)
-        message = f"{type(error).__name__}: {error}"
-        graph = empty_graph(before.run.name, "jaxpr", name)
-        overlay = Overlay("error", message.partition("\n")[0], blocks=(Text(message, code=True),))
+        message = f"the failure of {name} cannot be drawn: {error_text(second)}"
+        warnings.warn(message, GraphWarning, stacklevel=2)
+        graph, overlay = empty_graph(before.run.name, "jaxpr", name), failure.error_overlay(error)
     return Stored(lambda prefix: graph, error=error, overlay=overlay, changed=False)

@@ -198,3 +198,29 @@ def test_a_transformation_that_refuses_is_named():
     assert (node.op, [type_ for type_, _ in operands]) == ("vmap", ["f32[2,3]", "f32[4,5]"])
     _, node, operands = failed(gx.explore(derived, A))
     assert (node.op, [type_ for type_, _ in operands]) == ("grad", ["f32[3,2]"])
+
+
+class Unspeakable(Exception):
+    def __str__(self):
+        raise RuntimeError("no words")
+
+    __repr__ = __str__
+
+
+def refuse(*args):
+    raise Unspeakable
+
+
+@pytest.mark.parametrize("name", ["trace", "mine"])
+def test_an_error_whose_text_cannot_be_had_is_still_the_stages(name, tmp_path):
+    pipeline = gx.standard_pipeline.insert_after("trace", mine=refuse)
+    run = pipeline.explore(refuse if name == "trace" else jnp.sin, A)
+    text = "Unspeakable: <its __str__ raised RuntimeError>"
+    assert isinstance(run[name].error, Unspeakable)
+    assert text in run[name].overlay.summary and text in repr(run)
+    assert str(gx.load(run.save(tmp_path / "failed.gxrun"))[name].error) == text
+
+
+def test_a_tracer_that_raises_such_an_error_only_warns():
+    with pytest.warns(gx.GraphWarning, match="the tracer raised Unspeakable"):
+        assert gx.standard_pipeline.with_tracer(refuse).explore(jnp.sin, A)["trace"].error is None

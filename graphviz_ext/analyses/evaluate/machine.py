@@ -12,6 +12,7 @@ import numpy as np
 
 from ...dialects.jaxpr_source import frames_of
 from ...model import Error, user_frame
+from ...pipeline.error_text import error_text
 from .shards import where_active
 from .steps import Loop, Program, Step, Sub
 
@@ -84,7 +85,8 @@ class Machine:
             source = user_frame(frames_of(step.eqn.source_info.traceback))
             place = f" at {source}" if source else ""
             place += f", in iteration {', '.join(map(str, where.iteration))}" if where.iteration else ""
-            raise Error(f"{step.op}{place} failed when it was run: {error}") from error
+            message = error_text(error, with_type=False)
+            raise Error(f"{step.op}{place} failed when it was run: {message}") from error
 
     def _call(self, step: Step, operands: list[Any], where: Where) -> list[Any]:
         merged = None

@@ -8,6 +8,7 @@ import jax
 import jax.numpy as jnp
 
 from ...model import Error, Node
+from ...pipeline.error_text import error_text
 from ...pipeline.jax_programs import Executable
 from ..evaluate.execution import Execution
 from ..evaluate.primitives import equations, is_ref
@@ -48,7 +49,7 @@ def compiled_results(run: Run, execution: Execution, wanted: bool | None) -> lis
             leaves = [args[k] if type(k) is int else k for k in program.lowering.jaxpr.arguments]
             return jax.block_until_ready(program.run_flat(leaves))
     except Exception as error:
-        raise NotCompared(f"it failed with {type(error).__name__}: {error}") from error
+        raise NotCompared(f"it failed with {error_text(error)}") from error
 
 
 def why_finite(run: Run, culprits: list[Node]) -> str:
