@@ -13,6 +13,7 @@ from .._jax.params import only_reads
 from .._jax.source import split_name_stack
 from ..model import Frame, Graph, Node, Port, Region, Type, in_bulk, user_frame
 from .jaxpr_calls import SubJaxpr, bind, sub_jaxprs
+from .jaxpr_pmap import with_outer_names
 from .jaxpr_source import definition_of, join_stacks, origin_of, public_name
 from .jaxpr_values import describe_constant, describe_params, type_of
 
@@ -59,7 +60,8 @@ def read_jaxpr(jaxpr: core.ClosedJaxpr | core.Jaxpr, prefix: str = "trace", name
     reader = _Reader()
     reader.read_region(f"{prefix}:", opened, consts, _Place())
     entry = reader.regions[f"{prefix}:"]
-    return Graph(name or entry.name or "jaxpr", "jaxpr", reader.nodes, reader.regions.values())
+    graph = Graph(name or entry.name or "jaxpr", "jaxpr", reader.nodes, reader.regions.values())
+    return with_outer_names(graph) if reader.has_pmap else graph
 
 
 class _Place(NamedTuple):
@@ -101,6 +103,7 @@ class _Reader:
     def __init__(self) -> None:
         self.nodes: list[Node] = []
         self.regions: dict[str, Region] = {}
+        self.has_pmap = False
         # Programs repeat themselves: most tracebacks, types and literals have been seen before.
         self._origins: dict[Any, tuple[tuple[Frame, ...], str]] = {}
         self._types: dict[Any, Type] = {}
@@ -157,6 +160,7 @@ class _Reader:
         for result, var in enumerate(eqn.outvars):
             ports[var] = Port(id, result)
         for call, (_, jaxpr, consts) in zip(calls, subs):
+            self.has_pmap |= own.api == "jax.pmap"
             self.read_region(call.region, jaxpr, consts, place._replace(api=""))
 
     def _operands(
@@ -192,9 +196,9 @@ class _Reader:
 
 def _names(jaxpr: core.Jaxpr, which: str, count: int) -> Sequence[str]:
     names = getattr(jaxpr.debug_info, which, None)
-    return (
-        [name or "" for name in names] if isinstance(names, tuple) and len(names) == count else [""] * count
-    )
+    if not isinstance(names, tuple) or len(names) != count:
+        return [""] * count
+    return [name or "" for name in names]
 
 
 def _wrapped_function(subs: Sequence[SubJaxpr]) -> str:

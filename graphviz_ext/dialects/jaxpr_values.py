@@ -120,9 +120,9 @@ def _plain(value: Any) -> Any:
         return value.name
     if isinstance(value, np.dtype):
         return value.name
-    if isinstance(value, float | int | np.generic) or (
-        hasattr(value, "__array__") and hasattr(value, "shape")
-    ):
+    # A class such as np.int32 has an array's attributes too.
+    is_array = hasattr(value, "__array__") and hasattr(value, "shape") and not isinstance(value, type)
+    if is_array or isinstance(value, float | int):
         return describe_constant(value)["value"]
     if isinstance(value, Mapping):
         return tuple((str(key), _plain(item)) for key, item in value.items())

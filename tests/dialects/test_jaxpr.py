@@ -9,6 +9,7 @@ import pytest
 from jax import lax
 from jax._src.core import jaxprs_in_params
 from jax.experimental import pallas as pl
+from jax.experimental import sparse
 from jax.extend import core
 from jax.sharding import Mesh
 from jax.sharding import PartitionSpec as P
@@ -171,3 +172,19 @@ def test_without_columns_the_lines_remain(monkeypatch):
     monkeypatch.delattr("jax._src.lib.xla_client")
     (sin,) = read_jaxpr(traced.jaxpr).find(op="sin")
     assert (sin.source.line, sin.source.column) == (line, None)
+
+
+def test_a_parameter_may_be_a_scalar_class():
+    graph = graph_of(lambda x: sparse.BCOO.fromdense(x, nse=2), X)
+    assert graph.find(op="bcoo_fromdense")[0].attrs["index_dtype"] == "int32"
+
+
+def test_the_inside_of_a_pmap_has_the_names_of_its_arguments_and_results():
+    def step(weights, row, scale):
+        return {"out": weights["w"] * row * scale}
+
+    graph = graph_of(lambda params, rows: jax.pmap(step)(params, rows, rows * 2), {"w": X}, X)
+    inside = graph.regions[graph.find(op="shard_map")[0].calls[0].region]
+    assert [graph[id].name for id in inside.inputs] == ["params['w']", "rows", ""]
+    assert [graph[id].name for id in inside.outputs] == ["result['out']"]
+    assert not any("flat_args" in node.name for node in graph.nodes)
