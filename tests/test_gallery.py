@@ -22,8 +22,8 @@ EXPECTED = {
     ],
     "sparse-and-sharded": [
         ["BCOO 16×16, nse=16", "BCSR 16×16, nse=16", "coo @ v", "csr @ v"],
-        ["BCOO 16×16, nse=16", "m.T"],
-        ["m @ v", "backward"],
+        ["BCOO 16×16, nse=16", "m.T", "_ * 2", "_ @ v"],
+        ["m @ v", "backward", "sampled i,j→ij"],
         ["m @ _", "lax.while_loop"],
         ["mesh data=4", "lax.psum over data", "lax.all_to_all over data"],
         ["mesh devices=4", "lax.psum over devices"],

@@ -20,13 +20,15 @@ class Wrapped(NamedTuple):
     jitted: Any
     invoke: Invoke
     """Does what calling the wrapper does, with its first argument standing in for ``jitted``."""
+    own_output: str = ""
+    """The name for a result of ``jitted`` that the library keeps to itself."""
 
 
 def take_apart(function: Any) -> Wrapped | None:
     """``None`` for anything but a function that Equinox or Flax NNX has jitted."""
     module = type(function).__module__
     if module == "equinox._jit" and hasattr(function, "_cached"):
-        return Wrapped(function._cached, partial(_call_equinox, function))
+        return Wrapped(function._cached, partial(_call_equinox, function), "equinox_marker")
     if module.startswith("flax.nnx") and hasattr(function, "jitted_fn"):
         return Wrapped(function.jitted_fn, partial(_call_nnx, function))
     return None

@@ -70,7 +70,8 @@ class Call:
         returned = self._library.invoke(stand_in, args, kwargs)
         # The library has put the abstract results where the real ones would go, which tells their paths.
         outputs = LeafNames.of_call(self._inner, args, kwargs, result=returned)
-        jaxpr = rename(self._traced.jaxpr, inputs.take(self.flat), outputs.take(results))
+        paths = [path or self._library.own_output for path in outputs.take(results)]
+        jaxpr = rename(self._traced.jaxpr, inputs.take(self.flat), paths)
         return jit.with_jaxpr(self._traced, jaxpr)
 
     def as_function(self, run_flat: Callable[[list[Any]], list[Any]]) -> Callable[..., Any]:

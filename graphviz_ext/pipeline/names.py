@@ -42,11 +42,11 @@ def spell(path: Sequence[Any]) -> str:
     return jax.tree_util.keystr(tuple(path)).removesuffix(".value")
 
 
-def rename(closed: Any, inputs: Sequence[str | None], outputs: Sequence[str | None]) -> Any:
-    """The jaxpr with new names. An output without one is the library's own."""
+def rename(closed: Any, inputs: Sequence[str | None], outputs: Sequence[str]) -> Any:
+    """The jaxpr with new names. An input without one keeps JAX's."""
     info = closed.jaxpr.debug_info
     info = info._replace(
         arg_names=tuple(new or old for new, old in zip(inputs, info.safe_arg_names(len(inputs)))),
-        result_paths=tuple(name or "bookkeeping" for name in outputs),
+        result_paths=tuple(outputs),
     )
     return core.ClosedJaxpr(closed.jaxpr.replace(debug_info=info), closed.consts)

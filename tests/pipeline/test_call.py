@@ -9,6 +9,7 @@ import pytest
 from flax import nnx
 
 import graphviz_ext as gx
+from tests.view.helpers import boxes, check
 
 X = np.arange(4.0, dtype="float32")
 
@@ -98,6 +99,21 @@ def test_equinox(abstract):
     assert inputs[0] == "model.layers[0].weight" and inputs[-1] == "x" and "result.layers[1].bias" in outputs
     assert any(node.region == "trace:" for node in run["trace"].graph.find(op="dot_general"))
     assert eqx.tree_equal(run["compile"].function(model, X, 0.1), step(model, X, 0.1))
+
+
+@pytest.mark.parametrize(
+    ("f", "shown"),
+    [
+        (lambda x: -x, ("result", "f32[4]", ())),
+        (lambda x: (-x, x), ("(...)", "", ("[0]: f32[4]", "[1]: f32[4]"))),
+    ],
+)
+def test_equinoxs_own_output_is_drawn_only_in_the_raw_view(f, shown):
+    graph = gx.explore(eqx.filter_jit(f), X)["trace"].graph
+    view = graph.view()
+    check(view)
+    assert [(box.label, box.detail, box.slots) for box in view.nodes if box.category == "output"] == [shown]
+    assert "equinox_marker" in boxes(graph.view(rules=()))
 
 
 def nnx_step(model, optimizer, x):

@@ -232,6 +232,89 @@ def test_a_sparse_array_is_one_value():
     )
 
 
+COO = sparse.BCOO.fromdense(jnp.eye(4, 6), nse=5)
+M, M_T, TWICE = "BCOO 4×6, nse=5", "BCOO 6×4, nse=5", "BCOO 4×6, nse=10"
+# A function of the sparse m and the dense d, and its boxes between the arguments and the result.
+SPARSE = [
+    (lambda m, d: (m * 2) @ d.T, [("m * 2", M), ("_ @ d.T", "f32[4,4]")]),
+    (lambda m, d: jnp.sin(m.T) @ d, [("m.T", M_T), ("sin", M_T), ("_ @ d", "f32[6,6]")]),
+    (lambda m, d: m.T.T @ d.T, [("m.T", M_T), ("_.T", M), ("_ @ d.T", "f32[4,4]")]),
+    (lambda m, d: (m + m) @ d.T, [("m + m", M), ("_ @ d.T", "f32[4,4]")]),
+    (lambda m, d: (m * d) @ d.T, [("sampled d", M), ("m * _", M), ("_ @ d.T", "f32[4,4]")]),
+    (lambda m, d: m.astype(jnp.bfloat16).T, [("m.T", M_T)]),
+]
+
+
+@pytest.mark.parametrize(("f", "expected"), SPARSE)
+def test_a_sparse_array_stays_one_value_under_sparsify(f, expected):
+    view = view_of(sparse.sparsify(f), COO, jnp.ones((4, 6)))
+    assert [(box.label, box.detail) for box in view.nodes][:-1] == [("m", M), ("d", "f32[4,6]"), *expected]
+    label = {box.id: box.label for box in view.nodes}
+    assert not [edge for edge in view.edges if "[0]" in edge.label]
+    assert all("sampled" in label[edge.target] for edge in view.edges if "[1]" in edge.label)
+
+
+def test_a_sum_of_sparse_arrays_is_one_box():
+    view = view_of(sparse.sparsify(lambda m, n, v: (m + n) @ v), COO, COO, jnp.ones(6))
+    assert [box.detail for box in view.nodes] == [M, M, "f32[6]", TWICE, "f32[4]", "f32[4]"]
+    assert "m + n" in boxes(view) and len(view.edges) == 5
+
+
+def test_new_indices_meet_their_data_before_the_array_is_used():
+    view = view_of(sparse.sparsify(lambda m, v: m[:2] @ v), COO, jnp.ones(6))
+    details = {box.id: box.detail for box in view.nodes}
+    product = named(view.nodes, "_ @ v")
+    sources = [details[edge.source] for edge in view.edges if edge.target == product.id]
+    assert sources == ["BCOO 2×6, nse=5", "f32[6]"]
+
+
+def test_a_sparse_gradient_is_a_sampled_product():
+    view = view_of(sparse.value_and_grad(lambda m, v: jnp.sin(m @ v).sum()), COO, jnp.ones(6))
+    assert named(view.nodes, "sampled i,j→ij (_, v)").detail == M
+    assert named(view.nodes, "(...)").slots == ("[0]: f32[]", f"[1]: {M}")
+
+
+def test_sparse_arrays_that_are_made_or_closed_over():
+    made = view_of(lambda d: sparse.BCSR.fromdense(d, nse=5), jnp.eye(4, 6))
+    assert [box.detail for box in made.nodes] == ["f32[4,6]", "BCSR 4×6, nse=5", "BCSR 4×6, nse=5"]
+    large = sparse.BCOO.fromdense(jnp.eye(16))
+    closed = view_of(lambda v: large @ v, jnp.ones(16))
+    assert named(closed.nodes, "constant").detail == "BCOO 16×16, nse=16"
+    assert len(made.edges) == 2 and len(closed.edges) == 3
+
+
+def test_one_arrays_data_with_anothers_indices_is_not_drawn_as_either():
+    def f(pair, v):
+        return sparse.BCOO((pair[0].data, pair[1].indices), shape=(4, 6)) @ v
+
+    assert sorted(marks(view_of(f, (COO, COO), jnp.ones(6)))) == [f"[0][0] {M}", "[1][1]"]
+
+
+UNUSED = [
+    ("cast", lambda x: x.astype(jnp.bfloat16), "x !bf16"),
+    ("cast", lambda x: lax.bitcast_convert_type(x, jnp.int32), "x !i32 bits"),
+    ("distribute", lambda x: jnp.zeros(3), "0 → 3"),
+    ("distribute", lambda x: x.reshape(4, 128), "x → 4×128"),
+    ("transpose", lambda x: x.T, "x.T"),
+    ("tagged", lambda x: checkpoint_name(x, "keep"), "x @keep"),
+    ("getitem", lambda x: lax.rev(x, (1,)), "x[:, ::-1]"),
+]
+
+
+@pytest.mark.parametrize(("rule", "f", "label"), UNUSED, ids=[row[2] for row in UNUSED])
+def test_unused_plumbing_is_spelled_as_on_an_edge(rule, f, label):
+    def discards(x):
+        f(x)
+        return x
+
+    assert boxes(view_of(discards, X)) == ["x", label, "result"]
+    assert label not in boxes(view_of(discards, X, rules=gx.cosmetics.without(rule)))
+
+
+def test_a_cast_that_is_all_of_a_call_is_spelled_as_on_an_edge():
+    assert "x !bf16" in boxes(view_of(lambda x: jax.jit(lambda y: y.astype(jnp.bfloat16))(x) + 1, X))
+
+
 def test_ref_accesses_are_subscripts_in_order():
     def f(x):
         ref = jax.new_ref(x)

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable
 
-from ..draft import DraftBox
+from ..draft import DraftBox, Formula
 from . import common
 from . import jaxpr_indexing as indexing
 from . import jaxpr_library as library
@@ -16,50 +16,9 @@ _OPERATORS = {
     "and": "&", "or": "|", "xor": "^", "shift_left": "<<", "shift_right_logical": ">>",
     "eq": "==", "ne": "!=", "lt": "<", "le": "<=", "gt": ">", "ge": ">=", "logistic": "sigmoid",
 }  # fmt: skip
-_FUNCTIONS = [
-    "abs",
-    "acos",
-    "acosh",
-    "asin",
-    "asinh",
-    "atan",
-    "atan2",
-    "atanh",
-    "cbrt",
-    "ceil",
-    "clamp",
-    "conj",
-    "cos",
-    "cosh",
-    "digamma",
-    "erf",
-    "erf_inv",
-    "erfc",
-    "exp",
-    "exp2",
-    "expm1",
-    "floor",
-    "imag",
-    "integer_pow",
-    "is_finite",
-    "lgamma",
-    "log",
-    "log1p",
-    "max",
-    "min",
-    "real",
-    "rem",
-    "round",
-    "rsqrt",
-    "select_n",
-    "sign",
-    "sin",
-    "sinh",
-    "sqrt",
-    "square",
-    "tan",
-    "tanh",
-]
+_FUNCTIONS = """abs acos acosh asin asinh atan atan2 atanh cbrt ceil clamp conj cos cosh digamma erf erf_inv erfc exp
+    exp2 expm1 floor imag integer_pow is_finite lgamma log log1p max min real rem round rsqrt select_n sign sin sinh
+    sqrt square tan tanh""".split()
 _REDUCTIONS = {
     "reduce_sum": "sum", "reduce_prod": "prod", "reduce_max": "max", "reduce_min": "min", "reduce_and": "all",
     "reduce_or": "any", "reduce_xor": "xor", "argmax": "argmax", "argmin": "argmin",
@@ -70,19 +29,8 @@ _PLAIN_CALLS = {
     "custom_jvp_call": "custom_jvp", "custom_vjp_call": "custom_vjp", "custom_vjp_call_jaxpr": "custom_vjp",
 }  # fmt: skip
 _RESHAPES = ("broadcast_in_dim", "reshape", "squeeze", "expand_dims")
-_COLLECTIVES = [
-    "psum",
-    "psum2",
-    "psum_invariant",
-    "pmax",
-    "pmin",
-    "all_gather",
-    "all_gather_invariant",
-    "all_to_all",
-    "ppermute",
-    "reduce_scatter",
-    "axis_index",
-]
+_COLLECTIVES = """psum psum2 psum_invariant pmax pmin all_gather all_gather_invariant all_to_all ppermute
+    reduce_scatter axis_index""".split()
 
 
 def _arguments(box: DraftBox) -> None:
@@ -103,14 +51,35 @@ def _selector(box: DraftBox) -> None:
     common.selector(box)
 
 
-def _tag(name: Callable[[DraftBox], str]) -> Callable[[DraftBox], object]:
-    return lambda box: len(box.node.inputs) == 1 and box.to_edge(f"@{name(box)}")
+def _in_box(mark: Callable[[DraftBox], str]) -> Callable[[DraftBox], None]:
+    """``x !bf16``, for plumbing with no edge to ride on: its result is unused, or it is all that a call does."""
+
+    def rewrite(box: DraftBox) -> None:
+        if box.label == box.op and (operand := box.operand()):
+            box.label = Formula((operand, mark(box)))
+
+    return rewrite
+
+
+def _on_edge(mark: Callable[[DraftBox], str]) -> Callable[[DraftBox], None]:
+    in_box = _in_box(lambda box: f" {mark(box)}")
+
+    def rewrite(box: DraftBox) -> None:
+        if len(box.node.inputs) == 1 and not box.to_edge(mark(box)):
+            in_box(box)
+
+    return rewrite
+
+
+def _transposed(box: DraftBox) -> str:
+    permutation = box.attrs["permutation"]
+    return ".T" if permutation == (1, 0) else f".T({', '.join(map(str, permutation))})"
 
 
 def _partition_spec(box: DraftBox) -> str:
     sharding = str(box.attrs.get("sharding") or box.attrs.get("dst_sharding"))
     spec = re.search(r"spec=(?:PartitionSpec|P)(\((?:[^()]|\([^()]*\))*\))", sharding)
-    return f"P{spec[1]}" if spec else "sharded"
+    return f"@P{spec[1]}" if spec else "@sharded"
 
 
 def _reduction(box: DraftBox) -> None:
@@ -170,10 +139,10 @@ def _collective(box: DraftBox) -> None:
 
 
 def _call(box: DraftBox) -> None:
-    node, attrs = box.node, box.attrs
-    function = node.name or box.bodies[0].region.name if box.bodies else ""
     if not box.bodies or box.label != box.op:
         return
+    node, attrs = box.node, box.attrs
+    function = node.name or box.bodies[0].region.name
     if box.closed or (node.api == "jax.pmap" and box.op != "shard_map"):
         box.label = library.familiar(box)
     elif box.op in _PLAIN_CALLS:
@@ -186,9 +155,8 @@ def _call(box: DraftBox) -> None:
     elif box.op == "while":
         box.label = "lax.fori_loop" if node.api == "lax.fori_loop" else "lax.while_loop"
     elif box.op == "cond":
-        box.label = (
-            node.api if node.api.startswith("lax.") else "lax.cond" if len(box.bodies) == 2 else "lax.switch"
-        )
+        usual = "lax.cond" if len(box.bodies) == 2 else "lax.switch"
+        box.label = node.api if node.api.startswith("lax.") else usual
         names = [body.region.name for body in box.bodies]
         box.detail = " or ".join(name for name in names if name.isidentifier() and name != "wrapped") or None
     elif box.op == "shard_map":
@@ -209,12 +177,13 @@ def _name_scanned(box: DraftBox) -> None:
 
 def _plain_name(box: DraftBox) -> None:
     """A lone equation takes the name of the function that the author called, if that is all it does."""
-    node = box.node
-    if node.api and box.label == box.op and node.api.startswith(("jax.random", "jnp.arange", "jnp.linalg")):
+    if box.label != box.op:
+        return
+    if box.node.api.startswith(("jax.random", "jnp.arange", "jnp.linalg")):
         box.label = library.familiar(box)
-    elif box.label == box.op and box.op in ("program_id", "num_programs"):
-        box.label = f"pl.{box.op}({node.attrs['axis']})"
-    elif box.label == box.op == "iota":
+    elif box.op in ("program_id", "num_programs"):
+        box.label = f"pl.{box.op}({box.attrs['axis']})"
+    elif box.op == "iota":
         box.label = f"iota {shape_text(box.type)}"
 
 
@@ -237,16 +206,19 @@ RULES = table(
     ("sum", _REDUCTIONS, _reduction),
     ("hastag", "cond", _selector),
     ("cast", "convert_element_type", common.cast),
-    ("cast", "bitcast_convert_type", common.bitcast),
-    ("casttag", "random_unwrap", lambda box: box.to_edge(f"!{box.type.dtype}")),
-    ("tagged", "name", _tag(lambda box: box.attrs["name"])),
-    ("tagged", "random_wrap", _tag(lambda box: "key")),
-    ("tagged", ("sharding_constraint", "reshard", "mesh_cast"), _tag(_partition_spec)),
-    ("tagged", ("stop_gradient", "pvary", "copy"), _tag(lambda box: box.op)),
+    ("cast", "convert_element_type", _in_box(lambda box: f" !{box.type.dtype}")),
+    ("cast", "bitcast_convert_type", _on_edge(lambda box: f"!{box.type.dtype} bits")),
+    ("casttag", "random_unwrap", _on_edge(lambda box: f"!{box.type.dtype}")),
+    ("tagged", "name", _on_edge(lambda box: f"@{box.attrs['name']}")),
+    ("tagged", "random_wrap", _on_edge(lambda box: "@key")),
+    ("tagged", ("sharding_constraint", "reshard", "mesh_cast"), _on_edge(_partition_spec)),
+    ("tagged", ("stop_gradient", "pvary", "copy"), _on_edge(lambda box: f"@{box.op}")),
     ("to_array", _RESHAPES, common.to_array),
     ("to_scalar", _RESHAPES, common.to_scalar),
     ("distribute", _RESHAPES, common.distribute),
+    ("distribute", _RESHAPES, _in_box(lambda box: f" → {shape_text(box.type)}")),
     ("transpose", "transpose", lambda box: common.transpose(box, box.attrs["permutation"])),
+    ("transpose", "transpose", _in_box(_transposed)),
     ("resolve", (*_OPERATORS, *_FUNCTIONS), _elementwise),
     ("resolve", "dot_general", _dot),
     ("resolve", "conv_general_dilated", _convolution),
@@ -258,6 +230,8 @@ RULES = table(
     ("array_map", (*_OPERATORS, *_FUNCTIONS), common.chain),
     ("getitem", "*", common.one_of_many),
     ("record_getitem", "kind:input", common.record_getitem),
-    ("sparse", sparse.OPS, sparse.sparse),
+    ("sparse", sparse.OPS, sparse.operation),
+    ("make_tuple", "kind:output", library.equinox_marker),
     ("make_tuple", "kind:output", common.make_tuple),
+    ("sparse", "kind:output", sparse.results),
 )

@@ -20,11 +20,8 @@ SCATTERS = (*_UPDATES, *(op.replace("-", "_") for op in _UPDATES))
 
 
 def static_slice(box: DraftBox) -> None:
-    starts, stops, shape = (
-        box.attrs["start_indices"],
-        box.attrs["limit_indices"],
-        box.operand_type().shape or (),
-    )
+    starts, stops = box.attrs["start_indices"], box.attrs["limit_indices"]
+    shape = box.operand_type().shape or ()
     steps = box.attrs["strides"] or (1,) * len(starts)
     dropped = _take_squeeze(box)
     axes = [
@@ -48,7 +45,7 @@ def split(box: DraftBox) -> None:
 
 def reverse(box: DraftBox) -> None:
     axes = range(len(box.type.shape or ()))
-    box.to_edge(index_text(["::-1" if axis in box.attrs["dimensions"] else ":" for axis in axes]))
+    draw_subscript(box, index_text(["::-1" if axis in box.attrs["dimensions"] else ":" for axis in axes]), ())
 
 
 def dynamic_slice(box: DraftBox) -> None:

@@ -14,6 +14,8 @@ LARGEST_WRAPPER = 60
 _PLUMBING = {"broadcast_in_dim", "reshape", "squeeze", "transpose", "convert_element_type", "literal"}
 _PLUMBING |= {"random_wrap", "random_unwrap", "stop_gradient", "copy", "pvary"}
 _SPELLED_OUT = ("getitem", ".at[]", "lax.dynamic_", "lax.cond", "lax.switch", "jnp.einsum")
+# The program's own loops and branches, even where all that they run is JAX's.
+_CONTROL_FLOW = ("lax.scan", "lax.map", "lax.cond", "jax.pmap")
 _REDUCTIONS = {"mean", "var", "std", "logsumexp", "sum", "max", "min", "norm"}
 
 
@@ -42,7 +44,7 @@ def _primal(box: DraftBox) -> Node | None:
     return memo[_primal].get(box.node.stack)
 
 
-def is_library(box: DraftBox) -> bool:
+def _is_library(box: DraftBox) -> bool:
     """Whether no code but JAX's made the sub-programs of this box."""
     stack = box.node.stack
     inside = [inner.node for body in box.bodies for inner in body.walk() if inner.node.kind == "op"]
@@ -51,12 +53,7 @@ def is_library(box: DraftBox) -> bool:
 
 def wrapper(box: DraftBox) -> None:
     """``[relu]`` for a small ``jit`` or custom derivative from JAX's own library."""
-    if not (box.node.api and is_library(box)) or box.node.api in (
-        "lax.scan",
-        "lax.map",
-        "lax.cond",
-        "jax.pmap",
-    ):
+    if not box.node.api or box.node.api in _CONTROL_FLOW or not _is_library(box):
         return
     if sum(1 for body in box.bodies for _ in body.walk()) > LARGEST_WRAPPER:
         box.closed = True
@@ -95,15 +92,27 @@ def saved_for_backward(box: DraftBox) -> None:
             primal[0].absorb(*saved)
 
 
+def equinox_marker(box: DraftBox) -> None:
+    """The constant that ``eqx.filter_jit`` returns for itself goes into the box of the function's result."""
+    if box.node.name != "equinox_marker" or any(wire.source is not None for wire in box.inputs):
+        return
+    if others := [output for output in box.body.outputs if output.alive and output is not box]:
+        others[-1].members += [*box.members, *(id for wire in box.inputs for id in wire.members)]
+        box.alive = False
+
+
 def _saved(run: Sequence[DraftBox]) -> list[DraftBox]:
     """The boxes of a forward call whose results only the backward pass takes."""
+    if "transpose" in run[0].node.transforms:
+        return []
     saved: list[DraftBox] = []
-    for box in reversed(run) if "transpose" not in run[0].node.transforms else ():
-        if box.uses and all(
-            use.target in saved or "transpose" in use.target.node.transforms for use in box.uses
-        ):
+    for box in reversed(run):
+        users = [use.target for use in box.uses]
+        if users and all(user in saved or "transpose" in user.node.transforms for user in users):
             saved.append(box)
-    return saved[::-1][len(saved) == len(run) :]  # The loss itself has no user but its derivative.
+    if len(saved) == len(run):
+        saved.pop()  # The loss itself has no user but its derivative.
+    return saved[::-1]
 
 
 def _differentiated(box: DraftBox) -> str:
@@ -116,12 +125,9 @@ def _calls_ending_at(box: DraftBox) -> list[list[DraftBox]]:
     """If this is the last of several equations in a row from one place, those of each call made there."""
     boxes = box.body.boxes
     for position in range(box.position + 1, len(boxes)):
-        if boxes[position].node.kind != "constant":
-            if (
-                boxes[position].alive
-                and boxes[position].node.kind == "op"
-                and _same_call(boxes[position], box)
-            ):
+        following = boxes[position]
+        if following.node.kind != "constant":
+            if following.alive and following.node.kind == "op" and _same_call(following, box):
                 return []
             break
     run = []
@@ -141,12 +147,8 @@ def _calls_ending_at(box: DraftBox) -> list[list[DraftBox]]:
 
 def _same_call(a: DraftBox, b: DraftBox) -> bool:
     one, other = a.node, b.node
-    return (one.api, one.stack, one.scope, one.transforms) == (
-        other.api,
-        other.stack,
-        other.scope,
-        other.transforms,
-    )
+    same_place = one.api == other.api and one.stack == other.stack
+    return same_place and one.scope == other.scope and one.transforms == other.transforms
 
 
 def _period(run: Sequence[DraftBox]) -> int:

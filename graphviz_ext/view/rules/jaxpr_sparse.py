@@ -1,11 +1,15 @@
-"""A sparse array as one value, though a jaxpr holds its data and indices apart."""
+"""The sparse primitives, spelled with whole arrays as their operands and results.
+
+Only these say which arrays of a jaxpr are one sparse array's data and indices. ``jaxpr_sparse_wires`` joins them.
+"""
 
 from ..draft import DraftBox, Formula, Wire
 from .common import dot
+from .jaxpr_sparse_wires import SAMPLERS, Shape, SparseArray, join, known_arrays, way_back
 from .spelling import apply
 
 # For each primitive: the operands that are one sparse array, and the parameter that has its shape.
-_ARRAYS: dict[str, list[tuple[tuple[int, ...], str]]] = {
+_TAKERS: dict[str, list[tuple[tuple[int, ...], str]]] = {
     "bcoo_dot_general": [((0, 1), "lhs_spinfo")],
     "bcsr_dot_general": [((0, 1, 2), "lhs_spinfo")],
     "bcoo_spdot_general": [((0, 1), "lhs_spinfo"), ((2, 3), "rhs_spinfo")],
@@ -15,55 +19,113 @@ _ARRAYS: dict[str, list[tuple[tuple[int, ...], str]]] = {
     "bcoo_sum_duplicates": [((0, 1), "spinfo")],
     "bcoo_sort_indices": [((0, 1), "spinfo")],
 }
-OPS = (*_ARRAYS, "bcoo_fromdense", "bcsr_fromdense")
+OPS = (*_TAKERS, *SAMPLERS, "bcoo_fromdense", "bcsr_fromdense")
 
 
-def sparse(box: DraftBox) -> None:
-    """``BCOO 16×16, nse=20`` on one edge. Follows the rule that gathers the leaves of an argument."""
-    form = box.op[:4].upper()
-    if box.op.endswith("fromdense"):
-        box.label, box.detail = (
-            f"{form}.fromdense",
-            _describe(form, box.operand_type().shape or (), box.attrs["nse"]),
-        )
+def operation(box: DraftBox) -> None:
+    """``m @ v``, with one edge from ``m``. Follows the rule that gathers the leaves of an argument."""
+    if box.op in _TAKERS:
+        _taker(box)
+    elif box.op in SAMPLERS:
+        _sampler(box)
+    else:
+        box.label = f"{_form(box)}.fromdense"
+        _gives(box, box.operand_type().shape or ())
+
+
+def results(box: DraftBox) -> None:
+    """One slot for a sparse array among the function's results. Follows the rule that gathers those."""
+    known = known_arrays(box.draft)
+    if not known or box.body.owner is not None:
         return
-    shapes = []
-    for slots, key in _ARRAYS[box.op]:
-        shape, indices = box.attrs[key][0], box.operand_type(slots[1]).shape or ()
-        shapes.append(shape)
+    by_path = {wire.operand: wire for wire in box.inputs}
+    for path in [path.removesuffix("[1]") for path in by_path if path.endswith("[1]")]:
+        second = by_path[f"{path}[1]"]
+        array = known.get((second.value, second.result))
+        if array is None:
+            continue
+        parts = [f"{path}[{k}]" for k in range(2 if array.form == "BCOO" else 3)]
+        data, *indices = wires = [by_path[part] for part in parts if part in by_path]
+        if len(wires) < len(parts) or not way_back(data, indices):
+            continue
+        join(data, indices, array)
+        data.operand = path
+        _as_one_slot(box, path, parts, array)
+
+
+def _as_one_slot(box: DraftBox, path: str, parts: list[str], array: SparseArray) -> None:
+    slots = {slot.partition(": ")[0]: slot for slot in box.slots}
+    if list(slots) == parts and not path:
+        box.label, box.detail, box.slots = "result", str(array), ()
+    elif parts[0] in slots:
+        slots[parts[0]] = f"{path}: {array}"
+        box.slots = tuple(slot for key, slot in slots.items() if key not in parts[1:])
+
+
+def _taker(box: DraftBox) -> None:
+    arrays, operands = [], []
+    for slots, key in _TAKERS[box.op]:
+        arrays.append(_array(box, box.attrs[key][0], box.operand_type(slots[1]).shape))
+        operands.append(box.operand(slots[0]))
         wires = [wire for slot in slots if (wire := box.operand(slot))]
-        _join(wires, _describe(form, shape, indices[-2 if form == "BCOO" else -1]))
-    left, right = box.operand(0), box.operand(len(_ARRAYS[box.op][0][0]))
-    if "dot" in box.op:
-        ranks = len(shapes[0]), len(shapes[1] if len(shapes) > 1 else box.operand_type(-1).shape or ())
-        contracting, batch = box.attrs["dimension_numbers"]
-        dot(box, contracting, batch, (left, right), ranks)
-    elif left is not None:
-        name = box.op[5:]
-        box.label = apply(name, left) if name != "transpose" else Formula((left, ".T"))
-
-
-def _describe(form: str, shape: tuple[object, ...], stored: object) -> str:
-    return f"{form} {'×'.join(map(str, shape))}, nse={stored}"
-
-
-def _join(wires: list[Wire], text: str) -> None:
-    data, *indices = wires
-    source = data.source
-    whole = source is not None and all(wire.source is source and len(wire.marks) <= 1 for wire in wires)
-    if not (source and whole):
-        data.marks += (text,)
-        for wire in indices:
-            wire.classes += ("index",)
+        if len(wires) == len(slots):
+            join(wires[0], wires[1:], arrays[-1])
+    if box.label != box.op or (left := operands[0]) is None:
         return
-    # The last key of the path picks a buffer of the array; what comes before picks the array.
-    path = data.marks[0].rpartition("[")[0] if data.marks and "field" in data.classes else ""
-    alone = "record" in source.classes and len(source.members) == len(wires)
-    if alone or source.op in OPS:
-        source.detail = text
-    data.marks = () if alone or source.op in OPS else tuple(filter(None, (path, text)))
-    data.classes += ("whole",)
-    for wire in indices:
-        data.members += wire.members
-        wire.detach()
-        wire.target.inputs.remove(wire)
+    shape, name = arrays[0].shape, box.op.partition("_")[2]
+    if name == "dot_general":
+        _product(box, (left, box.operand(len(box.node.inputs) - 1)), shape, box.operand_type(-1).shape or ())
+    elif name == "spdot_general":
+        _gives(box, _product(box, (left, operands[1]), shape, arrays[1].shape))
+    elif name == "transpose":
+        box.label = Formula((left, ".T"))
+        _gives(box, tuple(shape[axis] for axis in box.attrs["permutation"]))
+    else:
+        box.label = apply(name, left)
+        if name != "todense":
+            _gives(box, shape)
+
+
+def _sampler(box: DraftBox) -> None:
+    """``sampled a @ b``: a dense value, of which only the elements at some indices are computed or kept."""
+    slots = SAMPLERS[box.op]
+    dense: str | Formula | Wire | None
+    if box.label != box.op:
+        return
+    if box.op == "bcoo_dot_general_sampled":
+        left, right = box.operand_type(0).shape or (), box.operand_type(1).shape or ()
+        shape = _product(box, (box.operand(0), box.operand(1)), left, right)
+        dense = box.label
+    else:
+        shape, dense = box.operand_type(-1).shape or (), box.operand(len(slots))
+    array = _array(box, shape, box.operand_type(slots[0]).shape)
+    box.label, box.detail = Formula(("sampled ", dense or "")), str(array)
+    for slot in slots:
+        if wire := box.operand(slot):
+            known_arrays(box.draft)[wire.value, wire.result] = array
+            wire.classes += ("index",)
+
+
+def _product(box: DraftBox, operands: tuple[Wire | None, Wire | None], left: Shape, right: Shape) -> Shape:
+    """Spell a general dot of operands with these shapes, and give its own."""
+    contracting, batch = box.attrs["dimension_numbers"]
+    dot(box, contracting, batch, operands, (len(left), len(right)))
+    shape = [left[axis] for axis in batch[0]]
+    for sizes, contracted, batched in zip((left, right), contracting, batch):
+        shape += [size for axis, size in enumerate(sizes) if axis not in (*contracted, *batched)]
+    return tuple(shape)
+
+
+def _form(box: DraftBox) -> str:
+    return box.op.partition("_")[0].upper()
+
+
+def _array(box: DraftBox, shape: Shape, indices: Shape | None) -> SparseArray:
+    form = _form(box)
+    return SparseArray(form, shape, (indices or ())[-2 if form == "BCOO" else -1])
+
+
+def _gives(box: DraftBox, shape: Shape) -> None:
+    """The box's results are one sparse array."""
+    array = known_arrays(box.draft)[box.node, 1] = _array(box, shape, box.node.types[1].shape)
+    box.detail = str(array)

@@ -7,7 +7,8 @@ from .rule import table
 def _labels(box: DraftBox) -> None:
     box.label = str(box.attrs.get("label", box.op))
     for wire, label in zip(box.inputs, box.attrs.get("edge labels", ())):
-        wire.marks += (label,) if label else ()
+        if label:
+            wire.marks += (label,)
 
 
 RULES = table("networkx", ("resolve", "*", _labels))

@@ -102,10 +102,8 @@ def conditional(box: DraftBox) -> None:
 def collection(box: DraftBox) -> None:
     """``(...)``, with a slot for each element."""
     slots = box.attrs["slots"]
-    box.label, box.category = (
-        Formula((_BRACKETS[box.op],)),
-        "movement",
-    )  # A plain label would list its constants.
+    box.label = Formula((_BRACKETS[box.op],))  # A plain label would list its constants.
+    box.category = "movement"
     if box.op == "dict":
         for wire, key in zip(box.inputs, slots):
             wire.operand = key
