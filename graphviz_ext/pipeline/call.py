@@ -3,9 +3,7 @@
 from __future__ import annotations
 
 import functools
-import inspect
 import sys
-import types
 from collections.abc import Callable
 from contextlib import AbstractContextManager, suppress
 from typing import Any
@@ -16,6 +14,8 @@ from .._jax import jit
 from .._jax.context import current_context, use_context
 from .._jax.libraries import Wrapped, copy_state, has_variables, take_apart
 from ..model import Error
+from .callables import name_of, unbind
+from .held import flatten_call, hold_arguments, release, releasing
 from .names import LeafNames, rename
 
 JAX_STAGES = jax.stages.Traced, jax.stages.Lowered, jax.stages.Compiled
@@ -40,7 +40,7 @@ class Call:
         self._flags = current_context()
         self._inner, self._bound_args, self._bound_kwargs = unbind(function)
         if options := jit.pmap_options(self._inner):
-            self._inner = jax.jit(_releasing(self._inner, False), **options)
+            self._inner = jax.jit(releasing(self._inner, any_held=False), **options)
         self._library = take_apart(self._inner)
         self._traced: Any = None
         self._fixed: Any = None
@@ -80,7 +80,7 @@ class Call:
         library = self._library or Wrapped(self._inner, lambda call, args, kwargs: call(*args, **kwargs))
 
         def stand_in(*args: Any, **kwargs: Any) -> Any:
-            leaves, fixed = _flatten(library.jitted, args, kwargs)
+            leaves, fixed = flatten_call(library.jitted, args, kwargs)
             if fixed != self._fixed:
                 raise Error(
                     f"this stage of {self.name} was traced for other static values or another tree of "
@@ -90,7 +90,7 @@ class Call:
                 results = run_flat(jit.leading_constants(traced) + leaves)
             if len(results) != traced.out_tree.num_leaves:
                 return results
-            return _release(jax.tree.unflatten(traced.out_tree, results))
+            return release(jax.tree.unflatten(traced.out_tree, results))
 
         def function(*args: Any, **kwargs: Any) -> Any:
             return library.invoke(stand_in, *self._complete(args, kwargs))
@@ -126,126 +126,14 @@ class Call:
         return (*self._bound_args, *args), {**self._bound_kwargs, **kwargs}
 
     def _trace(self, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-        self.flat, self._fixed = _flatten(function, args, kwargs)
-        held_args, held_kwargs, any_held = _hold(function, args, kwargs)
+        self.flat, self._fixed = flatten_call(function, args, kwargs)
+        held_args, held_kwargs, any_held = hold_arguments(function, args, kwargs)
         if not jit.is_jitted(function):
             # A new wrapper each time: JAX would answer from its cache though a global has changed since.
-            function = jax.jit(_releasing(function, any_held))
+            function = jax.jit(releasing(function, any_held))
         elif any_held:
-            function = jit.rejit(function, lambda inner: _releasing(inner, True))
+            function = jit.rejit(function, lambda inner: releasing(inner, any_held=True))
         self._traced = function.trace(*held_args, **held_kwargs)
         self.flat = jit.leading_constants(self._traced) + self.flat
         self.donated = jit.donated(self._traced)
         return self._traced
-
-
-@jax.tree_util.register_static
-class _Held:
-    """A leaf that ``jit`` would refuse, on its way past ``jit``."""
-
-    def __init__(self, value: Any) -> None:
-        self.value = value
-
-    def __eq__(self, other: object) -> bool:
-        return isinstance(other, _Held) and (self.value is other.value or (self.value == other.value) is True)
-
-    def __hash__(self) -> int:
-        return hash(type(self.value))
-
-    def __repr__(self) -> str:
-        return repr(self.value)
-
-
-def refused(leaf: Any) -> bool:
-    """Whether ``jit`` would not take the leaf."""
-    if isinstance(leaf, jax.Array | jax.ShapeDtypeStruct | jax.core.AbstractValue | int | float):
-        return False
-    try:
-        jax.typeof(leaf)
-    except TypeError:
-        return True
-    return False
-
-
-def split_arguments(function: Any, args: Any, kwargs: Any) -> tuple[Any, dict[Any, Any]]:
-    """The traced ``(args, kwargs)``, and those that the function declares static, by position or name."""
-    jitted = getattr(function, "jitted_fn", function)
-    return jit.split_static(jitted, args, kwargs) if jit.is_jitted(jitted) else ((args, kwargs), {})
-
-
-def _hold(function: Any, args: Any, kwargs: Any) -> tuple[tuple[Any, ...], dict[str, Any], bool]:
-    """The arguments with their refused leaves held, and whether there were any."""
-    traced, static = split_arguments(function, args, kwargs)
-    if not any(map(refused, jax.tree.leaves(traced))):
-        return args, kwargs, False
-
-    def hold(key: int | str, value: Any) -> Any:
-        return value if key in static else _held(value)
-
-    return tuple(map(hold, range(len(args)), args)), {k: hold(k, v) for k, v in kwargs.items()}, True
-
-
-def _flatten(function: Any, args: Any, kwargs: Any) -> tuple[list[Any], Any]:
-    """The leaves that are traced, and everything about the call that is not."""
-    traced, static = split_arguments(function, *_hold(function, args, kwargs)[:2])
-    leaves, tree = jax.tree.flatten(traced)
-    return leaves, (tree, static)
-
-
-def _held(tree: Any) -> Any:
-    return jax.tree.map(lambda leaf: _Held(leaf) if refused(leaf) else leaf, tree)
-
-
-def _release(value: Any) -> Any:
-    leaves, tree = jax.tree.flatten(value, is_leaf=lambda part: isinstance(part, _Held))
-    if not any(isinstance(leaf, _Held) for leaf in leaves):
-        return value
-    return jax.tree.unflatten(tree, [leaf.value if isinstance(leaf, _Held) else leaf for leaf in leaves])
-
-
-def _releasing(function: Any, any_held: bool) -> Callable[..., Any]:
-    """The function behind a wrapper that lets held leaves go, and holds those that come back."""
-
-    def wrapper(*args: Any, **kwargs: Any) -> Any:
-        if not any_held:
-            return function(*args, **kwargs)
-        return _held(function(*map(_release, args), **{name: _release(v) for name, v in kwargs.items()}))
-
-    functools.update_wrapper(wrapper, function, updated=())
-    wrapper.__name__ = name_of(function)
-    return wrapper
-
-
-def unbind(function: Any) -> tuple[Any, tuple[Any, ...], dict[str, Any]]:
-    """A jitted function under partials, bound methods and ``__call__``, with the arguments that they add."""
-    inner = function
-    args: tuple[Any, ...] = ()
-    kwargs: dict[str, Any] = {}
-    while not jit.is_jitted(inner) and take_apart(inner) is None:
-        if "stands_for" in getattr(inner, "__dict__", ()):  # a `gx.watch`
-            inner = inner.stands_for
-        elif isinstance(inner, functools.partial) or _is_equinox_partial(inner):
-            inner, args, kwargs = inner.func, (*inner.args, *args), {**inner.keywords, **kwargs}
-        elif isinstance(inner, types.MethodType) or type(inner).__name__ == "BoundMethod":
-            inner, args = inner.__func__, (inner.__self__, *args)
-        elif inspect.isroutine(inner) or inspect.isclass(inner):
-            return function, (), {}
-        else:
-            inner, args = inspect.getattr_static(type(inner), "__call__", len), (inner, *args)
-    return inner, args, kwargs
-
-
-def is_jitted_call(function: Any) -> bool:
-    inner = unbind(function)[0]
-    return jit.is_jitted(inner) or take_apart(inner) is not None
-
-
-def _is_equinox_partial(function: Any) -> bool:
-    return type(function).__name__ == "Partial" and type(function).__module__.startswith("equinox")
-
-
-def name_of(function: Any) -> str:
-    while isinstance(function, functools.partial) or _is_equinox_partial(function):
-        function = function.func
-    name = getattr(function, "__name__", None)
-    return name if isinstance(name, str) else type(function).__name__

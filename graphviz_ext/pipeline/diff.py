@@ -14,6 +14,8 @@ from .match import Matching
 from .union import Union, ghost_id
 
 if TYPE_CHECKING:
+    from pathlib import Path
+
     from ..render.explorer import Explorer
     from .stage import Stage
 
@@ -38,8 +40,10 @@ class Diff:
             self._new_of = {id: there.ids[0] for id, there in forward.items() if there.ids}
             kept = {id for there in forward.values() for id in there.ids}
             # Each dialect has its own way to hold constants and to cross into a sub-program.
-            self.added: Sequence[Node] = [n for n in new.nodes if n.id not in kept and _counts(n, new)]
-            self.removed: Sequence[Node] = [n for n in old.nodes if not forward[n.id].ids and _counts(n, old)]
+            self.added: Sequence[Node] = [n for n in new.nodes if n.id not in kept and _is_comparable(n, new)]
+            self.removed: Sequence[Node] = [
+                n for n in old.nodes if not forward[n.id].ids and _is_comparable(n, old)
+            ]
             return
         matching = Matching(old, new, same_names=before.run is after.run and old.dialect == "hlo")
         self._new_of, self._regions = matching.new_of, matching.regions
@@ -76,7 +80,7 @@ class Diff:
 
         return Explorer(self, **options)
 
-    def export(self, path: str | PathLike[str], **options: Any) -> Any:
+    def export(self, path: str | PathLike[str], **options: Any) -> Path:
         """Write an HTML page, SVG, DOT or JSON, by the path's suffix."""
         from ..render.export import export
 
@@ -92,12 +96,10 @@ class Diff:
 
     def _title(self) -> str:
         before, after = self.before, self.after
+        if after.is_pass and after.previous is before:
+            return after.name
         if before.run is after.run:
-            return (
-                after.name
-                if after.is_pass and after.previous is before
-                else f"From {before.name} to {after.name}"
-            )
+            return f"From {before.name} to {after.name}"
         if before.run.name == after.run.name:
             return f"Between two runs of {after.run.name}, at {after.name}"
         return f"From {before.run.name} to {after.run.name}, at {after.name}"
@@ -125,11 +127,12 @@ class Diff:
         return Overlay("diff", f"{self._title()}: {self.summary}.", notes=notes, marks=marks, blocks=blocks)
 
 
-def _counts(node: Node, graph: Graph) -> bool:
+def _is_comparable(node: Node, graph: Graph) -> bool:
     return node.kind == "op" or (node.kind != "constant" and node.region == graph.entry.id)
 
 
 def _kinds(nodes: Sequence[Node]) -> str:
     counts = Counter(node.op for node in sorted(nodes, key=lambda node: node.kind != "op")).most_common()
     names = [op if count == 1 else f"{op} ×{count}" for op, count in counts[:3]]
-    return f" ({', '.join(names + ['…'] * (len(counts) > 3))})"
+    more = ", …" if len(counts) > 3 else ""
+    return f" ({', '.join(names)}{more})"

@@ -20,7 +20,7 @@ import numpy as np
 from jax.extend import core
 
 from .._jax.tracing import Unfinished, staged, unfinished_in
-from ..dialects import jaxpr as ids
+from ..dialects.jaxpr import const_id, eqn_id, input_id, literal_id, read_jaxpr
 from ..dialects.jaxpr_source import definition_of, public_name
 from ..dialects.jaxpr_values import describe_constant, type_of
 from ..model import Call, Frame, Graph, Node, Port, Region, Type, library_of, user_frame
@@ -107,13 +107,14 @@ class _Builder:
         level, region = levels[0], f"{prefix}:"
         self._read(level.unfinished.jaxpr, prefix, outer)
         stack = (*outer, *(live.place for live in level.frames if live.is_program))
-        id = ids.eqn_id(region, len(level.unfinished.jaxpr.eqns))
+        id = eqn_id(region, len(level.unfinished.jaxpr.eqns))
         called = _after_last(level.frames, lambda live: live.is_program)
         # If a library raised the error itself, what counts is the user's call of it.
         called_by_user = _after_last(level.frames, lambda live: not live.place.library)
         op, api = _operation(called or called_by_user)
         values = _arguments(called) or _arguments(called_by_user)
-        values = values or ([] if levels[1:] else _named_in_line(level.frames))
+        if not values and len(levels) == 1:
+            values = _named_in_line(level.frames)
         inputs = tuple(self._port(value, id, slot, region) for slot, value in enumerate(values))
         attrs = {"failed": True, "called": api, "operand_types": tuple(map(_type, values))}
         # JAX has unwound its name stack by now: take that of the function's last equation.
@@ -123,7 +124,7 @@ class _Builder:
         position = len(self.nodes)
         self.nodes.append(node)
 
-        if levels[1:]:
+        if len(levels) > 1:
             inner = levels[1].unfinished
             culprit = self.add(levels[1:], f"{id}.0", stack)
             call = Call(f"{id}.0:", "", _binding(values, inner.jaxpr))
@@ -142,22 +143,24 @@ class _Builder:
         return self.nodes[position]
 
     def _read(self, closed: core.ClosedJaxpr, prefix: str, outer: tuple[Frame, ...]) -> None:
-        graph, region, jaxpr = ids.read_jaxpr(closed, prefix), f"{prefix}:", closed.jaxpr
+        graph, region, jaxpr = read_jaxpr(closed, prefix), f"{prefix}:", closed.jaxpr
         self.regions += graph.regions.values()
         # What a nested function closes over is a value of the trace around it.
         moved = {}
         for k, (var, const) in enumerate(zip(jaxpr.constvars, closed.consts)):
-            own = Port(ids.const_id(region, k))
-            self._ports[var] = moved[own] = self._known(const) or own
+            own = Port(const_id(region, k))
+            if outside := self._known(const):
+                moved[own] = outside
+            self._ports[var] = outside or own
         for node in graph.nodes:
-            if moved.get(Port(node.id), Port(node.id)).id == node.id:
+            if Port(node.id) not in moved:
                 inputs = tuple(moved.get(port, port) for port in node.inputs)
                 stack = node.stack if node.stack[: len(outer)] == outer else outer + node.stack
                 self.nodes.append(replace(node, inputs=inputs, stack=stack))
-        self._ports.update({var: Port(ids.input_id(region, k)) for k, var in enumerate(jaxpr.invars)})
+        self._ports.update({var: Port(input_id(region, k)) for k, var in enumerate(jaxpr.invars)})
         for k, eqn in enumerate(jaxpr.eqns):
             for result, var in enumerate(eqn.outvars):
-                self._ports[var] = Port(ids.eqn_id(region, k), result)
+                self._ports[var] = Port(eqn_id(region, k), result)
 
     def _known(self, value: Any) -> Port | None:
         atom = staged(value)
@@ -166,7 +169,7 @@ class _Builder:
     def _port(self, value: Any, user: str, slot: int, region: str) -> Port:
         if known := self._known(value):
             return known
-        id, atom = ids.literal_id(user, slot), staged(value)
+        id, atom = literal_id(user, slot), staged(value)
         attrs = describe_constant(atom.val if isinstance(atom, core.Literal) else value)
         self.nodes.append(Node(id, "constant", "literal", region, "", (), (_type(value),), attrs))
         return Port(id)
@@ -182,12 +185,12 @@ def _operation(called: Sequence[_Live]) -> tuple[str, str]:
     if conversion := next((_CONVERSIONS[name] for name in names if name in _CONVERSIONS), None):
         return conversion, ""
     api = next(filter(None, (public_name(live.place.file, name) for live, name in zip(called, names))), "")
+    if "_getitem" in names:
+        return "getitem", "getitem"
     bound = (
         live.frame.f_locals.get("self") for live, name in zip(called[::-1], names[::-1]) if name == "bind"
     )
     primitive = next((x.name for x in bound if isinstance(x, core.Primitive)), None)
-    if "_getitem" in names:
-        return "getitem", "getitem"
     transform = next((_TRANSFORMS[name] for name in reversed(names) if name in _TRANSFORMS), "raise")
     return primitive or api.rpartition(".")[2] or transform, api
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from bisect import bisect_left
-from collections.abc import Callable, Hashable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
 from ..model import Graph, Node
@@ -77,7 +77,7 @@ class Fates:
         if not reached:
             return f"in the {stage.name} stage, from an unknown origin"
         origins = _list(_spell(first.graph[id]) for id in reached)
-        return f"made from {origins}" + " (inferred)" * all(reached.values())
+        return f"made from {origins}{_doubt(reached)}"
 
     def _rewritten(self, id: str, node: Node, before: Stage, now: list[Node], stage: Stage) -> str | None:
         """What a step made of a jaxpr's node that still has counterparts; ``None`` if it left it alone."""
@@ -86,7 +86,7 @@ class Fates:
         if node.calls and node.id not in origins:
             return f"inlined by {stage.name}"
         if all(other.op != node.op for other in now):
-            doubt = " (inferred)" * all(reach(id, stage).values())
+            doubt = _doubt(reach(id, stage))
             return f"rewritten as {_list(other.op for other in now)} by {stage.name}{doubt}"
         if origins[0] != node.id and not any(reach(id, stage).values()):
             return f"merged with {_spell(before.graph[origins[0]])} by {stage.name}"
@@ -95,10 +95,9 @@ class Fates:
     def _gone(self, id: str, there: list[Node], before: Stage, stage: Stage, passes: Sequence[Stage]) -> str:
         node = there[0]
         if node.kind == "input":
-            unused = node.region == before.graph.entry.id
-            return (
-                f"removed by {stage.name}, as it is unused" if unused else "replaced by its caller's operand"
-            )
+            if node.region == before.graph.entry.id:
+                return f"removed by {stage.name}, as it is unused"
+            return "replaced by its caller's operand"
         if node.kind != "op" and before.graph.dialect == "jaxpr":
             return f"kept only as part of its {'user' if node.kind == 'constant' else 'caller'}"
         if before.graph.dialect == "jaxpr" and stage.graph.dialect != "jaxpr":
@@ -135,7 +134,7 @@ class Fates:
     def _survived(self, id: str, there: list[Node], stage: Stage, passes: Sequence[Stage]) -> str:
         graph = stage.graph
         origins = self._origins(id, stage)
-        doubt = " (inferred)" if all(self._run.linker.reach(id, stage).values()) else ""
+        doubt = _doubt(self._run.linker.reach(id, stage))
         main = [node for node in there if not is_plumbing(node)] or there
         names = _list(f"{node.op} {node.name}".strip() for node in main)
         if doubt and (k := self._first(passes, lambda census: census.alive.isdisjoint(origins))) is not None:
@@ -166,10 +165,10 @@ class Fates:
             links = _recorded(stage)
             live = [node for node in _live(graph) if node.id in links]
             fused = [n for n in live if any(caller.op == "fusion" for caller in graph.callers(n.region))]
-            alive, inside_fusions = (
-                frozenset(id for n in nodes for id in links[n.id]) for nodes in (live, fused)
+            self._censuses[stage.key] = _Census(
+                alive=frozenset(id for node in live for id in links[node.id]),
+                fused=frozenset(id for node in fused for id in links[node.id]),
             )
-            self._censuses[stage.key] = _Census(alive, inside_fusions)
         return self._censuses[stage.key]
 
     def _twins_at(self, stage: Stage) -> dict[str, str]:
@@ -215,6 +214,10 @@ def _live(graph: Graph) -> list[Node]:
 def _roots(graph: Graph, region: str) -> list[Node]:
     effects = ("custom-call", "outfeed", "send", "send-done", "while", "conditional", "call")
     return [node for node in graph.nodes_in(region) if node.kind == "output" or node.op in effects]
+
+
+def _doubt(reached: Mapping[str, bool]) -> str:
+    return " (inferred)" if all(reached.values()) else ""
 
 
 def _spell(node: Node) -> str:

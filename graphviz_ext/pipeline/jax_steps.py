@@ -1,6 +1,6 @@
 """The steps that JAX itself takes: trace, lower, convert to HLO, compile."""
 
-from typing import Any
+from typing import TypeVar
 
 import jax
 
@@ -8,8 +8,10 @@ from ..model import Error
 from .jax_programs import Executable, Function, Hlo, Jaxpr, Lowering
 from .passes import check_pass_names
 from .pipeline import Resources
+from .program import Program
 from .stage import Stage
 
+_Kind = TypeVar("_Kind", bound=Program)
 _PLATFORMS = {"cpu": "cpu", "tpu": "tpu", "cuda": "cuda", "gpu": "cuda", "rocm": "rocm"}
 
 
@@ -57,7 +59,7 @@ def _check_present(platform: str) -> None:
         ) from None
 
 
-def _expect(stage: Stage, kind: type, step: str, what: str) -> Any:
+def _expect(stage: Stage, kind: type[_Kind], step: str, what: str) -> _Kind:
     if not isinstance(stage.program, kind):
         raise Error(f"the step {step} needs {what}, but {stage.name} gave {type(stage.value).__name__}")
     return stage.program

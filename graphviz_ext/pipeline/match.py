@@ -110,13 +110,21 @@ class Matching:
             old, new = self._forward.pop()
             for ours, theirs in zip(old.calls, new.calls):
                 self._pair_regions(ours.region, theirs.region)
-            for user in self.new.users(new) if new.kind != "constant" else ():
+            if new.kind == "constant":
+                continue
+            for user in self.new.users(new):
                 if user.id not in self.old_of:
-                    twins = self._by_inputs.get(self._wiring(user, self.new, self.old_of.get), [])
-                    while twins and twins[-1].id in self.new_of:
-                        twins.pop()
-                    if twins:
-                        self._pair(twins.pop(), user)
+                    self._pair_with_last(
+                        self._by_inputs.get(self._wiring(user, self.new, self.old_of.get)), user
+                    )
+
+    def _pair_with_last(self, twins: list[Node] | None, new: Node) -> bool:
+        """Pair a new node with the last of these old ones that is still free, if there is one."""
+        while twins:
+            if (old := twins.pop()).id not in self.new_of:
+                self._pair(old, new)
+                return True
+        return False
 
     def _pair_operands(self, old: Node, new: Node, key: Key) -> None:
         for was, now in zip(old.inputs, new.inputs):
@@ -136,22 +144,20 @@ class Matching:
             if node.id not in self.new_of and (found := key(node)):
                 waiting[found].append(node)
         for node in self.new.nodes if news is None else news:
-            twins = waiting.get(key(node), []) if node.id not in self.old_of else []
-            while twins and twins[-1].id in self.new_of:
-                twins.pop()
-            if twins:
-                self._pair(twins.pop(), node)
-                if spread:
-                    self._spread()
+            if node.id not in self.old_of and self._pair_with_last(waiting.get(key(node)), node) and spread:
+                self._spread()
 
     def _pair_neighbours(self) -> None:
         """Pair nodes with the same operation that share an operand or a user."""
         users: dict[Hashable, list[Node]] = defaultdict(list)
         for old in self.old.nodes:
-            for port in old.inputs if old.id not in self.new_of else ():
-                users[old.op, port.id].append(old)
+            if old.id not in self.new_of:
+                for port in old.inputs:
+                    users[old.op, port.id].append(old)
         for new in self.new.nodes:
-            for port in new.inputs if new.id not in self.old_of else ():
+            if new.id in self.old_of:
+                continue
+            for port in new.inputs:
                 twins = [
                     n for n in users.get((new.op, self.old_of.get(port.id)), ()) if n.id not in self.new_of
                 ]

@@ -5,6 +5,7 @@ from typing import Any
 
 from ..dialects.python import NoSource, read_python
 from ..model import Overlay
+from .pipeline import Resources
 from .program import Stored, empty_graph
 from .stage import Stage
 
@@ -14,7 +15,7 @@ class _Source(Stored):
         return self.value
 
 
-def parse(stage: Stage, resources: Any) -> Stored:
+def parse(stage: Stage, resources: Resources) -> Stored:
     """``stage.value`` is the user's function. Having no source is no failure: the stage only says so."""
     function, name = stage.value, stage.run.name
     try:

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from types import MappingProxyType
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal, NamedTuple, overload
 
 from ..model import Error
 from .run import Run
@@ -30,7 +30,7 @@ class Resources(Mapping[str, Any]):
     __slots__ = ("_items",)
 
     def __init__(self, **items: Any) -> None:
-        self._items = {name: _frozen(value) for name, value in items.items()}
+        self._items = {name: _copied(value) for name, value in items.items()}
 
     def __getitem__(self, name: str) -> Any:
         return self._items[name]
@@ -40,7 +40,7 @@ class Resources(Mapping[str, Any]):
             raise AttributeError(f"there is no resource {name!r}; give it with `pipeline.with_resources`")
         return self._items[name]
 
-    def __iter__(self) -> Any:
+    def __iter__(self) -> Iterator[str]:
         return iter(self._items)
 
     def __len__(self) -> int:
@@ -50,7 +50,7 @@ class Resources(Mapping[str, Any]):
         return f"Resources({', '.join(f'{name}={value!r}' for name, value in self._items.items())})"
 
 
-def _frozen(value: Any) -> Any:
+def _copied(value: Any) -> Any:
     """A list or dict is copied, so that changing it later changes no pipeline."""
     return value.copy() if type(value) in (list, dict, set) else value
 
@@ -81,7 +81,11 @@ class Pipeline:
     def __repr__(self) -> str:
         return f"<Pipeline {' → '.join(self.steps)}>"
 
-    def __getitem__(self, key: Any) -> Any:
+    @overload
+    def __getitem__(self, key: str | int) -> Step: ...
+    @overload
+    def __getitem__(self, key: slice) -> Pipeline: ...
+    def __getitem__(self, key: str | int | slice) -> Step | Pipeline:
         """A step by name or index, or the pipeline of a slice."""
         items = list(self.steps.items())
         if not isinstance(key, slice):
@@ -132,17 +136,23 @@ class Pipeline:
 
         if self._index(start) > self._index(end):
             raise Error(f"{start!r} comes after {end!r} in {self!r}")
-        return lambda program, /, *args, **kwargs: transform(self[:end], start, program, args, kwargs)  # type: ignore[misc]
+        shortened = self[slice(end)]
+        return lambda program, /, *args, **kwargs: transform(shortened, start, program, args, kwargs)
 
     def _index(self, name: str) -> int:
         if name not in self.steps:
             raise Error(f"the pipeline has no step {name!r}; it has {', '.join(self.steps)}")
         return list(self.steps).index(name)
 
-    def _insert(self, position: int, steps: Any, named: Mapping[str, Step]) -> Pipeline:
+    def _insert(
+        self, position: int, steps: Iterable[Step | Mapping[str, Step]], named: Mapping[str, Step]
+    ) -> Pipeline:
         new: list[tuple[str, Step]] = []
         for step in steps:
-            new += step.items() if isinstance(step, Mapping) else [(getattr(step, "__name__", "step"), step)]
+            if isinstance(step, Mapping):
+                new += step.items()
+            else:
+                new.append((getattr(step, "__name__", "step"), step))
         items = list(self.steps.items())
         items[position:position] = [*new, *named.items()]
         names = [name for name, _ in items]

@@ -6,7 +6,7 @@ import threading
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import partial
 from os import PathLike
-from typing import TYPE_CHECKING, Any, Protocol
+from typing import TYPE_CHECKING, Any, Protocol, Self
 
 from ..model import Error, Node
 from .diff import Diff
@@ -18,12 +18,23 @@ from .stage import Stage
 from .trail import Trail
 
 if TYPE_CHECKING:
+    from pathlib import Path
+
+    from ..analyses.collectives import Collectives
+    from ..analyses.cost import Cost
+    from ..analyses.findings import Findings
+    from ..analyses.memory import Memory
+    from ..analyses.nan.report import NanReport
+    from ..analyses.profile import Profile
+    from ..analyses.values import Values
     from ..render.explorer import Explorer
     from .call import Call
 
 Progress = Callable[[str, float | None], None]
 """Told what is being done, and how much of it is done where that is known."""
 Passes = Sequence[tuple[str, Program]]
+#: Its stage is for display only: the next step does not wait for it, and does not mind if it fails.
+PARSE = "parse"
 _NODES_HELD = 120_000
 
 
@@ -40,6 +51,11 @@ class Maker(Protocol):
 
     def passes(self, run: Run, progress: Progress | None) -> tuple[Stage | None, Passes]:
         """The stage that XLA starts from, and its passes."""
+
+
+def name_before(names: Sequence[str], name: str) -> str | None:
+    """The stage that the named one is made from."""
+    return next((other for other in reversed(names[: names.index(name)]) if other != PARSE), None)
 
 
 class Run:
@@ -63,7 +79,7 @@ class Run:
         self._lock = threading.RLock()
 
     @classmethod
-    def of(cls, name: str, stages: Mapping[str, Program], passes: Callable[[], Passes] | None = None) -> Run:
+    def of(cls, name: str, stages: Mapping[str, Program], passes: Callable[[], Passes] | None = None) -> Self:
         """A run of programs that are there already. The passes lead up to its last stage."""
         return cls(name, _Fixed(stages, passes))
 
@@ -75,7 +91,7 @@ class Run:
     @property
     def current(self) -> str:
         """The stage that is shown by default: the last one stepped to, or else the first real program."""
-        return self._stepped or next((name for name in self.stages if name != "parse"), "parse")
+        return self._stepped or next((name for name in self.stages if name != PARSE), PARSE)
 
     def __getitem__(self, key: str | int) -> Stage:
         return self.stage(key)
@@ -95,21 +111,18 @@ class Run:
             return key
         names = self.stages
         name = names[key] if isinstance(key, int) and -len(names) <= key < len(names) else key
-        if (
-            isinstance(name, str) and name in self._stages
-        ):  # without the lock, which another thread holds while it compiles
-            return self._stages[name]
-        if name in self._stages:
-            return self._stages[str(name)]
-        if name in names:
-            with self._lock:
-                if name not in self._stages:
-                    self._stages[str(name)] = self._maker.stage(self, str(name), progress)
-                return self._stages[str(name)]
-        if isinstance(name, str) and "#" in name:
-            self.load_passes(progress)
-        if isinstance(name, str) and (found := self.peek(name)):
-            return found
+        if isinstance(name, str):
+            if name in self._stages:  # Without the lock, which another thread holds while it compiles.
+                return self._stages[name]
+            if name in names:
+                with self._lock:
+                    if name not in self._stages:
+                        self._stages[name] = self._maker.stage(self, name, progress)
+                    return self._stages[name]
+            if "#" in name:
+                self.load_passes(progress)
+            if found := self.peek(name):
+                return found
         raise NoSuchStage(f"{self.name} has no stage {key!r}; it has {', '.join(names)}")
 
     def peek(self, key: str) -> Stage | None:
@@ -119,7 +132,7 @@ class Run:
     def working_stages(self, compute: bool = True) -> list[Stage]:
         """The stages after ``parse``, up to any that fails or, without ``compute``, is not there yet."""
         stages = []
-        for name in (name for name in self.stages if name != "parse"):
+        for name in (name for name in self.stages if name != PARSE):
             stage = self[name] if compute else self.peek(name)
             if stage is None or stage.error is not None:
                 break
@@ -128,7 +141,8 @@ class Run:
 
     def step(self) -> Stage:
         """The next stage; ``trace`` on the first call."""
-        later = self.stages[self.stages.index(self.current) + bool(self._stepped) :]
+        position = self.stages.index(self.current)
+        later = self.stages[position + 1 if self._stepped else position :]
         if not later:
             raise self[self.current].error or Error(
                 f"{self.current} was the last stage; `run.passes` has the steps that XLA took"
@@ -186,55 +200,55 @@ class Run:
 
         return Explorer(self, stage=None if stage is None else self.stage(stage).key, **options)
 
-    def export(self, path: str | PathLike[str], **options: Any) -> Any:
+    def export(self, path: str | PathLike[str], **options: Any) -> Path:
         """Write an HTML page, SVG, DOT or JSON, by the path's suffix."""
         from ..render.export import export
 
         return export(self, path, **options)
 
-    def save(self, path: str | PathLike[str], **options: Any) -> Any:
+    def save(self, path: str | PathLike[str], **options: Any) -> Path:
         """Write the run to one file that ``gx.load`` reopens."""
         from ..files.saved import save
 
         return save(self, path, **options)
 
-    def values(self, **options: Any) -> Any:
+    def values(self, **options: Any) -> Values:
         """Run the jaxpr, and give a mapping from each node to the value computed there."""
         from ..analyses.values import values
 
         return values(self, **options)
 
-    def find_nan(self, **options: Any) -> Any:
+    def find_nan(self, **options: Any) -> NanReport | None:
         """Run the jaxpr, and report where the NaN or inf that reaches a result was born, or ``None``."""
         from ..analyses.nan import find_nan
 
         return find_nan(self, **options)
 
-    def cost(self, **options: Any) -> Any:
+    def cost(self, **options: Any) -> Cost:
         """FLOPs and bytes, in total and by node."""
         from ..analyses.cost import cost
 
         return cost(self, **options)
 
-    def memory(self, **options: Any) -> Any:
+    def memory(self, **options: Any) -> Memory:
         """The peak of live bytes over XLA's schedule, and what is live then."""
         from ..analyses.memory import memory
 
         return memory(self, **options)
 
-    def collectives(self, **options: Any) -> Any:
+    def collectives(self, **options: Any) -> Collectives:
         """The collective operations of the compiled program."""
         from ..analyses.collectives import collectives
 
         return collectives(self, **options)
 
-    def profile(self, **options: Any) -> Any:
+    def profile(self, **options: Any) -> Profile:
         """Run the executable under JAX's profiler, and give the measured seconds by node."""
         from ..analyses.profile import profile
 
         return profile(self, **options)
 
-    def findings(self, **options: Any) -> Any:
+    def findings(self, **options: Any) -> Findings:
         """Things in the program that are nearly always mistakes."""
         from ..analyses.findings import findings
 
@@ -265,11 +279,12 @@ class _Fixed:
         self._passes = passes
 
     def stage(self, run: Run, name: str, progress: Progress | None) -> Stage:
-        earlier = [other for other in self.names[: self.names.index(name)] if other != "parse"]
-        return Stage(run, name, self._programs[name], partial(run.stage, earlier[-1]) if earlier else None)
+        before = name_before(self.names, name)
+        return Stage(run, name, self._programs[name], partial(run.stage, before) if before else None)
 
     def passes(self, run: Run, progress: Progress | None) -> tuple[Stage | None, Passes]:
         if self._passes is None:
             return None, ()
-        start = "hlo" if "hlo" in self.names else self.names[-2] if len(self.names) > 1 else None
-        return (run[start] if start else None), self._passes()
+        if len(self.names) == 1 and "hlo" not in self.names:
+            return None, self._passes()
+        return run["hlo" if "hlo" in self.names else -2], self._passes()

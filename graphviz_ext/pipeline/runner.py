@@ -18,14 +18,11 @@ from .jax_programs import Executable, Function, program_of
 from .passes import dump_passes
 from .pipeline import Event
 from .program import Program, Stored, empty_graph
-from .run import Passes, Progress, Run
+from .run import Passes, Progress, Run, name_before
 from .stage import Stage
 
 if TYPE_CHECKING:
     from .pipeline import Pipeline
-
-#: Its stage is for display only: the next step does not wait for it, and does not mind if it fails.
-PARSE = "parse"
 
 
 def explore(pipeline: Pipeline, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Run:
@@ -45,7 +42,7 @@ def explore(pipeline: Pipeline, function: Any, args: tuple[Any, ...], kwargs: di
 
 def resume(pipeline: Pipeline, start: str, program: Program, name: str) -> Run:
     """A run whose stage ``start`` is given, and whose later ones follow from it."""
-    return Run(name, Runner(pipeline[start:], program, given=start))  # type: ignore[misc]
+    return Run(name, Runner(pipeline[slice(start, None)], program, given=start))
 
 
 def transform(pipeline: Pipeline, start: str, given: Any, args: Any, kwargs: Any) -> Any:
@@ -73,8 +70,8 @@ class Runner:
     def stage(self, run: Run, name: str, progress: Progress | None) -> Stage:
         if name == self._given:
             return Stage(run, name, self._start)
-        earlier = [other for other in self.names[: self.names.index(name)] if other != PARSE]
-        before = run.stage(earlier[-1], progress) if earlier else Stage(run, "call", self._start)
+        earlier = name_before(self.names, name)
+        before = run.stage(earlier, progress) if earlier else Stage(run, "call", self._start)
         if before.error is not None:
             raise before.error
         if progress:

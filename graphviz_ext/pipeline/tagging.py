@@ -35,7 +35,7 @@ def tag(closed: Any, entry: str) -> tuple[Any, list[str]]:
             id = eqn_id(region, position)
             info = prepend_scope(eqn.source_info, token(len(ids), eqn.primitive.name))
             ids.append(id)
-            params = map_sub_jaxprs(eqn, lambda sub, k, id=id: visit(sub, region_id(id, k)))  # type: ignore[misc]
+            params = _map_regions(eqn, id, visit)
             eqns.append(eqn.replace(source_info=info, params=params))
         return jaxpr.replace(eqns=eqns)
 
@@ -52,11 +52,15 @@ def untag(jaxpr: Any, ids: Sequence[str]) -> tuple[Any, dict[str, tuple[str, ...
             id = eqn_id(region, position)
             info, tokens = take_scopes(eqn.source_info, TOKEN.match)
             sources[id] = tuple(ids[k] for k in sorted(map(int, TOKEN.findall("".join(tokens)))))
-            params = map_sub_jaxprs(eqn, lambda sub, k, id=id: visit(sub, region_id(id, k)))  # type: ignore[misc]
+            params = _map_regions(eqn, id, visit)
             eqns.append(eqn.replace(source_info=info, params=params))
         return jaxpr.replace(eqns=eqns)
 
     return visit(jaxpr, ""), sources
+
+
+def _map_regions(eqn: Any, id: str, rewrite: Callable[[Any, str], Any]) -> dict[str, Any]:
+    return map_sub_jaxprs(eqn, lambda sub, k: rewrite(sub, region_id(id, k)))
 
 
 def map_sub_jaxprs(eqn: Any, rewrite: Callable[[Any, int], Any], kernels: bool = False) -> dict[str, Any]:

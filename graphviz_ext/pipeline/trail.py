@@ -22,11 +22,7 @@ class Trail:
         id = node if isinstance(node, str) else node.id
         self.run = run
         self.node = run.linker.stage_of(id).graph[id]
-        if isinstance(node, Node) and (node.op, node.types, node.source) != (
-            self.node.op,
-            self.node.types,
-            self.node.source,
-        ):
+        if isinstance(node, Node) and _essence(node) != _essence(self.node):
             raise Error(f"{node!r} is a node of another run")
 
     def __getitem__(self, stage: str | int | Stage) -> list[Node]:
@@ -56,7 +52,12 @@ class Trail:
         lines = [f"{self.node!r}: {fate}"]
         for stage in self.run.working_stages():
             reached = self.run.linker.reach(self.node.id, stage)
-            names = [stage.graph[id].op + " (inferred)" * doubt for id, doubt in reached.items()]
+            names = [stage.graph[id].op + (" (inferred)" if doubt else "") for id, doubt in reached.items()]
             more = f" and {len(names) - 6} more" if len(names) > 6 else ""
             lines.append(f"  {stage.name}: {', '.join(names[:6]) or 'gone'}{more}")
         return "\n".join(lines)
+
+
+def _essence(node: Node) -> object:
+    """A pass that is read again has new node objects, so identity cannot tell whether a node is this run's."""
+    return node.op, node.types, node.source

@@ -155,9 +155,8 @@ def _taking(jaxpr: Any, extra: Sequence[Any]) -> Any:
     env = {var: core.Var(var.aval) for var in extra}
     eqns = [_reading(eqn, env) for eqn in jaxpr.eqns]
     outvars = [_read(atom, env) for atom in jaxpr.outvars]
-    return with_leading(
-        jaxpr.replace(eqns=eqns, outvars=outvars, debug_info=jaxpr.debug_info), list(env.values())
-    )
+    own = jaxpr.replace(eqns=eqns, outvars=outvars, debug_info=jaxpr.debug_info)
+    return with_leading(own, list(env.values()))
 
 
 def _read(atom: Any, env: dict[Any, Any]) -> Any:
