@@ -23,6 +23,7 @@ if TYPE_CHECKING:
 PROGRAM = "graphviz-ext"
 _FORMATS = (".html", ".svg", ".json", ".dot", ".gxrun")
 _QUIET_SECONDS = 1.0
+_SLOW_TO_READ_BYTES = 5 << 20
 _DESCRIPTION = """\
 Draw a compiler dump: HLO text, StableHLO or MHLO text, MLIR bytecode, a serialized jax.export
 artifact, any of them gzipped, an --xla_dump_to folder, or a saved run. Without -o, print a summary."""
@@ -43,7 +44,10 @@ class _Parser(argparse.ArgumentParser):
 
 def _parser() -> argparse.ArgumentParser:
     parser = _Parser(
-        PROGRAM, None, _DESCRIPTION, _EPILOG, formatter_class=argparse.RawDescriptionHelpFormatter
+        PROGRAM,
+        description=_DESCRIPTION,
+        epilog=_EPILOG,
+        formatter_class=argparse.RawDescriptionHelpFormatter,
     )
     add = parser.add_argument
     add("input", nargs="?", metavar="FILE_OR_FOLDER", help="'-', or nothing in a pipe, for standard input")
@@ -107,7 +111,7 @@ def _work(arguments: argparse.Namespace) -> None:
     if output and os.path.realpath(output) == os.path.realpath(source):
         raise Error(f"{output} is the input; choose another output")
     progress = _Progress(arguments.quiet)
-    if os.path.isfile(source) and os.path.getsize(source) > 5 << 20:
+    if os.path.isfile(source) and os.path.getsize(source) > _SLOW_TO_READ_BYTES:
         progress.say(f"Reading {source}")
     run = load(sys.stdin if source == "-" else source, arguments.module)
     if arguments.passes:
@@ -120,7 +124,8 @@ def _work(arguments: argparse.Namespace) -> None:
         run.save(output, **shared)
     else:
         options: dict[str, Any] = {"rules": ()} if arguments.raw else {}
-        options |= {} if arguments.expand is None else {"expand": arguments.expand}
+        if arguments.expand is not None:
+            options["expand"] = arguments.expand
         run.export(output, stage=stage.key, **shared, **options)
 
 
@@ -136,11 +141,11 @@ def _summary(run: FileRun, stage: Stage, list_passes: bool) -> Iterator[str]:
     yield from (f"  {'*' if name == run.module else ' '} {name}" for name in run.modules)
     yield f"Stages ({len(run.stages)})"
     yield from (f"  {'*' if name == stage.key else ' '} {name}" for name in run.stages)
-    if run.passes:
-        yield f"Passes ({len(run.passes)})" + ("" if list_passes else ": --passes lists them")
-        yield from (
-            f"    {each.key}{'' if each.changed else ' (unchanged)'}" for each in run.passes if list_passes
-        )
+    if run.passes and list_passes:
+        yield f"Passes ({len(run.passes)})"
+        yield from (f"    {each.key}{'' if each.changed else ' (unchanged)'}" for each in run.passes)
+    elif run.passes:
+        yield f"Passes ({len(run.passes)}): --passes lists them"
     if stage.error:
         yield f"Error: {stage.error}"
     counts = Counter(node.op for node in stage.graph.nodes if node.kind != "output" and node.op != "argument")

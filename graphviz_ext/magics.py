@@ -70,9 +70,8 @@ class GraphMagics(Magics):
         return run
 
     def _explore(self, code: str, local_ns: dict[str, Any] | None) -> Run:
-        file = self.ipython.compile.cache(
-            code, self.ipython.execution_count
-        )  # So that its lines can be shown.
+        # IPython keeps the text under this name, so that its lines can be shown.
+        file = self.ipython.compile.cache(code, self.ipython.execution_count)
         try:
             *statements, last = ast.parse(code, file).body or [ast.Pass()]
         except SyntaxError as error:

@@ -59,9 +59,8 @@ def rejit(jitted: Any, wrap: Callable[[Any], Any]) -> Any:
 
 def donated(traced: Any) -> tuple[bool, ...]:
     """For each input of the jaxpr, whether its buffer is donated."""
-    return (False,) * len(leading_constants(traced)) + tuple(
-        arg.donated for arg in jax.tree.leaves(traced.args_info)
-    )
+    of_arguments = tuple(arg.donated for arg in jax.tree.leaves(traced.args_info))
+    return (False,) * len(leading_constants(traced)) + of_arguments
 
 
 def leading_constants(traced: Any) -> list[Any]:

@@ -34,7 +34,7 @@ def whole_tracebacks() -> Iterator[None]:
 
 def shorten_traceback(error: BaseException) -> None:
     """Hide JAX's frames after all, as JAX would have done."""
-    if jax.config.jax_traceback_filtering != "off" and error.__traceback__ is not None:  # type: ignore[attr-defined]
+    if jax.config.values["jax_traceback_filtering"] != "off" and error.__traceback__ is not None:
         with suppress(Moved):
             shorten = private(_FEATURE, "jax._src.traceback_util:filter_traceback")
             error.with_traceback(shorten(error.__traceback__) or error.__traceback__)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from importlib import import_module
 from typing import TYPE_CHECKING
@@ -11,9 +10,7 @@ from ..model import Error, Overlay
 from .report import Report
 
 if TYPE_CHECKING:
-    from ..pipeline.run import Run
-
-Progress = Callable[[str, float | None], None]
+    from ..pipeline.run import Progress, Run
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, overload
 
 from ..dialects.hlo import read_header
 from ..dialects.op_names import primitives_of
@@ -17,10 +17,10 @@ from .sharding.mesh import Mesh, meshes_of, replica_groups
 if TYPE_CHECKING:
     from ..pipeline import Run, Stage
 
-_KINDS = {
-    *("all-reduce", "all-gather", "all-to-all", "ragged-all-to-all", "reduce-scatter"),
-    *("collective-permute", "collective-broadcast", "send", "recv"),
-}
+_KINDS = frozenset(
+    """all-reduce all-gather all-to-all ragged-all-to-all reduce-scatter collective-permute collective-broadcast
+    send recv""".split()
+)
 # JAX's own collectives. What the partitioner adds is named after the operation that needed it.
 _PRIMITIVE = re.compile(
     r"(?:unreduced_)?(?:p(?:sum|max|min|permute|broadcast|send|recv)|all_gather|(?:ragged_)?all_to_all|reduce_scatter)"
@@ -65,7 +65,11 @@ class Collectives(Report, Sequence[Collective]):
         self._items = tuple(_find(stage))
         super().__init__(stage.run, stage.name)
 
-    def __getitem__(self, index: Any) -> Any:
+    @overload
+    def __getitem__(self, index: int) -> Collective: ...
+    @overload
+    def __getitem__(self, index: slice) -> Sequence[Collective]: ...
+    def __getitem__(self, index: int | slice) -> Collective | Sequence[Collective]:
         return self._items[index]
 
     def __len__(self) -> int:

@@ -7,19 +7,32 @@ import html
 import types
 from collections.abc import Callable, Iterator
 from contextvars import ContextVar
+from dataclasses import dataclass, field
 from typing import Any
 
 from .._jax.compilations import COMPILED, LOWERED, TRACED, listen
 from ..model import Error
 from ..pipeline import Diff, Run
-from ..pipeline.call import is_jitted_call, name_of
+from ..pipeline.callables import is_jitted_call, name_of
 from .plain import count, figure
 from .watch_signature import Difference, Signature
 
 _FIRST = "first call"
 _COLUMNS = "#", "kind", "tracing", "compiling", "reason"
-#: The watched call that is under way: the watch, the arguments, and then what JAX tells of it.
-_calling: ContextVar[list[Any] | None] = ContextVar("graphviz_ext.watch", default=None)
+
+
+@dataclass
+class _Calling:
+    """A watched call that is under way, and what JAX has told of it so far."""
+
+    watch: Watch
+    args: tuple[Any, ...]
+    kwargs: dict[str, Any]
+    signature: Signature | None = None
+    seconds: dict[str, float] = field(default_factory=dict)
+
+
+_calling: ContextVar[_Calling | None] = ContextVar("graphviz_ext.watch", default=None)
 
 
 class Compilation:
@@ -50,7 +63,9 @@ class Compilation:
     @property
     def kind(self) -> str:
         """``"first"``, ``"retrace"`` (traced and compiled again) or ``"recompile"`` (compiled only)."""
-        return "first" if self.reason == _FIRST else "retrace" if self.retraced else "recompile"
+        if self.reason == _FIRST:
+            return "first"
+        return "retrace" if self.retraced else "recompile"
 
     @functools.cached_property
     def run(self) -> Run:
@@ -73,14 +88,14 @@ class Watch:
         listen(_hear)
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
-        call: list[Any] = [self, args, kwargs]
+        call = _Calling(self, args, kwargs)
         token = _calling.set(call)
         try:
             result = self.stands_for(*args, **kwargs)
         finally:
             _calling.reset(token)
-            if len(call) > 3:
-                self._record(*call[3:])
+            if call.signature is not None:
+                self._record(call.signature, call.seconds)
         if not self._seen:
             self._seen.append(
                 ("a call that JAX had compiled before", Signature(self.stands_for, args, kwargs))
@@ -146,12 +161,12 @@ def _hear(event: str, seconds: float, fun_name: Any = "", **_: Any) -> None:
     call = _calling.get()
     if call is None or event not in (TRACED, LOWERED, COMPILED):
         return
-    watched, args, kwargs = call[:3]
-    if fun_name in (watched._name, f"jit({watched._name})", f"pmap({watched._name})"):
+    name = call.watch._name
+    if fun_name in (name, f"jit({name})", f"pmap({name})"):
         # The program has not run yet, so it has neither donated nor updated its arguments.
-        if len(call) == 3:
-            call += [Signature(watched.stands_for, args, kwargs), {}]
-        call[4][event] = seconds
+        if call.signature is None:
+            call.signature = Signature(call.watch.stands_for, call.args, call.kwargs)
+        call.seconds[event] = seconds
 
 
 def _sentence(differences: list[Difference]) -> str:
@@ -161,5 +176,7 @@ def _sentence(differences: list[Difference]) -> str:
     parts = []
     for kind in dict.fromkeys(difference.kind for difference in differences):
         alike = [str(difference) for difference in differences if difference.kind == kind]
-        parts += alike[:3] + [f"{kind} of {len(alike) - 3} more"] * (len(alike) > 3)
+        parts += alike[:3]
+        if len(alike) > 3:
+            parts.append(f"{kind} of {len(alike) - 3} more")
     return "; ".join(parts)

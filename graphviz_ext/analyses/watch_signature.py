@@ -12,7 +12,8 @@ import numpy as np
 from .._jax.context import current_context, use_context
 from .._jax.libraries import holds_numbers_static
 from ..pipeline import Run, explore
-from ..pipeline.call import refused, split_arguments, unbind
+from ..pipeline.callables import unbind
+from ..pipeline.held import refused, split_arguments
 from ..pipeline.names import spell
 
 
@@ -61,11 +62,8 @@ class Signature:
                 found += _leaf_differences(path, old._leaves[path], now)
         for flag, value in self._flags.items():
             if flag in old._flags and value != old._flags[flag]:
-                name = (
-                    "the mesh"
-                    if not flag.startswith("jax_") and ("mesh" in flag or "device" in flag)
-                    else flag
-                )
+                is_mesh = not flag.startswith("jax_") and ("mesh" in flag or "device" in flag)
+                name = "the mesh" if is_mesh else flag
                 found.append(Difference("config flag", name, _brief(old._flags[flag]), _brief(value)))
         return found
 
@@ -177,9 +175,9 @@ def _describe(tree: Any) -> str:
     kind, fixed = tree.node_data()
     if kind is type(None):
         return "None"
-    return (
-        f"{kind.__name__} of {len(tree.children())}" if fixed is None else f"{kind.__name__} {_brief(fixed)}"
-    )
+    if fixed is None:
+        return f"{kind.__name__} of {len(tree.children())}"
+    return f"{kind.__name__} {_brief(fixed)}"
 
 
 def _brief(value: Any) -> str:

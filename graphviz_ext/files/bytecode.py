@@ -28,8 +28,10 @@ def find_bytecode(data: bytes) -> bytes | None:
 
     # Each field of the root table is tried: the modules of its gradients lie further down.
     table = number(0)
+    if table >= len(data):
+        return None
     fields = table - number(table, signed=True)
-    for slot in range(fields + 4, fields + number(fields, 2), 2) if table < len(data) else ():
+    for slot in range(fields + 4, fields + number(fields, 2), 2):
         field = table + number(slot, 2)
         vector = field + number(field)
         if data.startswith(MAGIC, vector + 4):

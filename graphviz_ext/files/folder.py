@@ -104,10 +104,8 @@ def _dumped_module(folder: Path, names: Sequence[str]) -> Module | None:
 
     def open_() -> FileRun:
         stages = {stage: _program(path) for stage, path in paths.items()}
-        run = FileRun.of(
-            _OF_MODULE.sub("", name, count=1)[1:] or name, stages, partial(_passes, folder, snapshots)
-        )
-        assert isinstance(run, FileRun)
+        short_name = _OF_MODULE.sub("", name, count=1)[1:] or name
+        run = FileRun.of(short_name, stages, partial(_passes, folder, snapshots))
         run.buffer_listing = buffers_beside(paths["compile"]) if "compile" in paths else None
         return run
 
@@ -129,7 +127,7 @@ def _passes(folder: Path, snapshots: Sequence[re.Match[str]]) -> list[tuple[str,
     before: Path | None = None
     for snapshot in snapshots:
         path, pipeline, name = folder / snapshot[0], snapshot[3], snapshot[4]
-        changed: bool | None = _differ(before, path) if before else None
+        changed = _differ(before, path) if before else None
         # The start of a pipeline is no pass, but shows what XLA did between two pipelines.
         if name != "pipeline-start" or changed:
             passes.append((pipeline if name == "pipeline-start" else name, _program(path, changed)))

@@ -46,7 +46,6 @@ def _open(piece: Piece, label: str, name: str, buffers: Callable[[], str] | None
     if piece.dialect == "hlo":
         stage = "compile" if read_header(piece.text).attributes.get("is_scheduled") == "true" else "hlo"
     run = FileRun.of(name, {stage: Stored(partial(graph_of, piece, label), lambda: piece.text)})
-    assert isinstance(run, FileRun)
     run.buffer_listing = buffers
     return run
 

@@ -12,6 +12,7 @@ from ..analyses.report import FixedReport
 from ..dialects.text import check_calls
 from ..model import Error, Graph, Node
 from ..pipeline import Origins, Progress, Run, Stage, Stored
+from ..pipeline.run import name_before
 from . import content, records
 from .run import FileRun
 from .saved_format import BUFFERS, FORMAT, INDEX, VERSION, Index, StageEntry, StageFile
@@ -91,13 +92,12 @@ class _Archive:
 
     def stage(self, run: Run, name: str, progress: Progress | None) -> Stage:
         number = self.names.index(name)
-        earlier = [other for other in self.names[:number] if other != "parse"]
+        before = name_before(self.names, name)
         if not self.index.stages[number].reached:
-            raise (earlier and run[earlier[-1]].error) or Error(
-                f"{name} was not reached when the run was saved"
-            )
+            error = run[before].error if before else None
+            raise error or Error(f"{name} was not reached when the run was saved")
         program = self._program(number, self.index.stages[number])
-        return Stage(run, name, program, partial(run.stage, earlier[-1]) if earlier else None)
+        return Stage(run, name, program, partial(run.stage, before) if before else None)
 
     def passes(self, run: Run, progress: Progress | None) -> tuple[Stage | None, list[tuple[str, Stored]]]:
         start, numbered = self.index.passes_start, enumerate(self.index.passes, len(self.names))

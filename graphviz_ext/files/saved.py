@@ -57,18 +57,17 @@ def save(
         writer = _Writer(run, archive, {stage.key for stage in (*reached, *steps)}, source, values)
         entries = [*map(_entry, reached), *(StageEntry(n, n, reached=False) for n in names[len(reached) :])]
         for number, stage in enumerate(reached):
-            writer.stage(number, stage, progress, number / (len(names) + len(steps)))
+            writer.add_stage(number, stage, progress, number / (len(names) + len(steps)))
         written = None
         for number, stage in enumerate(steps, len(names)):
             if written is None or stage.changed:
                 written = number
-                writer.stage(number, stage, progress, number / (len(names) + len(steps)))
+                writer.add_stage(number, stage, progress, number / (len(names) + len(steps)))
             entries.append(replace(_entry(stage), same_as=None if written == number else written))
         start = steps[0].previous if steps else None
-        listed = tuple(entries[: len(names)]), tuple(entries[len(names) :])
-        writer.index(
-            Index(FORMAT, VERSION, run.name, *listed, start.key if start and start.key in names else None)
-        )
+        start_key = start.key if start and start.key in names else None
+        of_stages, of_passes = tuple(entries[: len(names)]), tuple(entries[len(names) :])
+        writer.add_index(Index(FORMAT, VERSION, run.name, of_stages, of_passes, start_key))
     return atomic_write(path, content.getvalue())
 
 
@@ -98,7 +97,7 @@ class _Writer:
         self._frames: set[Frame] = set()
         self._lines: dict[str, dict[int, str]] = defaultdict(dict)
 
-    def stage(self, number: int, stage: Stage, progress: Progress | None, done: float) -> None:
+    def add_stage(self, number: int, stage: Stage, progress: Progress | None, done: float) -> None:
         if progress:
             progress(f"Saving {stage.name}", done)
         graph, origins = stage.graph, stage.origins
@@ -121,7 +120,7 @@ class _Writer:
         self._add(f"{number}.json", json.dumps(data, separators=(",", ":")))
         self._add(f"{number}.txt", without_paths(stage.text) if has_text else "")
 
-    def index(self, index: Index) -> None:
+    def add_index(self, index: Index) -> None:
         reports = [
             ReportEntry(report.stage, self._overlay(report.overlay()))
             for report in catalog.computed(self._run)
@@ -181,9 +180,9 @@ class _Writer:
     def _source_line(self, file: str, number: int) -> str:
         """A file that only a dump names is never read: the dump may be a stranger's."""
         known = getattr(self._run, "source_lines", None)
-        return (
-            linecache.getline(file, number).rstrip() if known is None else known.get(file, {}).get(number, "")
-        )
+        if known is None:
+            return linecache.getline(file, number).rstrip()
+        return known.get(file, {}).get(number, "")
 
     def _overlay(self, overlay: Overlay) -> Overlay:
         if self._source:
@@ -196,12 +195,11 @@ class _Writer:
 
         def unquoted(block: Any) -> Any:
             if isinstance(block, Table):
-                return replace(
-                    block, rows=tuple(replace(row, cells=blanked(row.cells)) for row in block.rows)
-                )
-            return (
-                replace(block, items=tuple(map(blanked, block.items))) if isinstance(block, Facts) else block
-            )
+                rows = tuple(replace(row, cells=blanked(row.cells)) for row in block.rows)
+                return replace(block, rows=rows)
+            if isinstance(block, Facts):
+                return replace(block, items=tuple(map(blanked, block.items)))
+            return block
 
         def kept(blocks: Sequence[Any]) -> tuple[Any, ...]:
             return tuple(unquoted(block) for block in blocks if not (isinstance(block, Text) and block.code))

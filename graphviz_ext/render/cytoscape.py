@@ -64,9 +64,11 @@ def to_cytoscape(view: View, overlay: Overlay | None = None) -> dict[str, Any]:
             "label": box.label,
             "detail": box.detail,
             "members": list(box.members),
+            "text": ("\n" if place else "  ").join(map(shorten, look.lines)),
+            "fill": look.fill,
+            "stroke": look.stroke,
+            "ink": look.ink,
         }
-        data |= {"text": ("\n" if place else "  ").join(map(shorten, look.lines))}
-        data |= {"fill": look.fill, "stroke": look.stroke, "ink": look.ink}
         if box.parent is not None:
             data["parent"] = box.parent
         node: dict[str, Any] = {"data": data, "classes": " ".join((box.category, *box.classes))}

@@ -47,7 +47,8 @@ class _Writer:
         graph |= {"ranksep": 0.32, "nodesep": 0.22, "fontname": "Helvetica", "fontsize": 12, "labeljust": "l"}
         if len(edges) > _CROWDED:
             graph |= {"nslimit": 1, "nslimit1": 1, "mclimit": 0.1}
-            graph |= {"splines": "line"} if len(edges) > 4 * _CROWDED else {}
+        if len(edges) > 4 * _CROWDED:
+            graph["splines"] = "line"
         if caption:
             lines = [part for line in caption.splitlines()[:12] for part in textwrap.wrap(line, 100)]
             yield f'  label="{"".join(_escape(line) + _LEFT for line in lines[:12])}" labelloc=t'
@@ -81,7 +82,7 @@ class _Writer:
                 yield f"{indent}}}"
             else:
                 label = _markup(look, box.group) if self.picture else _quote("\n".join(look.lines))
-                extra = {"tooltip": box.tooltip or box.label, "peripheries": 1 + (box.repeat > 1)}
+                extra = {"tooltip": box.tooltip or box.label, "peripheries": 2 if box.repeat > 1 else 1}
                 yield f"{indent}{name} {_attributes(colours | extra)} [label={label}]"
         yield from (indent + stub for stub in self.stubs[id])
 
@@ -89,7 +90,8 @@ class _Writer:
         """In a picture, far edges across a border become one trunk and a stub at each user, as in the viewer."""
         far: dict[tuple[str, str], dict[str, list[Edge]]] = defaultdict(lambda: defaultdict(list))
         stubbed = self.picture and self.view.options.duplicate_free_variables
-        for edge in (*(_thinned(self.view.edges) if self.picture else self.view.edges), *self.view.loops):
+        edges = _thinned(self.view.edges) if self.picture else self.view.edges
+        for edge in (*edges, *self.view.loops):
             outer = self._outer_ends(edge)
             if stubbed and edge.kind == "far" and outer != (edge.source, edge.target):
                 far[outer][edge.target].append(edge)
@@ -97,9 +99,9 @@ class _Writer:
                 yield self._edge(edge)
         for (source, target), users in far.items():
             yield self._edge(Edge(source, target, "", (), "far"))
-            for user, edges in users.items():
+            for user, arriving in users.items():
                 if user != target:
-                    yield self._stub(self.boxes[source], self.boxes[user], edges)
+                    yield self._stub(self.boxes[source], self.boxes[user], arriving)
 
     def _edge(self, edge: Edge) -> str:
         attributes: dict[str, object] = {}
@@ -120,11 +122,12 @@ class _Writer:
         name = f"{self.names[source.id]}_{self.names[user.id]}"
         origins = {edge.source for edge in edges}
         text = source.label
-        if origins != {source.id}:
-            text += (
-                f": {self.boxes[edges[0].source].label if len(origins) == 1 else f'{len(origins)} values'}"
-            )
-        text += edges[0].label if len(edges) == 1 and edges[0].label.startswith(("[", ".")) else ""
+        if len(origins) > 1:
+            text += f": {len(origins)} values"
+        elif origins != {source.id}:
+            text += f": {self.boxes[edges[0].source].label}"
+        if len(edges) == 1 and edges[0].label.startswith(("[", ".")):
+            text += edges[0].label
         look = {"style": "rounded,dashed", "color": mix(_LIGHT["paper"], _LIGHT["edge"], 0.6), "height": 0.2}
         words = {"label": shorten(text), "fontsize": 10, "fontcolor": _LIGHT["quiet"], "margin": "0.08,0.02"}
         self.stubs[user.parent].append(f"{name} {_attributes(look | words)}")
@@ -175,7 +178,7 @@ def _attributes(attributes: Mapping[str, object]) -> str:
 def _markup(look: Look, opens: bool) -> str:
     title, *rest = (html.escape(_literal(shorten(line))).replace("]", "&#93;") or " " for line in look.lines)
     rows = [
-        f"<b>{'› ' * opens}{title}</b>",
+        f"<b>› {title}</b>" if opens else f"<b>{title}</b>",
         *(f'<font point-size="10" color="{look.quiet}">{line}</font>' for line in rest),
     ]
     cells = "".join(f"<tr><td>{row}</td></tr>" for row in rows)

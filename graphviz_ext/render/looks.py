@@ -34,26 +34,16 @@ class Painter:
         self._hottest = max(self._heat.values(), default=0)
 
     def look(self, box: Box) -> Look:
-        paper, overlay = _LIGHT["paper"], self._overlay
-        hue = self._hue(box)
+        paper, hue = _LIGHT["paper"], self._hue(box)
         if box.id in self._open:
-            return Look(
-                [line for line in (box.label, box.detail) if line],
-                mix(paper, hue, 0.05),
-                mix(paper, hue, 0.5),
-            )
+            heading = [line for line in (box.label, box.detail) if line]
+            return Look(heading, mix(paper, hue, 0.05), mix(paper, hue, 0.5))
 
-        slots = list(box.slots)
-        if len(slots) > _MOST_SLOTS:
-            slots[_MOST_SLOTS - 1 :] = [f"… {len(slots) - _MOST_SLOTS + 1} more"]
-        captioned = [id for id in box.members if id in overlay.marks] + list(box.members[:1])
-        caption = "" if box.group else next(filter(None, map(overlay.captions.get, captioned)), "")
-        counts = Counter[str](overlay.marks[id] for id in box.members if id in overlay.marks)
-        marks = [MARKS[mark] | {"count": str(counts[mark])} for mark in MARKS if mark in counts]
-        signs = "  ".join(mark["sign"] + mark["count"] for mark in marks) if box.group else ""
-        title = f"{marks[0]['sign']} {box.label}" if marks and not box.group else box.label
-        lines = [title, *filter(None, (box.detail, *slots, caption, self._figure(box), signs))]
-        hue = marks[0]["hue"] if marks else hue
+        found = Counter[str](self._overlay.marks[id] for id in box.members if id in self._overlay.marks)
+        counts = {mark: found[mark] for mark in MARKS if mark in found}  # In the palette's order.
+        lines = self._lines(box, counts)
+        if counts:
+            hue = MARKS[next(iter(counts))]["hue"]
         if "error" in counts:
             return Look(lines, hue, hue, paper, paper)
         if self._heat.get(box.id, 0) > 0:
@@ -68,11 +58,27 @@ class Painter:
         """An edge's own label, then what the overlay says of its value."""
         return " · ".join(filter(None, (edge.label, self._overlay.edge_labels.get(edge.value))))
 
+    def _lines(self, box: Box, counts: dict[str, int]) -> list[str]:
+        """A group counts the marks inside it. Any other box has its first mark's sign, and a caption."""
+        slots = list(box.slots)
+        if len(slots) > _MOST_SLOTS:
+            slots[_MOST_SLOTS - 1 :] = [f"… {len(slots) - _MOST_SLOTS + 1} more"]
+        title, caption, signs = box.label, "", ""
+        if box.group:
+            signs = "  ".join(f"{MARKS[mark]['sign']}{count}" for mark, count in counts.items())
+        else:
+            captioned = [id for id in box.members if id in self._overlay.marks] + list(box.members[:1])
+            caption = next(filter(None, map(self._overlay.captions.get, captioned)), "")
+            if counts:
+                title = f"{MARKS[next(iter(counts))]['sign']} {title}"
+        return [title, *filter(None, (box.detail, *slots, caption, self._figure(box), signs))]
+
     def _figure(self, box: Box) -> str:
         unknown = not self._overlay.unknown.isdisjoint(box.members)
         if heat := self._heat.get(box.id):
-            return "≥ " * unknown + figure(heat, self._overlay.unit)
-        return "unknown" * unknown
+            text = figure(heat, self._overlay.unit)
+            return f"≥ {text}" if unknown else text
+        return "unknown" if unknown else ""
 
     def _hue(self, box: Box) -> str:
         """A plain group takes the colour of the part of the training step that it is in."""

@@ -37,8 +37,8 @@ def view_to_networkx(view: View) -> nx.MultiDiGraph[str]:
             "detail": box.detail,
             "category": box.category,
             "parent": box.parent or "",
+            "members": " ".join(box.members),
         }
-        texts["members"] = " ".join(box.members)
         result.add_node(box.id, group=box.group, **{name: printable(text) for name, text in texts.items()})
     for edge in view.edges:
         texts = {"label": edge.label, "kind": edge.kind, "members": " ".join(edge.members)}

@@ -49,7 +49,9 @@ def _region(graph: Graph, region: str, around: NodeCost, in_kernel: bool) -> Cos
         calls, inside = _running(node, around)
         own = _own(graph, node, around, in_kernel)
         kernel = node.op == "pallas_call"
-        costs[node.id] = replace(own, flops=0, bytes=own.bytes if kernel else 0) if calls else own
+        if calls:  # The work is that of the nodes inside. Only a kernel's operands are traffic of its own.
+            own = replace(own, flops=0, bytes=own.bytes if kernel else 0)
+        costs[node.id] = own
         bodies = [_region(graph, call.region, inside, in_kernel or kernel) for call in calls]
         costliest = max(bodies, key=_weight) if node.op == "cond" and bodies else None
         for body in bodies:

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import sys
 import time
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, nullcontext
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from typing import TYPE_CHECKING, Any
 from weakref import WeakKeyDictionary
 
@@ -20,9 +20,9 @@ from .program import build, captured_refs
 from .steps import Step
 
 if TYPE_CHECKING:
-    from ...pipeline.run import Run
+    from ...pipeline.call import Call
+    from ...pipeline.run import Progress, Run
 
-Progress = Callable[[str, float | None], None]
 STAGE = "trace"
 _EXECUTIONS: WeakKeyDictionary[Run, Execution] = WeakKeyDictionary()
 
@@ -38,7 +38,7 @@ def execution_of(run: Run, analysis: str) -> Execution:
 
 
 class Execution:
-    def __init__(self, jaxpr: Any, graph: Graph, call: Any, analysis: str) -> None:
+    def __init__(self, jaxpr: Any, graph: Graph, call: Call, analysis: str) -> None:
         self.jaxpr, self.graph = jaxpr, graph
         self._call = call
         self._effects: Effects = {}
@@ -82,7 +82,7 @@ class Execution:
         finally:
             ticker.finish()
 
-    def _in_mesh(self) -> Any:
+    def _in_mesh(self) -> AbstractContextManager[Any]:
         return nullcontext() if self._mesh is None else jax.set_mesh(self._mesh)
 
     def _require_alive(self, args: list[Any]) -> None:

@@ -8,7 +8,7 @@ import jax
 import numpy as np
 from jax.extend import core
 
-from ...dialects import jaxpr as ids
+from ...dialects.jaxpr import const_id, eqn_id, input_id, literal_id, output_id, region_id, sub_jaxprs
 from ...dialects.jaxpr_calls import bind
 from ...model import Error
 from ..kinds import CALLS
@@ -29,13 +29,13 @@ def build(closed: core.ClosedJaxpr, region: str) -> Program:
 def captured_refs(jaxpr: core.Jaxpr, consts: Sequence[Any] | None) -> list[Any]:
     """The refs that the jaxpr or a nested one closes over. They are handed down as further arguments."""
     found = [const for const in consts or () if isinstance(const, jax.Ref)]
-    for eqn in jaxpr.eqns if jaxpr.effects else ():
-        found += _captured_by(eqn)
+    if jaxpr.effects:
+        found += [ref for eqn in jaxpr.eqns for ref in _captured_by(eqn)]
     return list({id(ref): ref for ref in found}.values())
 
 
 def _captured_by(eqn: Any) -> list[Any]:
-    subs = ids.sub_jaxprs(eqn) if eqn.effects else []
+    subs = sub_jaxprs(eqn) if eqn.effects else []
     return list({id(ref): ref for _, jaxpr, consts in subs for ref in captured_refs(jaxpr, consts)}.values())
 
 
@@ -56,7 +56,7 @@ class _Builder:
             self.slots[id(ref)] = k
         for k, var in enumerate(jaxpr.invars):
             slot = self._add("", "split", [k], self.shards.split(specs[k])) if specs and self.shards else k
-            self.slots[var] = self._add(ids.input_id(self.region, k), "input", [slot], list)
+            self.slots[var] = self._add(input_id(self.region, k), "input", [slot], list)
 
     def finish(
         self, jaxpr: core.Jaxpr, consts: Sequence[Any] | None, refs: Sequence[Any], specs: Sequence[Any] = ()
@@ -65,14 +65,14 @@ class _Builder:
         for k, (var, const) in enumerate(zip(jaxpr.constvars, consts or ())):
             if isinstance(const, jax.Ref):
                 self._aliases[var] = key = id(const)
-                self.slots[key] = self._add(ids.const_id(self.region, k), "input", [self.slots[key]], list)
+                self.slots[key] = self._add(const_id(self.region, k), "input", [self.slots[key]], list)
             else:
-                self.slots[var] = self._constant(ids.const_id(self.region, k), const)
+                self.slots[var] = self._constant(const_id(self.region, k), const)
         for k, eqn in enumerate(jaxpr.eqns):
-            self._equation(ids.eqn_id(self.region, k), eqn)
+            self._equation(eqn_id(self.region, k), eqn)
         outputs = []
         for k, atom in enumerate(jaxpr.outvars):
-            node = ids.output_id(self.region, k)
+            node = output_id(self.region, k)
             outputs.append(self._add(node, "output", [self._slot(node, 0, atom)], list))
         outputs += [self.slots[ref] for ref in refs]
         if specs and self.shards:
@@ -102,7 +102,7 @@ class _Builder:
 
     def _slot(self, user: str, position: int, atom: Any) -> int:
         if isinstance(atom, core.Literal):
-            return self._constant(ids.literal_id(user, position), _plain(atom))
+            return self._constant(literal_id(user, position), _plain(atom))
         return self.slots[self._aliases.get(atom, atom)]
 
     def _equation(self, node: str, eqn: Any) -> None:
@@ -143,7 +143,7 @@ class _Builder:
             return bool(eqn.params["length"])
         if op == "shard_map":
             return not self.shards and not _captured_by(eqn)
-        return op in CALLS and len(ids.sub_jaxprs(eqn)) == 1
+        return op in CALLS and len(sub_jaxprs(eqn)) == 1
 
 
 class _Opener:
@@ -151,7 +151,7 @@ class _Opener:
 
     def __init__(self, step: Step, keys: list[Any], refs: list[Any], shards: Shards | None) -> None:
         self.step, self.keys, self.refs, self.shards = step, keys, refs, shards
-        self.subs = ids.sub_jaxprs(step.eqn)
+        self.subs = sub_jaxprs(step.eqn)
 
     def open(self) -> None:
         subs = {(name, k): self._sub(k) for k, (name, _, _) in enumerate(self.subs)}
@@ -168,7 +168,7 @@ class _Opener:
 
     def _sub(self, position: int) -> Sub:
         eqn, (_, jaxpr, consts) = self.step.eqn, self.subs[position]
-        region = ids.region_id(self.step.id, position)
+        region = region_id(self.step.id, position)
         call = bind(eqn, position, self.subs, region)
         captured = _captured_by(eqn)
         operands = [k for k in call.operands if k is not None] + [self.keys.index(id(r)) for r in captured]

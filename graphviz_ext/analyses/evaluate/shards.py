@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 import jax
@@ -45,7 +46,7 @@ class Shards:
         if eqn.primitive.name in _CASTS:
             return list
         if eqn.primitive.name == "psum_invariant":
-            apply = lambda xs: jax.lax.psum(list(xs), eqn.params["axes"])  # noqa: E731
+            apply = partial(_psum, axes=eqn.params["axes"])
         stacked = self._stacked
         mapped = self._map(lambda xs: [y[None] for y in apply([x[0] for x in xs])], stacked, stacked)
         try:
@@ -65,6 +66,10 @@ class Shards:
         # Under `jax.set_mesh` the equation's mesh is abstract, and the context has the devices.
         abstract = isinstance(self._mesh, jax.sharding.AbstractMesh)
         return jax.device_put(value, spec if abstract else jax.NamedSharding(self._mesh, spec))
+
+
+def _psum(operands: Sequence[Any], axes: Any) -> Sequence[Any]:
+    return jax.lax.psum(list(operands), axes)
 
 
 def where_active(active: Any, new: Sequence[Any], old: Sequence[Any]) -> list[Any]:

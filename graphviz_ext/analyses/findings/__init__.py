@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, overload
 
 from ...dialects.python import shapes_read
 from ...model import Overlay, Row, Table, Text
@@ -36,7 +36,11 @@ class Findings(Report, Sequence[Finding]):
         self._found, self._summary = tuple(found), summary
         super().__init__(run, "trace")
 
-    def __getitem__(self, index: Any) -> Any:
+    @overload
+    def __getitem__(self, index: int) -> Finding: ...
+    @overload
+    def __getitem__(self, index: slice) -> Sequence[Finding]: ...
+    def __getitem__(self, index: int | slice) -> Finding | Sequence[Finding]:
         return self._found[index]
 
     def __len__(self) -> int:

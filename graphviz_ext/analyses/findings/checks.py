@@ -101,8 +101,9 @@ def wide_joins(graph: Graph) -> Iterator[Finding]:
         if node.op in ("concatenate", "stack") and _JOINING.search(node.api):
             parts = [graph[port] for port in node.inputs]
             inner = [part for part in parts if part in widths and part.stack == node.stack]
-            is_tree = len(inner) > 1
-            widths[node] = len(parts) + sum(widths.pop(part) - 1 for part in set(inner) if is_tree)
+            widths[node] = len(parts)
+            if len(inner) > 1:
+                widths[node] += sum(widths.pop(part) - 1 for part in set(inner))
     for nodes in _by_line(node for node, width in widths.items() if width >= WIDE_JOIN):
         message = (
             f"A concatenate of {widths[nodes[0]]:,} arrays is slow to compile and to run: make the parts "
@@ -142,11 +143,9 @@ def unused_donations(graph: Graph, donated: Sequence[bool]) -> Iterator[Finding]
     for key in (lambda node: (node.types[0].dtype, node.types[0].shape), lambda node: node.types[0].nbytes):
         spare, results = _unmatched(spare, results, key), _unmatched(results, spare, key)
     for name, leaves in _arguments(graph, [node.id for node in spare]).items():
-        what = (
-            f"{leaves[0].name}, {leaves[0].types[0]},"
-            if len(leaves) == 1
-            else f"{len(leaves)} arrays of {name}"
-        )
+        what = f"{len(leaves)} arrays of {name}"
+        if len(leaves) == 1:
+            what = f"{leaves[0].name}, {leaves[0].types[0]},"
         message = f"The donation of {what} is not used: no result of that size is left to take the buffer."
         yield Finding("donation", message, leaves, leaves[0].source)
 
@@ -156,7 +155,8 @@ def _unmatched(nodes: Sequence[Node], others: Sequence[Node], key: Callable[[Nod
     found = []
     for node in nodes:
         left[key(node)] -= 1
-        found += [node] if left[key(node)] < 0 else []
+        if left[key(node)] < 0:
+            found.append(node)
     return found
 
 

@@ -36,7 +36,8 @@ def estimate_schedule(graph: Graph, aliases: str) -> Schedule:
         buffer.first, buffer.last, buffer.is_result = 0, end, buffer not in arguments
     for output in _DONATED.findall(aliases):
         for buffer in _leaves(results[int(output or 0) :][:1]):
-            buffer.bytes = buffer.bytes if buffer in arguments else 0
+            if buffer not in arguments:
+                buffer.bytes = 0
     return Schedule(walk.steps, [buffer for buffer in walk.buffers if buffer.bytes])
 
 
@@ -60,9 +61,9 @@ class _Walk:
         """Go through a computation, and give the value of each output."""
         self._walked.add(id)
         region = self._graph.regions[id]
-        self.values.update(zip(region.inputs, arguments or ()))
-        for input in region.inputs if arguments is None else ():
-            self.values[input] = self._fresh(self._graph[input])
+        if arguments is None:
+            arguments = [self._fresh(self._graph[input]) for input in region.inputs]
+        self.values.update(zip(region.inputs, arguments))
         for node in self._graph.nodes_in(id):
             if node.kind == "input":
                 continue
@@ -73,7 +74,8 @@ class _Walk:
                 for buffer in _leaves(self.values[node.id] if node.op == "get-tuple-element" else operands):
                     buffer.last = len(self.steps)
                 self.steps.append(node)
-        self.steps += [] if self.steps else [None]
+        if not self.steps:  # A program that only hands its arguments back still has one moment.
+            self.steps.append(None)
         return tuple(self.values[output] for output in region.outputs)
 
     def _result(self, node: Node, operands: tuple[Value, ...]) -> Value:
@@ -99,8 +101,9 @@ class _Walk:
             if call.region not in self._walked and None not in call.operands:
                 start = len(self.buffers)
                 results += self.region(call.region, [operands[slot or 0] for slot in call.operands])
-                for buffer in set(_leaves(results[-1])) & set(self.buffers[start:]) if in_place else ():
-                    buffer.bytes = 0
+                if in_place:
+                    for buffer in set(_leaves(results[-1])) & set(self.buffers[start:]):
+                        buffer.bytes = 0
         return results
 
     def _updated_operand(self, fusion: Node) -> int | None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -72,7 +73,8 @@ class Memory(Report):
         self.peak_bytes = self.timeline[self._peak]
         buffers = (_buffer(*each, schedule, stage.graph) for each in schedule.live_at(self._peak))
         self.live_at_peak = tuple(sorted(buffers, key=lambda each: (-each.bytes, each.source is None)))
-        self.by_role = {role: self._sum(lambda each: each.role)[role] for role in get_args(Role)}
+        sums = self._sum(lambda each: each.role)
+        self.by_role = {role: sums[role] for role in get_args(Role)}
         #: What XLA sets aside for one call, where it is known: the figure that must fit on the device.
         self.reserved_bytes = None if self.estimated else listings.reserved_bytes(self.listing)
         self._statistics = stage.value.memory_analysis() if hasattr(stage.value, "memory_analysis") else None
@@ -96,8 +98,11 @@ class Memory(Report):
         summary = (
             f"{figure(self.peak_bytes, 'bytes')} are live on one device at the peak, in "
             f"{count(len(self.live_at_peak), 'buffer')}, {basis}."
-            + (f" The peak is at {at.name}" + (f", {at.source}." if at.source else ".") if at else "")
         )
+        if at:
+            summary += (
+                f" The peak is at {at.name}, {at.source}." if at.source else f" The peak is at {at.name}."
+            )
         return Overlay(
             self.name,
             summary,
@@ -139,7 +144,7 @@ class Memory(Report):
     def _chart(self) -> Chart:
         """A long schedule shows the highest step of each stretch, so the peak is among them."""
         timeline, steps = self.timeline, self._schedule.steps
-        width = -(-len(timeline) // _MOST_POINTS)
+        width = math.ceil(len(timeline) / _MOST_POINTS)
         stretches = (range(k, min(k + width, len(timeline))) for k in range(0, len(timeline), width))
         shown = [max(stretch, key=timeline.__getitem__) for stretch in stretches]
 

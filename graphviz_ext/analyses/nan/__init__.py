@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from ...model import Overlay, Text
-from ..evaluate.execution import STAGE, Execution, Progress, execution_of
+from ..evaluate.execution import STAGE, Execution, execution_of
 from ..report import FixedReport
 from .compiled import NotCompared, compiled_results, why_bad, why_finite
 from .elements import first_bad, floats_of
@@ -15,7 +15,7 @@ from .report import CompiledOnlyReport, NanReport, number
 from .search import Birth, find_birth
 
 if TYPE_CHECKING:
-    from ...pipeline.run import Run
+    from ...pipeline.run import Progress, Run
 
 
 def find_nan(run: Run, progress: Progress | None = None, compiled: bool | None = None) -> NanReport | None:

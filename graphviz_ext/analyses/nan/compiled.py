@@ -42,14 +42,17 @@ def compiled_results(run: Run, execution: Execution, wanted: bool | None) -> lis
         if not isinstance(program, Executable) or not program.lowering or not program.lowering.jaxpr:
             raise run["compile"].error or Error("the compile stage holds no executable")
         with execution.context():
-            args = [
-                jax.new_ref(x) if is_ref(aval) else jnp.copy(x) if donated else x
-                for x, aval, donated in zip(execution.args, execution.jaxpr.in_avals, run.call.donated)
-            ]
-            leaves = [args[k] if type(k) is int else k for k in program.lowering.jaxpr.arguments]
+            args = list(map(_spare, execution.args, execution.jaxpr.in_avals, run.call.donated))
+            leaves = program.lowering.jaxpr.inputs(args)
             return jax.block_until_ready(program.run_flat(leaves))
     except Exception as error:
         raise NotCompared(f"it failed with {error_text(error)}") from error
+
+
+def _spare(value: Any, aval: Any, donated: bool) -> Any:
+    if is_ref(aval):
+        return jax.new_ref(value)
+    return jnp.copy(value) if donated else value
 
 
 def why_finite(run: Run, culprits: list[Node]) -> str:

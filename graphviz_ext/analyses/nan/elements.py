@@ -44,14 +44,19 @@ def causes(step: Step, operands: Sequence[Any], result: int, index: Index, value
     parts = {
         k: array[where] for k, where in selections.items() if (array := floats_of(operands[k])) is not None
     }
-    tests = (np.isnan, np.isinf) if value != value else (np.isinf,)
-    if value == value and step.op in _PICKING:
-        tests = (lambda part: part == value,)  # type: ignore[assignment]
+    tests = _tests_for(value)
+    if step.op in _PICKING and not np.isnan(value):
+        tests = [lambda part: part == value]
     for test in tests:
         masks = {k: test(part) for k, part in parts.items()}
         if found := [(k, _within(selections[k], mask)) for k, mask in masks.items() if mask.any()]:
             return found
     return []
+
+
+def _tests_for(value: Any) -> list[Callable[[Any], Any]]:
+    """What can have caused a bad value, the likelier first."""
+    return [np.isnan, np.isinf] if np.isnan(value) else [np.isinf]
 
 
 def read_by(step: Step, operands: Sequence[Any], index: Index) -> dict[int, Selection] | None:
@@ -123,8 +128,7 @@ _PICKING = frozenset({"max", "min", "clamp", "reduce_max", "reduce_min"})
 
 def _bisect(step: Step, operands: Sequence[Any], result: int, index: Index, value: Any) -> list[Element]:
     arrays = {k: array for k, x in enumerate(operands) if (array := floats_of(x)) is not None}
-    tests = (np.isnan, np.isinf) if value != value else (np.isinf,)
-    suspects = [(k, np.flatnonzero(test(array))) for test in tests for k, array in arrays.items()]
+    suspects = [(k, np.flatnonzero(test(array))) for test in _tests_for(value) for k, array in arrays.items()]
     suspects = [(k, places) for k, places in suspects if places.size]
     total = sum(places.size for _, places in suspects)
 
@@ -140,8 +144,9 @@ def _bisect(step: Step, operands: Sequence[Any], result: int, index: Index, valu
         changed: dict[int, Any] = {}
         for k, places in suspects:
             if kept < places.size:
-                copy = changed[k] if k in changed else changed.setdefault(k, arrays[k].copy())
-                copy.flat[places[kept:]] = harmless(copy.shape, places[kept:])
+                if k not in changed:
+                    changed[k] = arrays[k].copy()
+                changed[k].flat[places[kept:]] = harmless(arrays[k].shape, places[kept:])
             kept = max(kept - places.size, 0)
         tried = [_like(changed[k], x) if k in changed else x for k, x in enumerate(operands)]
         return not np.isfinite(np.asarray(step.apply(tried)[result])[index])

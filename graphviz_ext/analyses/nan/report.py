@@ -116,7 +116,8 @@ class NanReport(Report):
         seen, result = self._birth.sighting, self._birth.result
         reached = f"The {number(result.value)} in {self._result()}"
         if self._birth.lead.became_nan:
-            reached += f" comes from the {'overflow to ' * self._case.overflowed}{number(seen.value)} that"
+            overflow = "overflow to " if self._case.overflowed else ""
+            reached += f" comes from the {overflow}{number(seen.value)} that"
         elif self._case.overflowed:
             reached += " is an overflow that"
         verb = "was passed in" if self.node.kind == "input" else "was born in"
@@ -185,7 +186,7 @@ def _local(seen: Sighting) -> tuple[int, ...]:
 
 def number(value: Any) -> str:
     item = np.asarray(value).item()
-    return "NaN" if item != item else f"{item:.6g}"
+    return "NaN" if np.isnan(item) else f"{item:.6g}"
 
 
 def _equation(seen: Sighting) -> str:

@@ -135,7 +135,8 @@ class _Search:
             if not found:
                 self._born(_sighting(step, operands, lead.index, value, where), lead)
                 continue
-            if value != value and not np.isnan(np.asarray(operands[found[0][0]])[found[0][1]]):
+            first_operand, first_index = found[0]
+            if np.isnan(value) and not np.isnan(np.asarray(operands[first_operand])[first_index]):
                 lead = replace(lead, became_nan=_sighting(step, operands, lead.index, value, where))
             for operand, index in found:
                 earlier.setdefault(operand, lead.at(index))
@@ -218,7 +219,10 @@ def _backward(
         state, turn = following, turn + 1
     while kept:
         begin, state = kept.pop()
-        yield from [(begin, state)] if stride == 1 else _backward(advance, state, begin, turn, room)
+        if stride == 1:
+            yield begin, state
+        else:
+            yield from _backward(advance, state, begin, turn, room)
         turn = begin
 
 

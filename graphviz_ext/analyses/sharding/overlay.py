@@ -43,7 +43,7 @@ class Shardings(Report):
         super().__init__(stage.run, stage.name)
 
     def overlay(self, stage: str | None = None) -> Overlay:
-        return self._overlay if stage in (None, self.stage) else self._on(self.run[stage or self.stage])
+        return self._overlay if stage is None or stage == self.stage else self._on(self.run[stage])
 
     def _draw(self) -> Overlay:
         return self._on(self.run[self.stage])
@@ -117,5 +117,5 @@ def _name(node: Node) -> str:
 
 
 def _notes(tiling: Tiling) -> tuple[Block, ...]:
-    grid = tiling.grid()
-    return Facts("Sharding", (("spec", tiling.spec),)), *([grid] if grid else [])
+    facts, grid = Facts("Sharding", (("spec", tiling.spec),)), tiling.grid()
+    return (facts, grid) if grid else (facts,)

@@ -35,7 +35,7 @@ class Tiling(NamedTuple):
             return None
         counts = self.devices.shape[:-1]
         cut = [dim for dim, parts in enumerate(counts) if parts > 1]
-        down = cut[:1] if len(cut) > 1 or cut[:1] != [len(counts) - 1] else []
+        down = [] if cut == [len(counts) - 1] else cut[:1]  # The last dimension runs across, even alone.
         tiles = self.devices.reshape(math.prod(counts[dim] for dim in down), -1, self.devices.shape[-1])
         labels = (", ".join(f"dimension {dim}" for dim in dims) for dims in (down, cut[len(down) :]))
         return Grid(

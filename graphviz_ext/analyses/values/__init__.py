@@ -12,7 +12,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from ...model import Error, Node, Overlay, Port
-from ..evaluate.execution import STAGE, Execution, Progress, execution_of
+from ..evaluate.execution import STAGE, Execution, execution_of
 from ..evaluate.machine import Where
 from ..evaluate.primitives import numbers_of
 from ..evaluate.steps import Step
@@ -21,7 +21,7 @@ from .overlay import Record, values_overlay
 from .summary import History, Summary, merge, summarise
 
 if TYPE_CHECKING:
-    from ...pipeline.run import Run
+    from ...pipeline.run import Progress, Run
 
 #: A recomputation also keeps the nodes that follow, up to this size, so that going through all is one pass.
 _READ_AHEAD_BYTES = 8 << 20
@@ -154,7 +154,10 @@ class Values(Report, Mapping[Node, Any]):
         ]
 
     def _batch(self, first: Step) -> list[str]:
-        ids, batch, size = list(self._records), list[str](), 0
+        """The node and those outside loops that follow it, as far as they fit in the read-ahead."""
+        ids = list(self._records)
+        batch: list[str] = []
+        size = 0
         for id in ids[ids.index(first.id) :]:
             if not self._records[id].in_loop:
                 size += sum(type_.nbytes or 0 for type_ in self._execution.graph[id].types)
@@ -183,7 +186,7 @@ class Values(Report, Mapping[Node, Any]):
 
 
 class _Enough(Exception):
-    pass
+    """Stops the machine once all that was asked for is there."""
 
 
 def _handed_out(value: Any) -> Any:

@@ -64,13 +64,13 @@ def values_overlay(graph: Graph, records: Mapping[str, Record]) -> Overlay:
     )
 
 
-def _is_one_step(record: Record) -> bool:
+def _is_kernel(record: Record) -> bool:
     return record.step.op == "pallas_call"
 
 
 def _caption(record: Record, totals: Mapping[int, Summary], whole: Summary) -> str:
     text = " | ".join(map(str, totals.values())) if len(totals) <= 2 else f"all results: {whole}"
-    return f"{text} (kernel run as one step)" if _is_one_step(record) else text
+    return f"{text} (kernel run as one step)" if _is_kernel(record) else text
 
 
 class _Notes(Mapping[str, tuple[Block, ...]]):
@@ -86,9 +86,10 @@ class _Notes(Mapping[str, tuple[Block, ...]]):
         return len(self._records)
 
     def __getitem__(self, id: str) -> tuple[Block, ...]:
-        record, blocks = self._records[id], list[Block]()
+        record = self._records[id]
+        blocks: list[Block] = []
         if self._graph[id].calls and not (record.step.calls or record.step.loop):
-            what = "This Pallas kernel" if _is_one_step(record) else "This operation"
+            what = "This Pallas kernel" if _is_kernel(record) else "This operation"
             blocks.append(Text(f"{what} ran as one step, so the nodes inside it have no values."))
         for result, total in record.totals().items():
             title = "Value" if record.step.shown == 1 else f"Result {result}"

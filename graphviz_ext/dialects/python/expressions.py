@@ -147,31 +147,25 @@ class Expressions(Writer):
             return self.value(node)
         if isinstance(node, ast.Name) and node.id in self.variables:
             return self.variables[node.id]
-        known = self._global(node)
-        if isinstance(node, ast.Name) or known is not None:
-            (found,) = known or (MISSING,)
-            text = ast.unparse(node)
-            op = "free_variable" if text in self.function.function.__code__.co_freevars else "global"
-            calls = self._reference(found, None) if refers else []
-            port = self.add(op, node, kind="constant", name=text, calls=calls, value=text)
-        else:
+        if isinstance(node, ast.Attribute) and not inspect.ismodule(self._global(node.value)):
             owner = self._name(node.value, refers=False)
             found = attribute(self.objects.get(owner, MISSING), node.attr)
             port = self.add("getattr", node, [owner], index=f".{node.attr}")
+        else:
+            found, text = self._global(node), ast.unparse(node)
+            op = "free_variable" if text in self.function.function.__code__.co_freevars else "global"
+            calls = self._reference(found, None) if refers else []
+            port = self.add(op, node, kind="constant", name=text, calls=calls, value=text)
         self.objects[port] = found
         return port
 
-    def _global(self, node: ast.expr) -> tuple[Any] | None:
-        """The object behind a global name, or behind a dotted name that leads through modules."""
-        if isinstance(node, ast.Name):
-            return None if node.id in self.variables else (self.function.lookup(node.id),)
-        if (
-            isinstance(node, ast.Attribute)
-            and (owner := self._global(node.value))
-            and inspect.ismodule(owner[0])
-        ):
-            return (attribute(owner[0], node.attr),)
-        return None
+    def _global(self, node: ast.expr) -> Any:
+        """The object behind a global name, or behind a dotted name that leads through modules; else ``MISSING``."""
+        if isinstance(node, ast.Name) and node.id not in self.variables:
+            return self.function.lookup(node.id)
+        if isinstance(node, ast.Attribute) and inspect.ismodule(owner := self._global(node.value)):
+            return attribute(owner, node.attr)
+        return MISSING
 
     def _index(self, index: ast.expr) -> list[Port]:
         """The parts of a subscript that are computed."""
@@ -205,22 +199,15 @@ class Expressions(Writer):
             return []
         code = found.function.__code__
         given = {word.removesuffix("="): k for k, word in enumerate(keywords or (), 1) if word.endswith("=")}
-        for k, (word, name) in enumerate(
-            zip(keywords or (), code.co_varnames[len(found.args) : code.co_argcount]), 1
-        ):
+        positional = code.co_varnames[len(found.args) : code.co_argcount]
+        for k, (word, name) in enumerate(zip(keywords or (), positional), 1):
             if word:
                 break
             given[name] = k
         parameters = [self.sheet.nodes[id].name for id in self.sheet.regions[region].inputs]
-        outputs = self.sheet.regions[region].outputs
-        return [
-            Call(
-                region,
-                "reference",
-                tuple(map(given.get, parameters)),
-                (0 if keywords is not None else None,) * len(outputs),
-            )
-        ]
+        result = None if keywords is None else 0
+        results = (result,) * len(self.sheet.regions[region].outputs)
+        return [Call(region, "reference", tuple(map(given.get, parameters)), results)]
 
     def _comprehension(
         self, node: ast.expr, clauses: Sequence[ast.comprehension], parts: list[ast.expr]
@@ -233,9 +220,10 @@ class Expressions(Writer):
                 self.output("if", self.value(test), test)
             if rest:
                 self.output("items", self._comprehension(node, rest, parts), node)
-            for name, part in zip(("key", "item")[-len(parts) :], () if rest else parts):
-                self.output(name, self.value(part), part)
-        results = (*[None] * len(clause.ifs), *[0] * (len(block.outputs) - len(clause.ifs)))
+            else:
+                for name, part in zip(("key", "item")[-len(parts) :], parts):
+                    self.output(name, self.value(part), part)
+        results = tuple(None if k < len(clause.ifs) else 0 for k in range(len(block.outputs)))
         return self.add(
             "comprehension", node, [items], calls=[Call(block.id, "", (0,), results)], target=target
         )
@@ -243,12 +231,12 @@ class Expressions(Writer):
 
 def unpacking(starred: Sequence[bool]) -> list[str]:
     """The subscript that each target of an unpacking amounts to."""
-    star = starred.index(True) if any(starred) else len(starred)
-    after = len(starred) - star - 1
-    rest = f"[{star or ''}:{-after or ''}]"
-    return [
-        f"[{k}]" if k < star else rest if k == star else f"[{k - len(starred)}]" for k in range(len(starred))
-    ]
+    if not any(starred):
+        return [f"[{k}]" for k in range(len(starred))]
+    before = starred.index(True)
+    after = len(starred) - before - 1
+    rest = f"[{before or ''}:{-after or ''}]"
+    return [*(f"[{k}]" for k in range(before)), rest, *(f"[{k}]" for k in range(-after, 0))]
 
 
 def _is_literal(node: ast.AST) -> bool:

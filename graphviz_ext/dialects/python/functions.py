@@ -1,4 +1,4 @@
-"""Finds the function that the user wrote behind a callable, and its syntax tree."""
+"""Finds the function that the user wrote behind a callable, and its syntax tree, and answers questions on that."""
 
 from __future__ import annotations
 
@@ -132,22 +132,25 @@ def loop_around(frame: Frame) -> int | None:
     Where there is no source to tell, it is the frame's own line.
     """
     lines = linecache.getlines(frame.file)
+    if not lines:
+        return frame.line
     start, end = (frame.line, frame.column or 0), (frame.end_line or frame.line, frame.end_column or 0)
     around = [
         node
         for node in _syntax("".join(lines))
         if (node.lineno, node.col_offset) <= start and end <= (node.end_lineno, node.end_col_offset)
     ]
-    if not lines:
-        return frame.line
     return around[-1].lineno if around and not isinstance(around[-1], Definition) else None
 
 
 def shapes_read(target: Any) -> set[str]:
     """The variables whose shape or type a callable's source asks for; none if it has no source."""
-    found, names = unwrap(target), set()
+    found = unwrap(target)
+    if found is None:
+        return set()
+    names = set()
     with suppress(NoSource):
-        for node in ast.walk(definition_of(found.function)[0]) if found else ():
+        for node in ast.walk(definition_of(found.function)[0]):
             match node:
                 case ast.Attribute(ast.Name(name), "shape" | "dtype" | "ndim" | "size"):
                     names.add(name)

@@ -40,8 +40,8 @@ def _written(node: ast.AST) -> Iterator[str]:
             yield RESULT
         case ast.Subscript(ctx=ast.Store()) | ast.Attribute(ctx=ast.Store()):
             yield from filter(None, [base_name(node)])
-        case ast.Expr():
-            yield from filter(None, [mutated(node)])
+        case ast.Expr() if container := mutated(node):
+            yield from filter(None, [base_name(container)])
     if not isinstance(node, _SCOPES + _COMPREHENSIONS):
         for child in ast.iter_child_nodes(node):
             yield from _written(child)
@@ -54,9 +54,9 @@ def base_name(node: ast.expr) -> str | None:
     return node.id if isinstance(node, ast.Name) else None
 
 
-def mutated(statement: ast.Expr) -> str | None:
+def mutated(statement: ast.Expr) -> ast.expr | None:
     """The ``xs`` of a statement such as ``xs.append(x)``."""
     match statement.value:
         case ast.Call(func=ast.Attribute(value=owner, attr=method)) if method in _MUTATORS:
-            return base_name(owner)
+            return owner
     return None

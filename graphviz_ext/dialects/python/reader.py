@@ -40,7 +40,8 @@ class _Reader:
         code = function.function.__code__
         self._regions[code] = None
         definition, lines = definition_of(function.function)
-        self.lines += [""] if self.lines else []
+        if self.lines:
+            self.lines.append("")
         shift = len(self.lines) + 1 - code.co_firstlineno
         own = "".join(lines[code.co_firstlineno - 1 : definition.end_lineno])
         self.lines += textwrap.dedent(own).removesuffix("\n").split("\n")

@@ -48,8 +48,8 @@ class Statements(Expressions):
                 pass
             case ast.Expr(value):
                 result = self.value(value)
-                if names.mutated(node):
-                    self.change(value.func.value, result)  # type: ignore[attr-defined]
+                if container := names.mutated(node):
+                    self.change(container, result)
             case ast.Assign([ast.Tuple(targets)], ast.Tuple(parts)) if _pairs_up(targets, parts):
                 for target, port in zip(targets, [self.value(part) for part in parts]):
                     self.assign(target, port)
@@ -145,7 +145,8 @@ class Statements(Expressions):
                 if case.guard:
                     self.output("if", self.value(case.guard), case.guard)
                 self.statements(case.body)
-                results = (*[None] * bool(case.guard), *self._give(assigned, case.body[-1]))
+                given = self._give(assigned, case.body[-1])
+                results = (None, *given) if case.guard else given
                 calls.append(Call(block.id, f"case {pattern}", (), results))
         port = self.add(
             "match", node, tests, calls=calls, results=len(assigned), test=self.text(node.subject)
@@ -180,13 +181,9 @@ class Statements(Expressions):
                 parts = [("getitem", f"[{ast.unparse(key)}]", part) for key, part in zip(keys, patterns)]
                 self.variables.update(dict.fromkeys(filter(None, [rest]), value))
             case ast.MatchOr():
-                captured = names.written([node])
-                if captured:
-                    self._receive(
-                        self.add("opaque", node, [value], results=len(captured), text=self.text(node)),
-                        captured,
-                        node,
-                    )
+                if captured := names.written([node]):
+                    either = self.add("opaque", node, [value], results=len(captured), text=self.text(node))
+                    self._receive(either, captured, node)
         for op, index, part in parts:
             if names.written([part]):
                 self._pattern(part, self.add(op, part, [value], index=index), used)
@@ -210,17 +207,16 @@ class Statements(Expressions):
             else:
                 self.output("while", self.value(head), head)
             self.statements(node.body)
-            results = (*[None] * (not items), *self._give(assigned, node.body[-1]))
+            given = self._give(assigned, node.body[-1])
+            results = given if items else (None, *given)  # A while's first output is its test.
         self._around = around
 
         carries = tuple((results.index(k), len(items) + k) for k in range(len(carried)))
         call = Call(block.id, "", tuple(range(len(operands))), results, carries)
-        test = (
-            f"{self.text(head)} in {self.text(node.iter)}" if isinstance(node, ast.For) else self.text(head)
-        )
-        port = self.add(
-            "for" if items else "while", node, operands, calls=[call], results=len(assigned), test=test
-        )
+        op, test = "while", self.text(head)
+        if isinstance(node, ast.For):
+            op, test = "for", f"{test} in {self.text(node.iter)}"
+        port = self.add(op, node, operands, calls=[call], results=len(assigned), test=test)
         self._receive(port, assigned, node)
 
 
