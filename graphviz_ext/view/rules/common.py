@@ -116,7 +116,7 @@ def elementwise(box: DraftBox, name: str, *extra: str) -> None:
     """Write one elementwise operation as an operator or function, so that :func:`chain` can join it."""
     wires = [wire for wire in box.inputs if wire.slot >= 0]
     if box.label == box.node.op and len(wires) == len(box.node.inputs):
-        operands = (*wires, *extra)
+        operands: tuple[Wire | str, ...] = (*wires, *extra)
         box.label, box.category = apply(name, *operands), "elementwise"
         box.term = Term(name, operands, (_site(box),))
 
