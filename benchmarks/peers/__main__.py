@@ -15,7 +15,8 @@ import jax
 
 from tests import programs
 
-from .tools import TOOLS, Outcome, measure
+from .measure import Outcome, measure
+from .tools import TOOLS
 
 
 def write_texts(name: str, folder: Path) -> None:
@@ -27,6 +28,18 @@ def write_texts(name: str, folder: Path) -> None:
     (folder / f"{name}-before.mlir").write_text(lowered.as_text(debug_info=True))
     (folder / f"{name}-before.hlo").write_text(lowered.as_text("hlo", debug_info=True))
     (folder / f"{name}-after.hlo").write_text(lowered.compile().as_text() or "")
+
+
+def compare(tools: list[str], stem: Path, timeout: float, repeats: int) -> dict[str, Outcome]:
+    """Each tool's median run. They take turns, so that a slow spell of the machine hits all alike."""
+    runs: dict[str, list[Outcome]] = {tool: [] for tool in tools}
+    for _ in range(repeats):
+        for tool, outcomes in runs.items():
+            if not (outcomes and outcomes[0].failure):
+                outcomes.append(measure(TOOLS[tool], stem, timeout))
+    for outcomes in runs.values():
+        outcomes.sort(key=lambda outcome: (bool(outcome.failure), outcome.seconds))
+    return {tool: outcomes[len(outcomes) // 2] for tool, outcomes in runs.items()}
 
 
 def row(program: str, when: str, tool: str, outcome: Outcome, ours: Outcome | None) -> str:
@@ -47,6 +60,9 @@ def main() -> None:
     parser.add_argument("--tools", nargs="+", default=list(TOOLS), choices=list(TOOLS))
     parser.add_argument("--timeout", type=float, default=60, help="seconds that a tool may take")
     parser.add_argument(
+        "--repeats", type=int, default=3, help="runs of each tool, of which the median counts"
+    )
+    parser.add_argument(
         "--keep", type=Path, help="a folder for the program texts, to use again, and screenshots"
     )
     options = parser.parse_args()
@@ -63,13 +79,10 @@ def main() -> None:
             write_texts(name, folder)
             title = "`mlp_grad()`" if name == "mlp" else f"`train_step({name})`"
             for when in ("before", "after"):
-                outcomes: dict[str, Outcome] = {}
-                for tool in options.tools:
-                    outcomes[tool] = measure(TOOLS[tool], folder / f"{name}-{when}", options.timeout)
-                    compiled = "yes" if when == "after" else "no"
-                    print(
-                        row(title, compiled, tool, outcomes[tool], outcomes.get("graphviz_ext")), flush=True
-                    )
+                outcomes = compare(options.tools, folder / f"{name}-{when}", options.timeout, options.repeats)
+                compiled = "yes" if when == "after" else "no"
+                for tool, outcome in outcomes.items():
+                    print(row(title, compiled, tool, outcome, outcomes.get("graphviz_ext")), flush=True)
 
 
 if __name__ == "__main__":

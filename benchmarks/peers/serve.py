@@ -11,7 +11,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 
-def ours() -> Callable[[Path], str]:
+def exported() -> Callable[[Path], str]:
     import graphviz_ext as gx
     import graphviz_ext.files.load
     import graphviz_ext.render.export
@@ -69,7 +69,7 @@ def _free_port() -> int:
 
 if __name__ == "__main__":
     answers, sys.stdout = sys.stdout, sys.stderr
-    start = {tool.__name__: tool for tool in (ours, graphviz, netron, model_explorer)}[sys.argv[1]]()
+    start = {tool.__name__: tool for tool in (exported, graphviz, netron, model_explorer)}[sys.argv[1]]()
     print("ready", file=answers, flush=True)
     input()
     print(start(Path(sys.argv[2])), file=answers, flush=True)

@@ -32,13 +32,13 @@ _SETTINGS = {
 
 
 @contextmanager
-def chromium():
+def chromium(*flags):
     names = [os.environ.get("CHROMIUM", "chromium"), "chromium-browser", "google-chrome"]
     path = next(filter(None, map(shutil.which, names)), None)
     if path is None:
         raise RuntimeError("no Chromium on PATH; install it, or name it in $CHROMIUM")
     with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=path, args=_FLAGS)
+        browser = playwright.chromium.launch(executable_path=path, args=[*_FLAGS, *flags])
         try:
             yield browser
         finally:
@@ -155,19 +155,27 @@ class Notebook:
             "async ([name, args]) => void (await jupyterapp.commands.execute(name, args))", [name, args]
         )
 
-    def run(self, code):
-        """Runs code in a new last cell, and gives that cell's locator. An exception in it is raised here."""
-        index, error = self.page.evaluate(
-            f"""async (source) => {{
+    def add(self, code):
+        """Makes code the last cell and the active one, and gives its index."""
+        return self.page.evaluate(
+            f"""(source) => {{
                 const notebook = {self._PANEL}.content;
-                const index = notebook.widgets.length;
                 notebook.model.sharedModel.addCell({{cell_type: "code", source, metadata: {{trusted: true}}}});
-                notebook.activeCellIndex = index;
-                await jupyterapp.commands.execute("notebook:run-cell");
-                const outputs = notebook.widgets[index].model.outputs.toJSON();
-                return [index, outputs.find((output) => output.output_type == "error")?.traceback.join("\\n")];
+                return notebook.activeCellIndex = notebook.widgets.length - 1;
             }}""",
             code,
+        )
+
+    def run(self, code):
+        """Runs code in a new last cell, and gives that cell's locator. An exception in it is raised here."""
+        index = self.add(code)
+        error = self.page.evaluate(
+            f"""async (index) => {{
+                await jupyterapp.commands.execute("notebook:run-cell");
+                const outputs = {self._PANEL}.content.widgets[index].model.outputs.toJSON();
+                return outputs.find((output) => output.output_type == "error")?.traceback.join("\\n");
+            }}""",
+            index,
         )
         if error:
             raise RuntimeError(error)
