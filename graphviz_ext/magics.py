@@ -124,6 +124,9 @@ def load_ipython_extension(shell: InteractiveShell) -> None:
     import jax
     from jax.extend import core
 
+    from .render.display import get_ready
+
+    get_ready()
     unload_ipython_extension(shell)
     magics = GraphMagics(shell)
     shell.register_magics(magics)

@@ -2,6 +2,7 @@
 
 import base64
 import secrets
+import sys
 import warnings
 from typing import Any
 
@@ -10,9 +11,12 @@ from IPython import get_ipython
 
 from ..model import GraphWarning, Overlay
 from ..view import View
+from .bundle import shared_bundle
 from .dot import to_dot
 from .explorer import Explorer
 from .graphviz import draw
+from .screen import Screen
+from .subject import Subject
 
 #: A view with more boxes than this is slow to draw in one piece, so its still has the outer groups closed.
 _LARGEST_STILL = 150
@@ -23,17 +27,27 @@ def display(thing: object, **options: Any) -> None:
     if not _has_front_end():
         print(repr(thing))
         return
-    explorer = thing if isinstance(thing, Explorer) else Explorer(thing, **options)
-    explorer._still = explorer._still or f"gx-still-{secrets.token_hex(6)}"
-    overlay = explorer._live().overlay
-    caption = explorer._outline["error"] or (overlay.summary if overlay else "")
-    text = {"text/plain": f"{explorer!r}\n{caption}".strip()}
+    shared_bundle()  # The page starts it while the view is built.
+    explorer = thing if isinstance(thing, Explorer) else None
+    screen = explorer._live() if explorer else Screen.first(Subject(thing, **options))
+    token = explorer._still if explorer and explorer._still else f"gx-still-{secrets.token_hex(6)}"
+    text = {"text/plain": f"<Explorer of {screen}>\n{screen.caption}".strip()}
     try:
-        IPython.display.display(_still(explorer.view, overlay, caption, explorer._still) | text, raw=True)
+        IPython.display.display(_still(screen.view, screen.overlay, screen.caption, token) | text, raw=True)
     except Exception as error:
         warnings.warn(f"there is no still picture: {error}", GraphWarning, stacklevel=2)
+    sys.stdout.flush()  # This lets the kernel send the picture before it packs the whole graph.
+    explorer = explorer or Explorer(screen)
+    explorer._still = token
     data, metadata = explorer._repr_mimebundle_() or ({}, {})
     IPython.display.display(data | text, metadata=metadata, raw=True)
+
+
+def get_ready() -> None:
+    """Start the viewer in the page and Graphviz in the kernel, so that the first graph waits for neither."""
+    if _has_front_end():
+        shared_bundle()
+        draw("digraph { a }", "png")
 
 
 def _has_front_end() -> bool:

@@ -52,12 +52,12 @@ class Explorer(anywidget.AnyWidget):
     _listing = traitlets.Bytes().tag(sync=True)
 
     def __init__(self, thing: object, stage: str | int | Stage | None = None, **options: Any) -> None:
-        subject = Subject(thing, stage, **options)
         bundle = shared_bundle()  # The page starts it while the view is built.
+        screen = thing if isinstance(thing, Screen) else Screen.first(Subject(thing, stage, **options))
         self._errands = Errands(partial(setattr, self, "_status"))
-        self._screen: Screen | None = Screen.of(subject, subject.start)
+        self._screen: Screen | None = screen
         #: The values that were last put in the traits from here, and so need no checking.
-        self._own = _state(self._screen)
+        self._own = _state(screen)
         script = read_static("widget.js").decode()
         super().__init__(_esm=script, _bundle=bundle, _version=bundle.version, **self._own)
         self.on_msg(self._received)
@@ -85,9 +85,7 @@ class Explorer(anywidget.AnyWidget):
             self._graph = self._tree = self._layer = self._listing = b""
 
     def __repr__(self) -> str:
-        if self._screen is None:
-            return "<Explorer, closed>"
-        return f"<Explorer of {self._screen.subject.run.name} at {self.stage}: {len(self.view.nodes)} boxes>"
+        return "<Explorer, closed>" if self._screen is None else f"<Explorer of {self._screen}>"
 
     def _ipython_display_(self) -> None:
         from .display import display

@@ -20,7 +20,7 @@ from .dot import to_dot
 from .graphviz import draw
 from .page import to_html
 from .screen import Screen
-from .subject import Subject, describe_error
+from .subject import Subject
 
 _SUFFIXES = (".html", ".htm", ".svg", ".png", ".dot", ".gv", ".json")
 #: The passes of a larger program make a page of many megabytes, so they have to be asked for.
@@ -117,11 +117,11 @@ def _redacted(subject: Subject, names: Sequence[str], passes: bool, source: bool
 
 
 def _picture(subject: Subject, suffix: str) -> str | bytes:
-    screen = Screen.of(subject, subject.start)
+    screen = Screen.first(subject)
     view, overlay = _without_paths(screen.view), screen.overlay
     if suffix == ".json":
         return json.dumps(to_cytoscape(view, overlay), indent=1, default=str)
-    caption = without_paths(describe_error(screen.sight.stage.error) or (overlay.summary if overlay else ""))
+    caption = without_paths(screen.caption)
     if suffix in (".dot", ".gv"):
         return to_dot(view, overlay, caption=caption)
     return draw(to_dot(view, overlay, picture=True, caption=caption), suffix[1:])[0]

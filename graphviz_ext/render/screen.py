@@ -12,7 +12,7 @@ from ..view import View
 from . import packets
 from .following import follow
 from .schema import Wish
-from .subject import Sight, Subject
+from .subject import Sight, Subject, describe_error
 
 
 @dataclass
@@ -49,9 +49,22 @@ class Screen:
             screen.expanded |= _groups_around(sight.view, overlay.focus)
         return screen
 
+    @classmethod
+    def first(cls, subject: Subject) -> Screen:
+        return cls.of(subject, subject.start)
+
     @property
     def view(self) -> View:
-        return self.sight.view.with_expanded(self.expanded)
+        own = self.sight.view
+        return own if own.expanded == self.expanded else own.with_expanded(self.expanded)
+
+    @property
+    def caption(self) -> str:
+        """What a still picture says under the graph."""
+        return describe_error(self.sight.stage.error) or (self.overlay.summary if self.overlay else "")
+
+    def __str__(self) -> str:
+        return f"{self.subject.run.name} at {self.wish['stage']}: {len(self.view.nodes)} boxes"
 
     def select(self, ids: Sequence[str]) -> None:
         self.selection, self.chosen, self.fate = list(ids), list(ids), ""

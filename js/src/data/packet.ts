@@ -1,5 +1,5 @@
 // Opening what render/packets.py packs.
-import type { Packed } from "../schema";
+import type { Column, Packed } from "../schema";
 import type { Packet } from "../source";
 
 export function gunzip(bytes: Packet): Response {
@@ -17,16 +17,28 @@ export function fromBase64(text: string): Packet {
   return bytes;
 }
 
-export function unpack<R>({ count, columns }: Packed<R>): R[] {
-  const rows = Array.from({ length: count }, () => ({}) as Record<string, unknown>);
-  for (const [name, { steps, values, counters }] of Object.entries(columns)) {
-    const numbers = values?.map(() => -1) ?? [];
-    let at = 0;
-    for (let i = 0; i < count; i++) {
-      at += steps[i];
-      const number = counters ? (numbers[at] += counters[i]) : -1;
-      rows[i][name] = !values ? at : number < 0 ? values[at] : `${values[at]}${number}`;
-    }
+/** Each field of the rows as an array. A table without rows has no columns. */
+export function columnsOf<R>({ columns }: Packed<R>): { [Field in keyof R]: R[Field][] } {
+  const entries = Object.entries(columns).map(([name, column]) => [name, cellsOf(column)]);
+  return Object.fromEntries(entries);
+}
+
+function cellsOf({ steps, values, counters }: Column): unknown[] {
+  const numbers = new Int32Array(counters ? values!.length : 0).fill(-1);
+  const cells = new Array<unknown>(steps.length);
+  for (let i = 0, at = 0; i < steps.length; i++) {
+    at += steps[i];
+    const number = counters ? (numbers[at] += counters[i]) : -1;
+    cells[i] = !values ? at : number < 0 ? values[at] : `${values[at]}${number}`;
+  }
+  return cells;
+}
+
+/** The rows as objects. For a large table it is several times quicker to spell them out from the columns. */
+export function unpack<R>(packed: Packed<R>): R[] {
+  const rows = Array.from({ length: packed.count }, () => ({}) as Record<string, unknown>);
+  for (const [name, cells] of Object.entries<unknown[]>(columnsOf(packed))) {
+    cells.forEach((cell, i) => (rows[i][name] = cell));
   }
   return rows as R[];
 }

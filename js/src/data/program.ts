@@ -1,6 +1,6 @@
 // One view of one graph, with its rows turned into objects that refer to each other.
-import type { BoxRow, EdgeRow, FrameRow, GraphPacket, NodeRow, TreePacket } from "../schema";
-import { unpack } from "./packet";
+import type { BoxRow, EdgeRow, FrameRow, GraphPacket, NodeRow, Packed, TreePacket } from "../schema";
+import { columnsOf, unpack } from "./packet";
 
 export interface GraphNode extends NodeRow {
   index: number;
@@ -35,10 +35,10 @@ export class Program {
   readonly nodes: GraphNode[];
   readonly frames: FrameRow[];
   readonly boxes: Box[] = [];
-  readonly edges: Edge[];
+  readonly edges: Edge[] = [];
   /** The group of everything, which is always open and never drawn. */
   readonly root: Box;
-  readonly nodeById = new Map<string, GraphNode>();
+  private nodeById: Map<string, GraphNode> | undefined;
   readonly boxById = new Map<string, Box>();
 
   constructor(
@@ -46,33 +46,15 @@ export class Program {
     readonly tree: TreePacket,
   ) {
     this.frames = unpack(graph.frames);
-    this.nodes = unpack(graph.nodes).map((row, index) => Object.assign(row, { index, boxes: [], edges: [] }));
-    for (const node of this.nodes) this.nodeById.set(node.id, node);
-    const blank = {
-      id: "",
-      detail: "",
-      tooltip: "",
-      repeat: 0,
-      anchor: 0,
-      members: [],
-      slots: [],
-      classes: [],
-    };
-    this.root = this.makeBox(
-      { ...blank, label: graph.name, category: "group", group: true, parent: -1 },
-      null,
-    );
-    for (const row of unpack(tree.boxes)) {
-      const box = this.makeBox(row, this.boxes[row.parent] ?? this.root);
-      this.boxes.push(box);
-      this.boxById.set(box.id, box);
-    }
-    this.edges = unpack(tree.edges).map((row) => this.makeEdge(row));
+    this.nodes = makeNodes(graph.nodes);
+    this.root = makeRoot(graph.name);
+    this.addBoxes(tree.boxes);
+    this.addEdges(tree.edges);
   }
 
   /** The nodes that have these ids, leaving out ids of other graphs. */
   find(ids: Iterable<string>): GraphNode[] {
-    return [...ids].flatMap((id) => this.nodeById.get(id) ?? []);
+    return [...ids].flatMap((id) => (this.nodeById ??= this.indexNodes()).get(id) ?? []);
   }
 
   /** A frame as `file:line`. */
@@ -80,51 +62,116 @@ export class Program {
     return `${this.graph.files[frame.file].name}:${frame.line}`;
   }
 
-  private makeBox(row: BoxRow, parent: Box | null): Box {
-    const members = row.members.map((offset) => this.nodes[row.anchor + offset]);
-    const box: Box = {
-      ...row,
-      id: row.id || (members[0]?.id ?? ""),
-      index: parent ? this.boxes.length : -1,
-      depth: parent ? parent.depth + 1 : 0,
-      parent,
-      members,
-      children: [],
-      inner: [],
-      incoming: [],
-      outgoing: [],
-    };
-    parent?.children.push(box);
-    for (const node of members) node.boxes.push(box);
-    return box;
+  private indexNodes(): Map<string, GraphNode> {
+    return new Map(this.nodes.map((node) => [node.id, node]));
   }
 
-  private makeEdge({ label, kind, classes, operand, ...row }: EdgeRow): Edge {
-    const [source, target] = [this.boxes[row.source], this.boxes[row.target]];
-    const members = row.members.map((offset) => this.nodes[row.anchor + offset]);
-    const within = commonGroup(source, target);
-    const edge = {
-      source,
-      target,
-      label,
-      kind,
-      classes,
-      operand,
-      members,
-      within,
-      value: this.nodes[row.value],
-    };
-    source.outgoing.push(edge);
-    target.incoming.push(edge);
-    within.inner.push(edge);
-    for (const node of members) node.edges.push(edge);
-    return edge;
+  private addBoxes(packed: Packed<BoxRow>): void {
+    const rows = columnsOf(packed);
+    for (let index = 0; index < packed.count; index++) {
+      const parent = this.boxes[rows.parent[index]] ?? this.root;
+      const members = this.anchored(rows.anchor[index], rows.members[index]);
+      const box: Box = {
+        id: rows.id[index] || (members[0]?.id ?? ""),
+        label: rows.label[index],
+        detail: rows.detail[index],
+        category: rows.category[index],
+        group: rows.group[index],
+        repeat: rows.repeat[index],
+        slots: rows.slots[index],
+        classes: rows.classes[index],
+        tooltip: rows.tooltip[index],
+        index,
+        depth: parent.depth + 1,
+        parent,
+        members,
+        children: [],
+        inner: [],
+        incoming: [],
+        outgoing: [],
+      };
+      this.boxes.push(box);
+      this.boxById.set(box.id, box);
+      parent.children.push(box);
+      for (const node of members) node.boxes.push(box);
+    }
   }
+
+  private addEdges(packed: Packed<EdgeRow>): void {
+    const rows = columnsOf(packed);
+    for (let index = 0; index < packed.count; index++) {
+      const source = this.boxes[rows.source[index]];
+      const target = this.boxes[rows.target[index]];
+      const edge: Edge = {
+        source,
+        target,
+        label: rows.label[index],
+        kind: rows.kind[index],
+        classes: rows.classes[index],
+        operand: rows.operand[index],
+        members: this.anchored(rows.anchor[index], rows.members[index]),
+        within: commonGroup(source, target),
+        value: this.nodes[rows.value[index]],
+      };
+      this.edges.push(edge);
+      source.outgoing.push(edge);
+      target.incoming.push(edge);
+      edge.within.inner.push(edge);
+      for (const node of edge.members) node.edges.push(edge);
+    }
+  }
+
+  private anchored(anchor: number, offsets: readonly number[]): GraphNode[] {
+    return offsets.map((offset) => this.nodes[anchor + offset]);
+  }
+}
+
+function makeNodes(packed: Packed<NodeRow>): GraphNode[] {
+  const rows = columnsOf(packed);
+  return Array.from({ length: packed.count }, (_, index) => ({
+    id: rows.id[index],
+    kind: rows.kind[index],
+    op: rows.op[index],
+    name: rows.name[index],
+    types: rows.types[index],
+    api: rows.api[index],
+    scope: rows.scope[index],
+    attrs: rows.attrs[index],
+    inputs: rows.inputs[index],
+    source: rows.source[index],
+    stack: rows.stack[index],
+    index,
+    boxes: [],
+    edges: [],
+  }));
+}
+
+function makeRoot(label: string): Box {
+  return {
+    id: "",
+    label,
+    detail: "",
+    category: "group",
+    group: true,
+    repeat: 0,
+    slots: [],
+    classes: [],
+    tooltip: "",
+    index: -1,
+    depth: 0,
+    parent: null,
+    members: [],
+    children: [],
+    inner: [],
+    incoming: [],
+    outgoing: [],
+  };
 }
 
 /** The innermost group that holds both boxes. */
 export function commonGroup(a: Box, b: Box): Box {
-  let [x, y] = [a.parent!, b.parent!];
+  let x = a.parent!;
+  let y = b.parent!;
   while (x !== y) {
     if (x.depth > y.depth) x = x.parent!;
     else y = y.parent!;
