@@ -1,6 +1,6 @@
 """What each tool is given, when its picture shows, and how many boxes that has."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 
 @dataclass(frozen=True)
@@ -21,6 +21,19 @@ class Tool:
 
 _OUR_BOXES = """document.querySelector('.gx[aria-busy="false"] .gx-surface')
     ?._cyreg.cy.$("node[label]").not(".stub").length"""
+
+_STILL_BOXES = """(() => {
+    const image = document.querySelector(".jp-OutputArea img");
+    return image?.complete && decodeURIComponent(image.src).match(/class="(node|cluster)"/g).length;
+})()"""
+
+_OURS = Tool(
+    "ours",
+    (".mlir", ".hlo"),
+    _OUR_BOXES,
+    imports="%load_ext graphviz_ext\nfrom graphviz_ext import load",
+    cell="load(file)",
+)
 
 # Model Explorer draws with WebGL what its worker has laid out.
 _MODEL_EXPLORER_LISTENER = """
@@ -61,13 +74,8 @@ _IPYCYTOSCAPE_BOXES = """(() => {
 })()"""
 
 TOOLS = {
-    "graphviz_ext": Tool(
-        "ours",
-        (".mlir", ".hlo"),
-        _OUR_BOXES,
-        imports="%load_ext graphviz_ext\nfrom graphviz_ext import load",
-        cell="load(file)",
-    ),
+    "graphviz_ext": _OURS,
+    "graphviz_ext, still": replace(_OURS, name="still", boxes=_STILL_BOXES),
     "graphviz_ext, exported": Tool("exported", (".mlir", ".hlo"), _OUR_BOXES),
     "XLA DOT + Graphviz": Tool("graphviz", (".hlo",), 'document.querySelectorAll("g.node").length'),
     "Model Explorer": Tool(

@@ -1,7 +1,7 @@
 """Work that the browser asks for. It is done in threads, so the kernel stays free and the user can give up."""
 
 import threading
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from contextlib import suppress
 
 from ..pipeline.run import Progress
@@ -23,7 +23,6 @@ class Errands:
         self.lock = threading.RLock()
         self._report = report
         self._latest: threading.Thread | None = None
-        self._spare: threading.Thread | None = None
 
     def start(self, work: Callable[[Progress], None]) -> None:
         with self.lock:
@@ -35,20 +34,12 @@ class Errands:
         with self.lock:
             self._latest = None
 
-    def in_spare_time(self, jobs: Iterable[Callable[[], object]]) -> None:
-        """Do jobs that only fill caches, unless some are being done. Each waits for the errand under way."""
-
-        def work() -> None:
-            for job in jobs:
-                if (errand := self._latest) is not None:
-                    errand.join()
-                with suppress(Exception):  # It will be met again, and shown, if the user goes there.
-                    job()
-
+    def wait(self) -> None:
+        """Until the latest errand is done."""
         with self.lock:
-            if self._spare is None or not self._spare.is_alive():
-                self._spare = threading.Thread(target=work, daemon=True)
-                self._spare.start()
+            errand = self._latest
+        if errand is not None:
+            errand.join()
 
     def _do(self, work: Callable[[Progress], None]) -> None:
         def tell(message: str, fraction: float | None, busy: bool = True) -> None:

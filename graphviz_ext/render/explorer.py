@@ -5,6 +5,7 @@ Setting a trait in Python does its work at once. What the browser asks for is an
 
 from __future__ import annotations
 
+import weakref
 from collections.abc import Iterable
 from contextlib import suppress
 from functools import partial
@@ -23,8 +24,11 @@ from .bundle import shared_bundle
 from .errands import IDLE, Errands
 from .schema import Wish
 from .screen import Screen
+from .spare_time import SpareTime
 from .static import read_static
-from .subject import Subject
+from .subject import Sight, Subject
+
+_MOST_NODES_SENT_AHEAD = 50_000
 
 
 class Explorer(anywidget.AnyWidget):
@@ -55,6 +59,8 @@ class Explorer(anywidget.AnyWidget):
         bundle = shared_bundle()  # The page starts it while the view is built.
         screen = thing if isinstance(thing, Screen) else Screen.first(Subject(thing, stage, **options))
         self._errands = Errands(partial(setattr, self, "_status"))
+        self._spare_time = SpareTime(self._errands.wait)
+        self._sent_ahead: weakref.WeakSet[Sight] = weakref.WeakSet()
         self._screen: Screen | None = screen
         #: The values that were last put in the traits from here, and so need no checking.
         self._own = _state(screen)
@@ -79,6 +85,7 @@ class Explorer(anywidget.AnyWidget):
         """Remove the explorer from the page, and let go of the run."""
         if getattr(self, "comm", None) is not None:
             self._errands.give_up()
+            self._spare_time.do([])
             self.layout.close()
             super().close()
             self._screen, self._own = None, {}
@@ -140,9 +147,11 @@ class Explorer(anywidget.AnyWidget):
 
     def _received(self, _: object, message: dict[str, Any], buffers: object) -> None:
         if message["type"] == "bundle":
-            self.send({}, [read_static("viewer.js.gz")])
+            self.send({"type": "bundle"}, [read_static("viewer.js.gz")])
         elif message["type"] == "prepare":
-            self._errands.in_spare_time(self._live().subject.preparations(self._live().wish))
+            if message["afresh"]:
+                self._sent_ahead.clear()
+            self._prepare()
         elif message["type"] == "stop":
             self._errands.give_up()
             self._status = IDLE
@@ -159,7 +168,18 @@ class Explorer(anywidget.AnyWidget):
             subject = subject.of_module(wish["module"])
             wish = subject.start
         self._show(subject, subject.reachable(wish, progress), progress)
-        self._errands.in_spare_time(subject.preparations(wish))
+        self._prepare()
+
+    def _prepare(self) -> None:
+        screen = self._live()
+        self._spare_time.do(screen.subject.preparations(screen.wish, self._send_ahead))
+
+    def _send_ahead(self, sight: Sight) -> None:
+        """Let the page unpack and lay out a stage before the user goes there."""
+        packed = [sight.graph_packet, sight.tree_packet]
+        if sight not in self._sent_ahead and len(sight.view.graph.nodes) <= _MOST_NODES_SENT_AHEAD:
+            self._sent_ahead.add(sight)
+            self.send({"type": "ahead"}, packed)
 
 
 def _state(screen: Screen) -> dict[str, Any]:

@@ -27,7 +27,7 @@ _KEPT_PASSES = 4
 _LONGEST_ERROR = 4000
 
 
-@dataclass
+@dataclass(eq=False)
 class Sight:
     """One stage, or one diff, as a view. Its packets are made when first sent."""
 
@@ -124,14 +124,17 @@ class Subject:
                     del self._sights[old]
             return self._sights[key]
 
-    def preparations(self, wish: Wish) -> list[Callable[[], object]]:
+    def preparations(self, wish: Wish, ready: Callable[[Sight], None]) -> list[Callable[[], object]]:
         """Jobs that make going to each stage quick, of those that are computed already."""
 
-        def prepare(name: str) -> object:
-            sight = self.sight({**wish, "stage": name, "against": ""})
-            return sight.graph_packet, sight.tree_packet, sight.stage.overlay, sight.stage.origins
+        def draw(name: str) -> None:
+            ready(self.sight({**wish, "stage": name, "against": ""}))
 
-        return [partial(prepare, name) for name in reversed(self.run.stages) if self.run.peek(name)]
+        def link(name: str) -> object:
+            return self.run[name].overlay, self.run[name].origins
+
+        computed = [name for name in reversed(self.run.stages) if self.run.peek(name)]
+        return [partial(job, name) for name in computed for job in (draw, link)]
 
     def overlay(self, wish: Wish, sight: Sight, progress: Progress | None = None) -> Overlay | None:
         name, key = wish["overlay"], sight.stage.key

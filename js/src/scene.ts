@@ -161,6 +161,12 @@ export class Scene {
     }
   }
 
+  /** Lays out another program's first view. The engine remembers its answers, so the real drawing is quick. */
+  async rehearse(program: Program, signal: AbortSignal): Promise<void> {
+    const visible = new Visible(program, new Set(program.tree.expanded));
+    await makePicture(visible, undefined, this.frame.theme(), (dot) => runGraphviz(dot, signal));
+  }
+
   /** Shows the selection on the picture as it is. */
   present(seek = false, anchor?: Box): void {
     const picture = this.picture;

@@ -23,6 +23,11 @@ export interface State extends Shared {
   notes: Record<string, Block[]>;
 }
 
+/** A stage with more nodes takes too much time and memory to be got ready unasked. */
+export const LARGE_STAGE = 50_000;
+
+export type Ahead = (graph: Packet, tree: Packet) => void;
+
 export interface Source {
   state(): State;
   /** Calls back after each change of the state. Returns the function that ends this. */
@@ -32,6 +37,6 @@ export interface Source {
   ask(wish: Wish): void;
   /** Gives up what was last asked for. */
   stop(): void;
-  /** A hint that the user is about to ask for something. */
-  prepare?(): void;
+  /** A hint that the user may soon ask for another stage. The source hands over those that it has ready. */
+  prepare(ahead: Ahead): void;
 }

@@ -2,12 +2,12 @@
 import { sameItems } from "./data/collections";
 import { Layer } from "./data/layer";
 import { readPacket } from "./data/packet";
-import { Program } from "./data/program";
+import { Shelf } from "./data/shelf";
 import { type Theme, hostTheme, themeNamed, watchTheme } from "./draw/theme";
 import { startEngine } from "./layout/engine";
 import { type Frame, Scene } from "./scene";
-import type { GraphPacket, LayerPacket, ListingPacket, Status, TreePacket, Wish } from "./schema";
-import type { Packet, Shared, Source, State } from "./source";
+import type { LayerPacket, ListingPacket, Status, Wish } from "./schema";
+import { LARGE_STAGE, type Packet, type Shared, type Source, type State } from "./source";
 import { Banner } from "./ui/banner";
 import { details } from "./ui/details";
 import { div, fill, h } from "./ui/dom";
@@ -19,6 +19,9 @@ import { SearchBox } from "./ui/searchbox";
 import { Side } from "./ui/side";
 import { Strip } from "./ui/strip";
 import { Toolbar } from "./ui/toolbar";
+
+/** Between two stages that are got ready, so that the page can draw and answer. */
+const PAUSE_MS = 150;
 
 export class Viewer implements Frame {
   readonly element = h("div", {
@@ -42,6 +45,10 @@ export class Viewer implements Frame {
   private readonly body = div("gx-body", this.scene.canvas.element, this.side.element, this.progress.element);
   private readonly alive = new AbortController();
   private readonly opened = new WeakMap<Packet, Promise<unknown>>();
+  private readonly shelf = new Shelf();
+  /** The stages that came ahead are got ready one after the other. */
+  private rehearsals = Promise.resolve();
+  private prepared = false;
   /** The state that is on screen. */
   private state: State | undefined;
   /** What was last asked for, while the source works on it. */
@@ -73,7 +80,7 @@ export class Viewer implements Frame {
     this.element.onclick = ({ target }) => {
       if (!(target as Element).closest(".gx-search, select, tr")) this.element.focus({ preventScroll: true });
     };
-    this.element.onpointerenter = () => (this.state?.outline.stages.length ?? 0) > 1 && source.prepare?.();
+    this.element.onpointerenter = () => this.prepare();
     const resizes = new ResizeObserver(() => this.scene.resized());
     resizes.observe(this.scene.canvas.element);
     signal.addEventListener("abort", () => resizes.disconnect());
@@ -155,7 +162,25 @@ export class Viewer implements Frame {
     const message = failure ? `The graph could not be drawn: ${failure}` : busy ? "Laying out" : "";
     this.drawing = { busy, message, fraction: null };
     this.showStatus();
-    if (!busy && !failure) this.onPicture();
+    if (busy || failure) return;
+    this.onPicture();
+    if (!this.prepared && this.state!.outline.stages.every(({ nodes }) => (nodes ?? 0) <= LARGE_STAGE))
+      this.prepare();
+  }
+
+  /** Has the other stages made, unpacked and laid out while the user reads this one. */
+  private prepare(): void {
+    if ((this.state?.outline.stages.length ?? 0) < 2) return;
+    this.prepared = true;
+    this.source.prepare((graph, tree) => {
+      const rehearse = async () => {
+        await new Promise((go) => setTimeout(go, PAUSE_MS));
+        if (this.alive.signal.aborted) return;
+        await this.scene.rehearse(await this.shelf.program(graph, tree), this.alive.signal);
+      };
+      // A failure will be met again, and shown, if the user goes there.
+      this.rehearsals = this.rehearsals.then(rehearse).catch(() => {});
+    });
   }
 
   private wanted(): Wish {
@@ -179,20 +204,19 @@ export class Viewer implements Frame {
   private async update(): Promise<void> {
     const update = ++this.updates;
     const state = this.source.state();
-    const [graph, tree, layer, listing] = await Promise.all([
-      this.read<GraphPacket>(state.graph),
-      this.read<TreePacket>(state.tree),
+    if (!state.graph || !state.tree) return;
+    const [program, layer, listing] = await Promise.all([
+      this.shelf.program(state.graph, state.tree),
       this.read<LayerPacket>(state.layer),
       this.read<ListingPacket>(state.listing),
     ]);
-    if (update !== this.updates || this.alive.signal.aborted || !graph || !tree) return;
+    if (update !== this.updates || this.alive.signal.aborted) return;
     const before = this.state;
     this.state = state;
     if (!state.status.busy) this.wish = undefined;
     if (state.outline !== before?.outline) this.strip.show(state.outline);
 
-    const newProgram = state.graph !== before?.graph || state.tree !== before.tree;
-    const program = newProgram ? new Program(graph, tree) : this.scene.program!;
+    const newProgram = !before || program !== this.scene.program;
     const newLayer = newProgram || state.layer !== before.layer;
     const newSelection = newProgram || !sameItems(state.selection, before.selection);
     if (newProgram) this.search.reset(program);

@@ -14,7 +14,7 @@ import type {
   TreePacket,
   Wish,
 } from "../schema";
-import type { Packet, Shared, Source, State } from "../source";
+import { type Ahead, LARGE_STAGE, type Packet, type Shared, type Source, type State } from "../source";
 
 const IDLE = { busy: false, message: "", fraction: null };
 
@@ -27,6 +27,7 @@ export class FileSource implements Source {
   /** What the user selected, and where. Every stage's selection follows from it. */
   private chosen: { stage: string; ids: string[] };
   private asked: Wish | undefined;
+  private prepared = false;
 
   private constructor(private readonly archive: Archive) {
     const { outline, selection, expanded } = archive;
@@ -74,6 +75,15 @@ export class FileSource implements Source {
   stop(): void {
     this.asked = undefined;
     this.update({ status: IDLE });
+  }
+
+  prepare(ahead: Ahead): void {
+    if (this.prepared) return;
+    this.prepared = true;
+    for (const { key, nodes } of this.archive.outline.stages) {
+      const [graph, tree] = [this.packet("graph", key, ""), this.packet("tree", key, "")];
+      if (graph && tree && (nodes ?? 0) <= LARGE_STAGE) ahead(graph, tree);
+    }
   }
 
   private update(change: Partial<State>): void {

@@ -1,6 +1,8 @@
 // The source whose state is the traits of an Explorer widget in a kernel.
 import type { Status, Wish } from "../schema";
-import type { Packet, Shared, Source, State } from "../source";
+import type { Ahead, Packet, Shared, Source, State } from "../source";
+
+export type Receiver = (message: { type: string }, buffers: Packet[]) => void;
 
 /** What is used of anywidget's model. */
 export interface Model {
@@ -8,8 +10,8 @@ export interface Model {
   set(name: string, value: unknown): void;
   save_changes(): void;
   send(content: unknown): void;
-  on(event: string, callback: (message: unknown, buffers: Packet[]) => void): void;
-  off(event: string, callback: (message: unknown, buffers: Packet[]) => void): void;
+  on(event: string, callback: Receiver): void;
+  off(event: string, callback: Receiver): void;
   widget_manager: { get_model(id: string): Promise<Pick<Model, "get">> };
 }
 
@@ -18,6 +20,7 @@ const UNANSWERED = "Waiting for the kernel, which is busy or no longer has this 
 
 export class KernelSource implements Source {
   private listener = () => {};
+  private ahead: Ahead | undefined;
   /** Stands in for the kernel's status from when something is asked until the kernel takes it up. */
   private waiting: Status | undefined;
   private timer: ReturnType<typeof setTimeout> | undefined;
@@ -44,11 +47,14 @@ export class KernelSource implements Source {
     this.listener = listener;
     const answered = () => this.wait(undefined);
     this.model.on("change:_status", answered);
+    const received: Receiver = ({ type }, [graph, tree]) => type === "ahead" && this.ahead?.(graph, tree);
     this.model.on("change", listener);
+    this.model.on("msg:custom", received);
     return () => {
       clearTimeout(this.timer);
       this.model.off("change:_status", answered);
       this.model.off("change", listener);
+      this.model.off("msg:custom", received);
     };
   }
 
@@ -70,8 +76,11 @@ export class KernelSource implements Source {
     this.reach(() => this.model.send({ type: "stop" }));
   }
 
-  prepare(): void {
-    this.reach(() => this.model.send({ type: "prepare" }));
+  prepare(ahead: Ahead): void {
+    // The kernel sends each stage once, but a page that has been reloaded has none of them.
+    const afresh = !this.ahead;
+    this.ahead = ahead;
+    this.reach(() => this.model.send({ type: "prepare", afresh }));
   }
 
   private wait(message: string | undefined): void {

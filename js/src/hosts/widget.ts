@@ -1,7 +1,7 @@
 // The script of each Explorer widget. It is small: the viewer itself is fetched from one hidden widget.
 import { importViewer } from "../data/packet";
 import type { Packet } from "../source";
-import type { Model } from "./kernel";
+import type { Model, Receiver } from "./kernel";
 
 const PATIENCE_MS = 3000;
 
@@ -13,7 +13,8 @@ async function fromHiddenWidget(model: Model): Promise<Packet> {
 /** For hosts that do not let one widget reach another. */
 function fromKernel(model: Model): Promise<Packet> {
   return new Promise((resolve) => {
-    const receive = (_: unknown, [script]: Packet[]) => {
+    const receive: Receiver = ({ type }, [script]) => {
+      if (type !== "bundle") return;
       model.off("msg:custom", receive);
       resolve(script);
     };
