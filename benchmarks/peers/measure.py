@@ -13,6 +13,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import nbformat
 import psutil
 from playwright.sync_api import Error as BrowserError
 from playwright.sync_api import Page
@@ -120,7 +121,9 @@ def _served(page: Page, tool: Tool, file: Path, timeout: float) -> Iterator[tupl
 @contextmanager
 def _in_notebook(page: Page, tool: Tool, file: Path) -> Iterator[tuple[int, Start]]:
     with tempfile.TemporaryDirectory() as folder, Jupyter(folder) as jupyter:
-        notebook = jupyter.open(page)
+        # JupyterLab loads MathJax for a page's first Markdown or SVG, which is no tool's doing.
+        cells = [nbformat.v4.new_markdown_cell("# A notebook"), nbformat.v4.new_code_cell()]
+        notebook = jupyter.open(page, notebook=nbformat.v4.new_notebook(cells=cells))
         notebook.run(f"{tool.imports}\nfile = {str(file)!r}")
         notebook.add(tool.cell)
         (kernel,) = psutil.Process(jupyter.process.pid).children()
