@@ -89,6 +89,8 @@ def _path_and_primitive(name: str) -> tuple[str, str]:
     if name[-1:] not in (")", "]"):
         return name.rpartition("/")[::2]
     *path, last = _PART.findall(name) or [""]
+    if _WRAPPED.fullmatch(last):
+        return name, last  # A call, such as "jvp(jit(f))", has no primitive after its path.
     return "/".join(path), last.partition("[")[0]  # Older JAX writes a primitive's parameters after it.
 
 

@@ -24,3 +24,15 @@ def test_a_combined_collective_is_placed_with_its_first_part():
 
 def test_primitives_lose_their_parameters():
     assert primitives_of("f/psum[axes=('a/b',)];psum/add") == ["psum", "add"]
+
+
+@pytest.mark.parametrize(
+    ("op_name", "scope", "transforms"),
+    [
+        ("jit(f)/transpose(jvp(jit(_take)))", (), ("transpose", "jvp")),
+        ("jit(f)/jvp(Net)/Embed_0/jit(_take)", ("Net", "Embed_0"), ("jvp",)),
+        ("jit(f)/vmap(Net)", ("Net",), ("vmap",)),
+    ],
+)
+def test_a_name_that_ends_in_no_primitive_keeps_its_last_part(op_name, scope, transforms):
+    assert place_of(op_name, NOWHERE)[2:] == (scope, transforms)

@@ -164,3 +164,19 @@ def test_no_node_is_lost_and_no_cycle_drawn_at_any_depth(program, stage):
     graph = (read_mlir if stage == "lower" else read_hlo)(samples.text_of(program, stage))
     assert len(check_every_depth(graph).nodes) <= 40
     check_every_depth(graph, rules=())
+
+
+@pytest.mark.parametrize("stage", ["lower", "hlo", "compile"])
+def test_the_text_of_a_training_step_has_each_phase_and_each_module_once(stage):
+    text = samples.text_of(lambda: programs.train_step(2), stage)
+    tree = (read_mlir if stage == "lower" else read_hlo)(text).view().tree
+    top = [box.label for box in tree.boxes if box.group and box.parent is None]
+    assert top == ["forward", "backward", "optimizer"]
+    modules = [box.label for box in tree.boxes if box.group and box.parent == "forward/Transformer"]
+    assert modules.count("LayerNorm_0") == 1
+
+
+def test_the_caller_of_a_compiled_gradient_is_no_group():
+    view = read_hlo(samples.text_of(programs.mlp_grad, "compile")).view()
+    groups = {box.label for box in view.tree.boxes if box.group and not box.label.startswith("fusion")}
+    assert groups == {"forward", "backward", "network"}

@@ -194,7 +194,14 @@ class _Arranger:
         stacks = [self.places[box].stack for box in run]
         site = stacks[0][depth - 1] if called and depth <= len(stacks[0]) else None
         starts = restarts([stack[depth] if depth < len(stack) else None for stack in stacks], site)
-        return [run[start:stop] for start, stop in pairwise([*starts, len(run)])]
+        spans = [slice(*ends) for ends in pairwise([*starts, len(run)])]
+        # In the compiler's order one call can look like several, so two of them must pass the same lines.
+        shuffled = (
+            len(spans) > 1 and not run[0].body.region.ordered and all(b.node.order is None for b in run)
+        )
+        if shuffled and len({frozenset(stacks[span]) for span in spans}) == len(spans):
+            return [run]
+        return [run[span] for span in spans]
 
     def _group(self, name: str, boxes: list[DraftBox], why: Why, level: _Level) -> list[Item]:
         """A group, or just its child where the group would add nothing."""

@@ -12,6 +12,8 @@ from .places import Places
 def phase_keys(boxes: Sequence[DraftBox], places: Places, needs: Needs) -> list[str]:
     """``forward``, ``backward``, ``after`` or nothing for each box. Without a gradient, nothing for all."""
     phases = [places[box].phase for box in boxes]
+    if boxes and not boxes[0].body.region.ordered:
+        phases = _shared_work_forward(boxes, phases, needs)
     if "backward" not in phases or len(set(phases)) == 1:
         return [""] * len(boxes)
     # Under an outer forward-mode derivative, as in a Hessian, everything has a "jvp" in its name.
@@ -28,6 +30,14 @@ def phase_keys(boxes: Sequence[DraftBox], places: Places, needs: Needs) -> list[
     if boxes[0].body.region.ordered:
         _fill_gaps(boxes, keys, places)
     return keys
+
+
+def _shared_work_forward(boxes: Sequence[DraftBox], phases: list[str], needs: Needs) -> list[str]:
+    """XLA does once what both passes compute, under the name of either. The forward pass needs it first."""
+    backward = {box for box, phase in zip(boxes, phases) if phase == "backward"}
+    needed = {before for box, phase in zip(boxes, phases) if phase == "forward" for before in needs[box]}
+    shared = {box for box in backward & needed if backward.isdisjoint(needs[box])}
+    return ["forward" if box in shared else phase for box, phase in zip(boxes, phases)]
 
 
 def _fill_gaps(boxes: Sequence[DraftBox], keys: list[str], places: Places) -> None:

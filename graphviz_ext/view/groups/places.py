@@ -62,13 +62,17 @@ class Places(dict[DraftBox, Place]):
         for box in boxes:
             self[box] = self._place(box.node)
         lost = {box for box in boxes if self[box] is NOWHERE or box.node.op == "const"}
-        if len(lost) in (0, len(boxes)) or boxes[0].draft.graph.dialect == "networkx":
+        # Of instructions that XLA has merged it keeps the names, and so the phase, but no stack.
+        vague = {box for box in boxes if self[box].phase and not (self[box].stack or self[box].scope)}
+        if len(lost | vague) in (0, len(boxes)) or boxes[0].draft.graph.dialect == "networkx":
             return
         for box in reversed(boxes):
-            if self[box] is not NOWHERE:
+            if (place := self[box]) is not NOWHERE:
                 for before in needs[box]:
-                    if before in lost:
-                        self[before] = self[box]
+                    if before in lost or (
+                        before in vague and place.stack and self[before].phase == place.phase
+                    ):
+                        self[before] = place
         for box in boxes:
             if self[box] is NOWHERE:
                 known = [before for before in needs[box] if self.get(before, NOWHERE) is not NOWHERE]
