@@ -118,3 +118,13 @@ def test_importing_the_package_does_not_import_jax():
 def test_a_private_name_that_moved_names_the_version_and_the_feature():
     with pytest.raises(Moved, match=r"Magic is not available with JAX 0\.\d+.*jax\._src\.core\.wand"):
         private("Magic", "jax._src.core:wand", "jax._src.nowhere:wand")
+
+
+def test_the_still_picture_does_not_wait_for_the_packets(shell, monkeypatch):
+    def refuse(*args):
+        raise RuntimeError("packing")
+
+    monkeypatch.setattr("graphviz_ext.render.packets.graph_packet", refuse)
+    with capture_output() as captured:
+        shell.run_cell("%graph f(x)")
+    assert "packing" in captured.stdout and "sin" in captured.outputs[0].data["image/svg+xml"]

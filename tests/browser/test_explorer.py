@@ -242,3 +242,24 @@ def test_hooks_restyle_the_boxes(lab, direction):
     assert explorer.cy("(cy) => cy.$('.dot_general').style('background-color')") == "rgb(1,2,3)"
     width, height = explorer.cy("(cy) => [cy.elements().boundingBox().w, cy.elements().boundingBox().h]")
     assert (width > height) == (direction == "LR")
+
+
+def test_a_stage_that_came_ahead_is_drawn_without_another_layout(lab):
+    explorer = lab.explore("run = samples.simplified_run(); run['hlo']; ex = run.show('trace'); ex")
+    (worker,) = lab.page.workers
+    worker.evaluate("self.layouts = 0; self.addEventListener('message', () => self.layouts++)")
+    until(explorer, lambda: lab.value("len(ex._sent_ahead) == sum(bool(run.peek(s)) for s in run.stages)"))
+    lab.page.wait_for_timeout(3000)  # The page pauses between stages.
+    before = worker.evaluate("self.layouts")
+    assert explorer.stage("hlo").labels() and worker.evaluate("self.layouts") == before
+    assert explorer.stage("compile").labels() and worker.evaluate("self.layouts") > before
+
+
+def test_the_picker_shows_another_module_of_a_folder(lab, tmp_path):
+    for number, (name, op) in enumerate((("one", "sine"), ("two", "tanh"))):
+        text = f"HloModule {name}\nENTRY main {{\n  x = f32[3] parameter(0)\n  ROOT y = f32[3] {op}(x)\n}}\n"
+        (tmp_path / f"module_000{number}.{name}.before_optimizations.txt").write_text(text)
+    explorer = lab.explore(f"run = gx.load({str(tmp_path)!r}, 0); run")
+    assert "sin" in explorer.labels()
+    explorer.root.get_by_label("Module").select_option(lab.value("run.modules[1]"))
+    assert "tanh" in explorer.ready().labels() and "sin" not in explorer.labels()

@@ -204,3 +204,12 @@ def test_reading_does_not_import_jax(tmp_path):
     (tmp_path / "m.hlo").write_text(samples.HLO)
     code = "import sys, graphviz_ext as gx; gx.load(sys.argv[1])[0].graph.view(); assert 'jax' not in sys.modules"
     subprocess.run([sys.executable, "-c", code, tmp_path / "m.hlo"], check=True)
+
+
+@pytest.mark.parametrize("stage", ["hlo", "compile"])
+@pytest.mark.parametrize("program", [samples.control_flow, samples.sharded, programs.mlp_grad])
+def test_the_quick_way_for_plain_lines_reads_what_the_general_way_does(program, stage):
+    text = samples.text_of(program, stage)
+    quick, general = read_hlo(text), read_hlo(text.replace("\n ", "\n\t"))  # No plain line has a tab.
+    assert samples.essence(quick) == samples.essence(general)
+    assert [node.text_line for node in quick.nodes] == [node.text_line for node in general.nodes]

@@ -212,3 +212,11 @@ def test_a_cut_among_the_locations_is_noticed():
 def test_a_terminator_has_no_region():
     with pytest.raises(ParseError, match="line 2: expected '}' after"):
         read_mlir(main("return {", "stablehlo.return", "}"))
+
+
+@pytest.mark.parametrize("program", [samples.control_flow, samples.sharded, programs.mlp_grad])
+def test_the_quick_way_for_plain_lines_reads_what_the_general_way_does(program):
+    text = samples.text_of(program, "lower")
+    quick, general = read_mlir(text), read_mlir(text.replace("\n", "\n\t"))  # No plain line has a tab.
+    assert samples.essence(quick) == samples.essence(general)
+    assert [node.text_line for node in quick.nodes] == [node.text_line for node in general.nodes]
