@@ -28,12 +28,14 @@ Start = Callable[[], None]
 _OFFLINE = "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"
 #: How long a page gets to finish what it does by itself, before the clock starts.
 _SETTLING_MS = 2000
-#: Looks at each frame, and logs the outcome with the time of the frame after the one that has the picture.
+#: Looks for the picture, and logs the time at which the frame that has it is done.
+#: To look at every frame would keep the browser drawing, on a core that the tool needs.
 _LOOKOUT = """(function look() {
     const tell = (news) => console.log(JSON.stringify({lookout: true, time: Date.now() / 1000, ...news}));
     try {
         const boxes = BOXES;
-        requestAnimationFrame(boxes ? () => tell({boxes}) : look);
+        if (boxes) requestAnimationFrame(() => requestAnimationFrame(() => tell({boxes})));
+        else setTimeout(look, 10);
     } catch (error) {
         tell({error: error.message});
     }
@@ -169,7 +171,7 @@ def _watch(pid: int, timeout: float, outcome: Outcome) -> Iterator[None]:
     def sample() -> None:
         nonlocal pages
         for tick in range(sys.maxsize):
-            pages = renderers() if tick % 5 == 4 else pages  # Listing processes is slow.
+            pages = renderers() if tick % 10 == 9 else pages  # Listing processes is slow.
             outcome.memory = max(outcome.memory, resident([python]) + max(0, resident(pages) - blank))
             if time.monotonic() > deadline + 1 and not outcome.seconds:
                 for process in (python, *pages):
