@@ -10,6 +10,7 @@ import tempfile
 from tests.browser.harness import Explorer, Jupyter, Notebook, chromium, new_page
 
 SETUP = """
+%load_ext graphviz_ext
 import time, jax, graphviz_ext as gx
 from tests import programs
 f, args = programs.train_step({layers})
@@ -69,9 +70,9 @@ def measure(notebook: Notebook, layers: int) -> dict[str, float]:
     stages = ("lower", "hlo", "compile", "trace")
     notebook.page.mouse.move(0, 0)
     explorer.root.hover()
-    seconds["Changing to a computed stage at once, the slowest"] = timed(stage="compile")
+    seconds["Changing to the compiled stage straight after compiling"] = timed(stage="compile")
     notebook.page.wait_for_timeout(1000 * layers)  # The user reads, and the kernel prepares the other stages.
-    seconds["Changing to a computed stage after a pause, the slowest"] = max(
+    seconds["Changing to a computed stage after a pause, the slowest of four"] = max(
         timed(stage=key) for key in stages
     )
 
