@@ -20,7 +20,7 @@ run["trace"].graph
 traced = run["trace"].seconds
 """
 
-#: Does something in the page, and gives the seconds until the frame after the explorer has finished.
+#: Does something in the page, and gives the seconds until the frame with the finished picture is done.
 TIMED = """async (root, action) => {
     const cy = root.querySelector(".gx-surface")._cyreg.cy;
     const input = root.querySelector("input");
@@ -32,8 +32,9 @@ TIMED = """async (root, action) => {
         input.dispatchEvent(new Event("input"));
         input.dispatchEvent(new KeyboardEvent("keydown", {key: "Enter"}));
     }
-    do await new Promise(requestAnimationFrame);
+    do await new Promise((next) => setTimeout(next, 4));
     while (root.ariaBusy == "true");
+    await new Promise((drawn) => requestAnimationFrame(() => setTimeout(drawn)));
     return (performance.now() - start) / 1000;
 }"""
 

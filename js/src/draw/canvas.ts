@@ -81,7 +81,7 @@ export class Canvas {
     const layer = this.picture?.layer;
     const streams = !layer?.hasMarks;
     const dims = streams && !layer?.total && !!focus && focus.edges.size > 0;
-    restyle(this.cy, () => {
+    restyle(this.cy, "classes", () => {
       for (const [id, target] of this.targets) {
         const edges =
           "wire" in target ? target.wire.edges : isStub(target.item) ? target.item.edges : undefined;

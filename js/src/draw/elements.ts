@@ -43,7 +43,7 @@ export class Elements {
       .positions((node) => wanted.get(node.id())!.position!);
     // Dragging anywhere moves the view, since boxes stay where the layout put them.
     cy.add([...wanted.values()].filter(({ data }) => !cy.hasElementWithId(data.id!))).panify();
-    restyle(cy, () => {
+    restyle(cy, "data", () => {
       for (const node of resized)
         node.data(wanted.get(node.id())!.data).classes(wanted.get(node.id())!.classes!);
     });

@@ -6,6 +6,15 @@ interface Renderer {
   invalidateContainerClientCoordsCache(): void;
 }
 
+interface Styled {
+  _private: { appliedInitStyle?: boolean; style: Record<string, { mapping?: object } | undefined> };
+}
+
+interface Styler {
+  applyParsedProperty(element: Styled, property: { name: string }): boolean;
+  checkTriggers(element: Styled, name: string, from: unknown, to: unknown): void;
+}
+
 function rendererOf(cy: Core): Renderer {
   return (cy as unknown as { renderer(): Renderer }).renderer();
 }
@@ -29,17 +38,36 @@ export function forgetPlace(cy: Core): void {
  * Changes data or classes, and works out all styles. In a graph with parents, cytoscape walks an element's whole
  * family for each property that it sets. No style here is inherited, so meanwhile it is told that there are none.
  */
-export function restyle(cy: Core, change: () => void): void {
+export function restyle(cy: Core, changing: "data" | "classes", change: () => void): void {
   const state = (cy as unknown as { _private: { hasCompoundNodes: boolean } })._private;
   const { hasCompoundNodes } = state;
+  const undo = spareWork(cy.style() as unknown as Styler, changing);
   state.hasCompoundNodes = false;
   try {
     cy.batch(change);
     cy.elements().forEach((element) => void element.numericStyle("opacity"));
   } finally {
     state.hasCompoundNodes = hasCompoundNodes;
+    undo();
   }
   (
     cy.nodes(".open") as unknown as { dirtyCompoundBoundsCache(force: boolean): void }
   ).dirtyCompoundBoundsCache(true);
+}
+
+/**
+ * For each property that it sets, cytoscape drops what it has worked out about the element, though a new one has
+ * nothing yet. And a change of classes makes it read all data again. Returns the function that lets it do so again.
+ */
+function spareWork(styler: Styler, changing: "data" | "classes"): () => void {
+  const { applyParsedProperty, checkTriggers } = styler;
+  styler.checkTriggers = (element, name, from, to) => {
+    if (element._private.appliedInitStyle) checkTriggers.call(styler, element, name, from, to);
+  };
+  if (changing === "classes") {
+    styler.applyParsedProperty = (element, property) =>
+      element._private.style[property.name]?.mapping === property ||
+      applyParsedProperty.call(styler, element, property);
+  }
+  return () => void Object.assign(styler, { applyParsedProperty, checkTriggers });
 }
