@@ -1,4 +1,5 @@
 // Colours and type, and following the host between light and dark.
+import { obtain } from "../data/collections";
 import { HEAT, THEMES } from "../schema";
 
 export type ThemeName = keyof typeof THEMES;
@@ -26,12 +27,13 @@ export function cssFont({ size, weight, family }: Font): string {
   return `${weight} ${size}px ${family}`;
 }
 
-let ruler: CanvasRenderingContext2D | undefined;
+/** One for each font, since setting a font takes longer than measuring with it. */
+const rulers = new Map<string, CanvasRenderingContext2D>();
 
 export function textWidth(text: string, font: Font): number {
-  ruler ??= document.createElement("canvas").getContext("2d")!;
-  ruler.font = cssFont(font);
-  return ruler.measureText(text).width;
+  const name = cssFont(font);
+  const make = () => Object.assign(document.createElement("canvas").getContext("2d")!, { font: name });
+  return obtain(rulers, name, make).measureText(text).width;
 }
 
 export function themeNamed(name: ThemeName): Theme {
