@@ -3,8 +3,7 @@
     pip install -e ".[test,peers]" && python -m benchmarks.peers
 
 Each tool starts with its library imported and a fresh Chromium open. The clock runs from handing it the file to
-the frame in which its picture shows. Memory is the peak of its Python processes plus the browser's growth, and
-output is what the page had to load. The pages reach nothing but loopback.
+the frame in which its picture shows. docs/benchmarks.md has the whole method. The pages reach nothing but loopback.
 """
 
 import argparse
@@ -58,7 +57,7 @@ def main() -> None:
         "--programs", nargs="+", default=["mlp", "2", "12", "120"], help="mlp, or numbers of layers"
     )
     parser.add_argument("--tools", nargs="+", default=list(TOOLS), choices=list(TOOLS))
-    parser.add_argument("--timeout", type=float, default=60, help="seconds that a tool may take")
+    parser.add_argument("--timeout", type=float, default=45, help="seconds that a tool may take")
     parser.add_argument(
         "--repeats", type=int, default=3, help="runs of each tool, of which the median counts"
     )
