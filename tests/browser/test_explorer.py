@@ -245,7 +245,9 @@ def test_hooks_restyle_the_boxes(lab, direction):
 
 
 def test_a_stage_that_came_ahead_is_drawn_without_another_layout(lab):
-    explorer = lab.explore("run = samples.simplified_run(); run['hlo']; ex = run.show('trace'); ex")
+    # The page remembers layouts, so this program is like that of no other test.
+    lab.run("run = gx.explore(lambda rare: jnp.sort(jnp.cumsum(rare)) @ jnp.tan(rare), jnp.ones(1237))")
+    explorer = lab.explore("run['hlo']; ex = run.show('trace'); ex")
     (worker,) = lab.page.workers
     worker.evaluate("self.layouts = 0; self.addEventListener('message', () => self.layouts++)")
     until(explorer, lambda: lab.value("len(ex._sent_ahead) == sum(bool(run.peek(s)) for s in run.stages)"))
