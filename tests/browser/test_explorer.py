@@ -247,14 +247,15 @@ def test_hooks_restyle_the_boxes(lab, direction):
 def test_a_stage_that_came_ahead_is_drawn_without_another_layout(lab):
     # The page remembers layouts, so this program is like that of no other test.
     lab.run("run = gx.explore(lambda rare: jnp.sort(jnp.cumsum(rare)) @ jnp.tan(rare), jnp.ones(1237))")
-    explorer = lab.explore("run['hlo']; ex = run.show('trace'); ex")
+    explorer = lab.explore("run['compile']; ex = run.show('trace'); ex")
     (worker,) = lab.page.workers
     worker.evaluate("self.layouts = 0; self.addEventListener('message', () => self.layouts++)")
     until(explorer, lambda: lab.value("len(ex._sent_ahead) == sum(bool(run.peek(s)) for s in run.stages)"))
     lab.page.wait_for_timeout(3000)  # The page pauses between stages.
     before = worker.evaluate("self.layouts")
-    assert explorer.stage("hlo").labels() and worker.evaluate("self.layouts") == before
-    assert explorer.stage("compile").labels() and worker.evaluate("self.layouts") > before
+    assert any("fusion" in label for label in explorer.stage("compile").labels())
+    assert worker.evaluate("self.layouts") == before
+    assert explorer.press("r").labels() and worker.evaluate("self.layouts") > before
 
 
 def test_the_picker_shows_another_module_of_a_folder(lab, tmp_path):
