@@ -66,6 +66,7 @@ def typescript() -> str:
         parts.append(f"export type {name} = {spell(getattr(overlay, name))};\n")
     for name in ("HUES", "MARKS", "HEAT", "THEMES"):
         parts.append(f"export const {name} = {json.dumps(getattr(palette, name), indent=2)};\n")
+    parts.append(f"export const LARGE_STAGE = {schema.LARGE_STAGE};\n")
     return "\n".join(parts)
 
 

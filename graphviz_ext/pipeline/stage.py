@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from ..model import Graph, Overlay, in_bulk
 from .changes import changes_overlay, has_changed
+from .error_text import error_text
 from .links import matched_origins
 from .program import Origins, Program, Reading, Stored
 
@@ -105,9 +106,7 @@ class Stage:
 
     def __repr__(self) -> str:
         if self.error is not None:
-            return (
-                f"<Stage {self.key} of {self.run.name} failed with {type(self.error).__name__}: {self.error}>"
-            )
+            return f"<Stage {self.key} of {self.run.name} failed with {error_text(self.error)}>"
         facts = [f"{len(self.graph.nodes):,} nodes"] if "_reading" in vars(self) else []
         facts += [] if self.seconds is None else [f"{self.seconds:.3g} s"]
         facts += ["unchanged"] if self.program.changed is False else []

@@ -31,7 +31,7 @@ def display(thing: object, **options: Any) -> None:
     explorer = thing if isinstance(thing, Explorer) else None
     screen = explorer._live() if explorer else Screen.first(Subject(thing, **options))
     token = explorer._still if explorer and explorer._still else f"gx-still-{secrets.token_hex(6)}"
-    text = {"text/plain": f"<Explorer of {screen}>\n{screen.caption}".strip()}
+    text = {"text/plain": f"{screen.title}\n{screen.caption}".strip()}
     try:
         IPython.display.display(_still(screen.view, screen.overlay, screen.caption, token) | text, raw=True)
     except Exception as error:

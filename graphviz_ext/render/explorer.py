@@ -22,13 +22,11 @@ from ..view import View
 from . import packets
 from .bundle import shared_bundle
 from .errands import IDLE, Errands
-from .schema import Wish
+from .schema import LARGE_STAGE, Wish
 from .screen import Screen
 from .spare_time import SpareTime
 from .static import read_static
 from .subject import Sight, Subject
-
-_MOST_NODES_SENT_AHEAD = 50_000
 
 
 class Explorer(anywidget.AnyWidget):
@@ -92,7 +90,7 @@ class Explorer(anywidget.AnyWidget):
             self._graph = self._tree = self._layer = self._listing = b""
 
     def __repr__(self) -> str:
-        return "<Explorer, closed>" if self._screen is None else f"<Explorer of {self._screen}>"
+        return "<Explorer, closed>" if self._screen is None else self._screen.title
 
     def _ipython_display_(self) -> None:
         from .display import display
@@ -177,7 +175,7 @@ class Explorer(anywidget.AnyWidget):
     def _send_ahead(self, sight: Sight) -> None:
         """Let the page unpack and lay out a stage before the user goes there."""
         packed = [sight.graph_packet, sight.tree_packet]
-        if sight not in self._sent_ahead and len(sight.view.graph.nodes) <= _MOST_NODES_SENT_AHEAD:
+        if sight not in self._sent_ahead and len(sight.view.graph.nodes) <= LARGE_STAGE:
             self._sent_ahead.add(sight)
             self.send({"type": "ahead"}, packed)
 

@@ -11,6 +11,8 @@ from ..model.overlay import Basis, Block, Mark, Unit
 from ..view.tree import Category, EdgeKind
 
 R = TypeVar("R")
+#: A stage with more nodes takes too much time and memory to be got ready unasked.
+LARGE_STAGE = 50_000
 
 
 class Column(TypedDict):

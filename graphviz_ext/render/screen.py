@@ -60,11 +60,12 @@ class Screen:
 
     @property
     def caption(self) -> str:
-        """What a still picture says under the graph."""
+        """What a still picture says above the graph."""
         return describe_error(self.sight.stage.error) or (self.overlay.summary if self.overlay else "")
 
-    def __str__(self) -> str:
-        return f"{self.subject.run.name} at {self.wish['stage']}: {len(self.view.nodes)} boxes"
+    @property
+    def title(self) -> str:
+        return f"<Explorer of {self.subject.run.name} at {self.wish['stage']}: {len(self.view.nodes)} boxes>"
 
     def select(self, ids: Sequence[str]) -> None:
         self.selection, self.chosen, self.fate = list(ids), list(ids), ""

@@ -21,12 +21,12 @@ class SpareTime:
         self._working = False
         self._lock = threading.Lock()
         self._cells = _cells_of(get_ipython())
+        self._cells.waiting.add(self)
 
     def do(self, jobs: Iterable[Job]) -> None:
         """These take the place of the jobs that have not been begun."""
         with self._lock:
             self._jobs = list(jobs)
-        self._cells.waiting.add(self)
         self.resume()
 
     def resume(self) -> None:

@@ -15,6 +15,7 @@ from ..analyses.report import Report
 from ..files.run import FileRun
 from ..model import Block, Error, Graph, GraphWarning, Overlay
 from ..pipeline import Diff, Run, Stage, run_of
+from ..pipeline.error_text import error_text
 from ..pipeline.run import Progress
 from ..view import Options, View
 from . import packets
@@ -259,5 +260,5 @@ def _stage_info(key: str, stage: Stage | None, read: bool = True) -> StageInfo:
 def describe_error(error: BaseException | None) -> str:
     if error is None:
         return ""
-    text = str(error) if isinstance(error, Error) else f"{type(error).__name__}: {error}"
+    text = error_text(error, with_type=not isinstance(error, Error))
     return text if len(text) <= _LONGEST_ERROR else f"{text[:_LONGEST_ERROR]} …"

@@ -289,3 +289,5 @@ export const THEMES = {
     "accent": "#7cb0ff"
   }
 };
+
+export const LARGE_STAGE = 50000;

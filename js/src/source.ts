@@ -23,9 +23,6 @@ export interface State extends Shared {
   notes: Record<string, Block[]>;
 }
 
-/** A stage with more nodes takes too much time and memory to be got ready unasked. */
-export const LARGE_STAGE = 50_000;
-
 export type Ahead = (graph: Packet, tree: Packet) => void;
 
 export interface Source {

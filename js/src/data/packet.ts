@@ -34,7 +34,7 @@ function cellsOf({ steps, values, counters }: Column): unknown[] {
   return cells;
 }
 
-/** The rows as objects. For a large table it is several times quicker to spell them out from the columns. */
+/** The rows as objects. This is slow for a large table, whose rows are better made from `columnsOf`. */
 export function unpack<R>(packed: Packed<R>): R[] {
   const rows = Array.from({ length: packed.count }, () => ({}) as Record<string, unknown>);
   for (const [name, cells] of Object.entries<unknown[]>(columnsOf(packed))) {

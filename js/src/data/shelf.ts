@@ -11,7 +11,7 @@ interface Entry {
 }
 
 const MOST_PROGRAMS = 8;
-/** Packets take about ten bytes for a node, and programs some sixty times that. */
+/** Of packets, which take about ten bytes for a node. Their programs take far more. */
 const MOST_BYTES = 1_500_000;
 
 export class Shelf {

@@ -2,19 +2,20 @@
 import { obtain, unique } from "../data/collections";
 import { count } from "../data/format";
 import { fromBase64, readPacket, unpack } from "../data/packet";
-import type {
-  Archive,
-  Block,
-  GraphPacket,
-  LayerPacket,
-  Link,
-  NodeRow,
-  Outline,
-  Packed,
-  TreePacket,
-  Wish,
+import {
+  type Archive,
+  type Block,
+  type GraphPacket,
+  LARGE_STAGE,
+  type LayerPacket,
+  type Link,
+  type NodeRow,
+  type Outline,
+  type Packed,
+  type TreePacket,
+  type Wish,
 } from "../schema";
-import { type Ahead, LARGE_STAGE, type Packet, type Shared, type Source, type State } from "../source";
+import type { Ahead, Packet, Shared, Source, State } from "../source";
 
 const IDLE = { busy: false, message: "", fraction: null };
 
