@@ -32,9 +32,11 @@ TIMED = """async (root, action) => {
         input.dispatchEvent(new Event("input"));
         input.dispatchEvent(new KeyboardEvent("keydown", {key: "Enter"}));
     }
-    do await new Promise((next) => setTimeout(next, 4));
-    while (root.ariaBusy == "true");
-    await new Promise((drawn) => requestAnimationFrame(() => setTimeout(drawn)));
+    while (root.ariaBusy == "true") {
+        await new Promise((next) => new MutationObserver(next).observe(root, {attributeFilter: ["aria-busy"]}));
+    }
+    await new Promise(requestAnimationFrame);
+    await scheduler.postTask(() => {}, {priority: "user-blocking"});
     return (performance.now() - start) / 1000;
 }"""
 

@@ -5,6 +5,7 @@ import sys
 import pytest
 from IPython.core.interactiveshell import InteractiveShell
 from IPython.utils.capture import capture_output
+from ipywidgets.widgets.widget import _instances
 
 import graphviz_ext as gx
 from graphviz_ext._jax import Moved, private
@@ -120,11 +121,37 @@ def test_a_private_name_that_moved_names_the_version_and_the_feature():
         private("Magic", "jax._src.core:wand", "jax._src.nowhere:wand")
 
 
-def test_the_still_picture_does_not_wait_for_the_packets(shell, monkeypatch):
-    def refuse(*args):
-        raise RuntimeError("packing")
+def displayed_explorer(captured):
+    return _instances[captured.outputs[0].data[WIDGET]["model_id"]]
 
-    monkeypatch.setattr("graphviz_ext.render.packets.graph_packet", refuse)
+
+def test_a_display_is_the_whole_explorer_and_then_its_still_picture(shell):
+    with capture_output() as captured:
+        run = shell.run_cell("%graph f(x)").result
+    _, still = captured.outputs
+    explorer, unhurried = displayed_explorer(captured), run.show()
+    assert "sin" in still.data["image/svg+xml"] and explorer._still in still.data["image/svg+xml"]
+    for trait in ("stage", "expanded", "_graph", "_tree", "_status"):
+        assert getattr(explorer, trait) == getattr(unhurried, trait)
+
+
+def test_the_picture_does_not_wait_for_the_nodes_and_says_if_they_never_come(shell, monkeypatch):
+    def interrupt(*args):
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr("graphviz_ext.render.packets.graph_packet", interrupt)
     with capture_output() as captured:
         shell.run_cell("%graph f(x)")
-    assert "packing" in captured.stdout and "sin" in captured.outputs[0].data["image/svg+xml"]
+    explorer = displayed_explorer(captured)
+    assert explorer._tree and not explorer._status["busy"]
+    assert explorer._status["message"].startswith("The nodes were not sent: KeyboardInterrupt")
+    monkeypatch.undo()
+    explorer.stage = "lower"
+    assert explorer._graph and not explorer._status["message"]
+
+
+def test_a_view_that_cannot_be_built_leaves_no_explorer(shell):
+    with capture_output() as captured:
+        shell.run_cell("run = %graph f(x)\nrun.display_options['expand'] = ['nowhere']\nrun")
+    assert "there is no group 'nowhere'" in captured.stdout
+    assert captured.outputs[0].data[WIDGET]["model_id"] not in _instances

@@ -1,4 +1,4 @@
-"""Showing something in a notebook: a still picture, and after it the explorer, which hides the picture."""
+"""Showing something in a notebook: the explorer, and after it a still picture, which the explorer hides."""
 
 import base64
 import secrets
@@ -9,7 +9,7 @@ from typing import Any
 import IPython.display
 from IPython import get_ipython
 
-from ..model import GraphWarning, Overlay
+from ..model import GraphWarning
 from ..view import View
 from .bundle import shared_bundle
 from .dot import to_dot
@@ -23,24 +23,50 @@ _LARGEST_STILL = 150
 
 
 def display(thing: object, **options: Any) -> None:
-    """The picture is an output of its own: a notebook without its widget shows nothing else of that output."""
     if not _has_front_end():
         print(repr(thing))
-        return
-    shared_bundle()  # The page starts it while the view is built.
-    explorer = thing if isinstance(thing, Explorer) else None
-    screen = explorer._live() if explorer else Screen.first(Subject(thing, **options))
-    token = explorer._still if explorer and explorer._still else f"gx-still-{secrets.token_hex(6)}"
-    text = {"text/plain": f"{screen.title}\n{screen.caption}".strip()}
+    elif isinstance(thing, Explorer):
+        screen = thing._live()
+        _display_widget(thing, screen.title)
+        _display_still(_still(screen, thing._still))
+    else:
+        _display_in_steps(Subject(thing, **options))
+
+
+def _display_in_steps(subject: Subject) -> None:
+    """The page works on each part while the next is made: a blank explorer, its picture, the graph's nodes."""
+    explorer = Explorer(subject)
+    _display_widget(explorer, f"<Explorer of {subject.run.name}>")
     try:
-        IPython.display.display(_still(screen.view, screen.overlay, screen.caption, token) | text, raw=True)
-    except Exception as error:
-        warnings.warn(f"there is no still picture: {error}", GraphWarning, stacklevel=2)
-    sys.stdout.flush()  # This lets the kernel send the picture before it packs the whole graph.
-    explorer = explorer or Explorer(screen)
-    explorer._still = token
+        screen = Screen.first(subject)
+        explorer._send_picture(screen)
+    except BaseException:
+        explorer.close()
+        raise
+    _flush()
+    try:
+        still = _still(screen, explorer._still)
+    finally:
+        explorer._send_nodes(screen)
+    _display_still(still)
+
+
+def _display_widget(explorer: Explorer, text: str) -> None:
+    explorer._still = explorer._still or f"gx-still-{secrets.token_hex(6)}"
     data, metadata = explorer._repr_mimebundle_() or ({}, {})
-    IPython.display.display(data | text, metadata=metadata, raw=True)
+    IPython.display.display(data | {"text/plain": text}, metadata=metadata, raw=True)
+    _flush()
+
+
+def _display_still(still: dict[str, str] | None) -> None:
+    """It is an output of its own: a notebook without its widget shows nothing else of the widget's output."""
+    if still:
+        IPython.display.display(still, raw=True)
+
+
+def _flush() -> None:
+    """Wait for the kernel's thread that sends messages, which would get little time while this one computes."""
+    sys.stdout.flush()
 
 
 def get_ready() -> None:
@@ -55,14 +81,26 @@ def _has_front_end() -> bool:
     return shell is not None and type(shell).__name__ != "TerminalInteractiveShell"
 
 
-def _still(view: View, overlay: Overlay | None, caption: str, token: str) -> dict[str, str]:
+def _still(screen: Screen, token: str) -> dict[str, str] | None:
     """As SVG, and as PNG for a notebook that is not trusted."""
+    try:
+        dot = to_dot(_small_enough(screen.view), screen.overlay, picture=True, caption=screen.caption)
+        svg, png = draw(dot, "svg", "png")
+    except Exception as error:
+        warnings.warn(f"there is no still picture: {error}", GraphWarning, stacklevel=2)
+        return None
+    return {
+        "image/svg+xml": f'<svg id="{token}" {svg.decode().partition("<svg ")[2]}',
+        "image/png": base64.b64encode(png).decode(),
+        "text/plain": f"{screen.title}\n{screen.caption}".strip(),
+    }
+
+
+def _small_enough(view: View) -> View:
     depths: dict[str | None, int] = {None: 0}
     for box in view.nodes:
         depths[box.id] = depths[box.parent] + 1
     for depth in range(max(depths.values()) - 1, 0, -1):
         if len(view.nodes) > _LARGEST_STILL:
             view = view.with_expanded(id for id in view.expanded if depths.get(id, depth) < depth)
-    svg, png = draw(to_dot(view, overlay, picture=True, caption=caption), "svg", "png")
-    markup = svg.decode().partition("<svg ")[2]
-    return {"image/svg+xml": f'<svg id="{token}" {markup}', "image/png": base64.b64encode(png).decode()}
+    return view

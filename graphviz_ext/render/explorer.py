@@ -22,11 +22,11 @@ from ..view import View
 from . import packets
 from .bundle import shared_bundle
 from .errands import IDLE, Errands
-from .schema import LARGE_STAGE, Wish
+from .schema import LARGE_STAGE, Status, Wish
 from .screen import Screen
 from .spare_time import SpareTime
 from .static import read_static
-from .subject import Sight, Subject
+from .subject import Sight, Subject, describe_error
 
 
 class Explorer(anywidget.AnyWidget):
@@ -54,14 +54,14 @@ class Explorer(anywidget.AnyWidget):
     _listing = traitlets.Bytes().tag(sync=True)
 
     def __init__(self, thing: object, stage: str | int | Stage | None = None, **options: Any) -> None:
+        """Given a ``Subject``, it stays blank until ``_send_picture`` and ``_send_nodes`` have been called."""
         bundle = shared_bundle()  # The page starts it while the view is built.
-        screen = thing if isinstance(thing, Screen) else Screen.first(Subject(thing, stage, **options))
         self._errands = Errands(partial(setattr, self, "_status"))
         self._spare_time = SpareTime(self._errands.wait)
         self._sent_ahead: weakref.WeakSet[Sight] = weakref.WeakSet()
-        self._screen: Screen | None = screen
+        self._screen = None if isinstance(thing, Subject) else Screen.first(Subject(thing, stage, **options))
         #: The values that were last put in the traits from here, and so need no checking.
-        self._own = _state(screen)
+        self._own = _state(self._screen) if self._screen else {"_status": _busy("Building the view")}
         script = read_static("widget.js").decode()
         super().__init__(_esm=script, _bundle=bundle, _version=bundle.version, **self._own)
         self.on_msg(self._received)
@@ -102,8 +102,22 @@ class Explorer(anywidget.AnyWidget):
             raise Error("this explorer has been closed")
         return self._screen
 
+    def _send_picture(self, screen: Screen) -> None:
+        self._set(screen, _state(screen, with_nodes=False))
+
+    def _send_nodes(self, screen: Screen) -> None:
+        try:
+            late = {"_graph": screen.sight.graph_packet, "_status": IDLE}
+        except BaseException as error:
+            late = {"_status": {**IDLE, "message": f"The nodes were not sent: {describe_error(error)}"}}
+            raise
+        finally:
+            with self._errands.lock:
+                if self._screen is screen:  # The user may have gone to another stage.
+                    self._set(screen, late)
+
     def _show(self, subject: Subject, wish: Wish, progress: Progress | None = None) -> None:
-        """Work out all that a wish needs, then set the traits in one message. Observers hear when all are set."""
+        """Work out all that a wish needs, and only then show it."""
         if progress is None:
             self._errands.give_up()
         screen = Screen.of(subject, wish, self._live(), progress)
@@ -111,10 +125,14 @@ class Explorer(anywidget.AnyWidget):
         with self._errands.lock, self.hold_sync():
             if progress is not None:
                 progress("Drawing", None)  # Raises if the user has moved on.
-            self._screen, self._own = screen, state
-            with self.hold_trait_notifications():
-                for name, value in state.items():
-                    setattr(self, name, value)
+            self._set(screen, state)
+
+    def _set(self, screen: Screen, state: dict[str, Any]) -> None:
+        """Set the traits in one message. Observers hear when all are set."""
+        self._screen, self._own = screen, self._own | state
+        with self.hold_sync(), self.hold_trait_notifications():
+            for name, value in state.items():
+                setattr(self, name, value)
 
     def _is_own(self, name: str, value: object) -> bool:
         return name in self._own and self._own[name] is value
@@ -180,7 +198,11 @@ class Explorer(anywidget.AnyWidget):
             self.send({"type": "ahead"}, packed)
 
 
-def _state(screen: Screen) -> dict[str, Any]:
+def _busy(message: str) -> Status:
+    return Status(busy=True, message=message, fraction=None)
+
+
+def _state(screen: Screen, with_nodes: bool = True) -> dict[str, Any]:
     wish, sight, overlay = screen.wish, screen.sight, screen.overlay
     return {
         "stage": wish["stage"],
@@ -189,11 +211,11 @@ def _state(screen: Screen) -> dict[str, Any]:
         "expanded": sorted(screen.expanded),
         "_outline": {**screen.subject.outline(wish, sight), "fate": screen.fate},
         "_notes": screen.notes(),
-        "_graph": sight.graph_packet,
+        "_graph": sight.graph_packet if with_nodes else b"",
         "_tree": sight.tree_packet,
         "_layer": packets.seal(packets.layer_packet(overlay)) if overlay else b"",
         "_listing": sight.listing_packet if wish["text"] else b"",
-        "_status": IDLE,
+        "_status": IDLE if with_nodes else _busy("Sending the nodes"),
     }
 
 

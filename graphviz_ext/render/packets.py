@@ -10,7 +10,7 @@ from operator import sub
 from typing import Any, TypeVar
 
 from ..model import Frame, Graph, Overlay, in_bulk
-from ..view import View
+from ..view import Box, Edge, View
 from .schema import (
     BoxRow,
     Column,
@@ -37,18 +37,22 @@ def to_json(content: object) -> str:
 
 
 def seal(content: object) -> bytes:
-    return gzip.compress(to_json(content).encode(), compresslevel=3, mtime=0)
+    return gzip.compress(to_json(content).encode(), compresslevel=1, mtime=0)
 
 
 def pack(kind: type[Row], rows: Sequence[tuple[Any, ...]]) -> Packed[Row]:
     """Rows, whose fields are in the order of ``kind``'s, by column."""
+    return _pack_columns(kind, len(rows), dict(zip(kind.__annotations__, zip(*rows))))
+
+
+def _pack_columns(kind: type[Row], count: int, cells: Mapping[str, Sequence[Any]]) -> Packed[Row]:
     columns = {}
-    for (name, hint), cells in zip(kind.__annotations__.items(), zip(*rows)):
+    for name, hint in kind.__annotations__.items() if count else ():
         if hint is int:
-            columns[name] = Column(steps=_steps(cells))
+            columns[name] = Column(steps=_steps(cells[name]))
         else:
-            columns[name] = _numbered(cells) if name in ("id", "name") else _interned(cells)
-    return {"count": len(rows), "columns": columns}
+            columns[name] = _numbered(cells[name]) if name in ("id", "name") else _interned(cells[name])
+    return {"count": count, "columns": columns}
 
 
 def _steps(numbers: Sequence[int]) -> list[int]:
@@ -80,7 +84,9 @@ def row_numbers(graph: Graph) -> dict[str, int]:
 
 def anchored(ids: Sequence[str], rows: Mapping[str, int]) -> tuple[int, tuple[int, ...]]:
     """Nodes as the row of the first and the offsets from it, which repeat where the program does."""
-    anchor = rows[ids[0]] if ids else 0
+    if len(ids) < 2:
+        return (rows[ids[0]], (0,)) if ids else (0, ())
+    anchor = rows[ids[0]]
     return anchor, tuple([rows[id] - anchor for id in ids])
 
 
@@ -109,8 +115,6 @@ def graph_packet(graph: Graph, read_file: ReadFile) -> GraphPacket:
             shown_lines[frame.file].add(frame.line)
     files = {file: k for k, file in enumerate(shown_lines)}
     return {
-        "name": graph.name,
-        "dialect": graph.dialect,
         "nodes": pack(NodeRow, nodes),
         "frames": pack(FrameRow, [(files[f.file], f.line, f.function, f.library or "") for f in frames]),
         "files": [read_file(file, lines) for file, lines in shown_lines.items()],
@@ -125,44 +129,28 @@ def _spell(value: object) -> str:
 @in_bulk()
 def tree_packet(view: View) -> TreePacket:
     rows = row_numbers(view.graph)
-    places: dict[str | None, int] = {box.id: k for k, box in enumerate(view.tree.boxes)}
-    boxes = [
-        BoxRow(
-            "" if box.members and box.id == box.members[0] else box.id,
-            box.label,
-            box.detail,
-            box.category,
-            places.get(box.parent, -1),
-            *anchored(box.members, rows),
-            box.group,
-            box.repeat,
-            box.slots,
-            box.classes,
-            box.tooltip,
-        )
-        for box in view.tree.boxes
-    ]
-    edges = [
-        EdgeRow(
-            places[edge.source],
-            places[edge.target],
-            edge.label,
-            *anchored(edge.members, rows),
-            edge.kind,
-            edge.classes,
-            rows.get(edge.value, -1),
-            edge.operand,
-        )
-        for edge in view.tree.edges
-    ]
+    places = {box.id: k for k, box in enumerate(view.tree.boxes)}
+    boxes, edges = _by_field(Box, view.tree.boxes), _by_field(Edge, view.tree.edges)
+    for table in (boxes, edges):
+        members = [anchored(ids, rows) for ids in table["members"]]
+        table["anchor"], table["members"] = zip(*members) if members else ((), ())
+    boxes["parent"] = [places.get(id, -1) for id in boxes["parent"]]
+    edges["source"] = [places[id] for id in edges["source"]]
+    edges["target"] = [places[id] for id in edges["target"]]
+    edges["value"] = [rows.get(id, -1) for id in edges["value"]]
     return {
-        "boxes": pack(BoxRow, boxes),
-        "edges": pack(EdgeRow, edges),
+        "name": view.graph.name,
+        "boxes": _pack_columns(BoxRow, len(view.tree.boxes), boxes),
+        "edges": _pack_columns(EdgeRow, len(view.tree.edges), edges),
         "expanded": sorted(view.expanded),
         "direction": view.options.direction,
         "stubs": view.options.duplicate_free_variables,
         "style": plain(view.options.style),
     }
+
+
+def _by_field(kind: type[Box | Edge], rows: Sequence[Box | Edge]) -> dict[str, Sequence[Any]]:
+    return dict(zip(kind._fields, zip(*rows))) if rows else dict.fromkeys(kind._fields, ())
 
 
 def layer_packet(overlay: Overlay) -> LayerPacket:

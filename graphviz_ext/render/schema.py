@@ -64,8 +64,6 @@ class SourceFile(TypedDict):
 
 
 class GraphPacket(TypedDict):
-    name: str
-    dialect: str
     nodes: Packed[NodeRow]
     frames: Packed[FrameRow]
     files: list[SourceFile]
@@ -73,7 +71,6 @@ class GraphPacket(TypedDict):
 
 class BoxRow(NamedTuple):
     id: str
-    """Empty where it is the id of the first member."""
     label: str
     detail: str
     category: Category
@@ -103,6 +100,9 @@ class EdgeRow(NamedTuple):
 
 
 class TreePacket(TypedDict):
+    """All that it takes to draw a view and open its groups. The graph's packet is for selecting and searching."""
+
+    name: str
     boxes: Packed[BoxRow]
     edges: Packed[EdgeRow]
     expanded: list[str]

@@ -1,32 +1,28 @@
 // The bundle: one explorer, mounted on a kernel's widget or on an exported page.
 import { FileSource } from "./hosts/file";
 import { KernelSource, type Model } from "./hosts/kernel";
-import { findStill } from "./hosts/still";
+import { Still } from "./hosts/still";
+import { practise, stopPractice } from "./practice";
 import type { Archive } from "./schema";
 import { h } from "./ui/dom";
 import { Viewer } from "./viewer";
 
-export { startEngine } from "./layout/engine";
-
 const sheet = h("style", {}, STYLE_SHEET);
+
+export function getReady(): Promise<void> {
+  return practise(sheet.cloneNode(true));
+}
 
 /** Returns the function that takes the explorer down. */
 export function mountWidget(model: Model, element: HTMLElement): () => void {
-  let still: HTMLElement | undefined;
-  const hideStill = () => {
-    still ??= viewer.scene.picture && findStill(element, model.get("_still"));
-    still?.style.setProperty("display", "none");
-  };
-  const viewer = new Viewer(new KernelSource(model), false, hideStill);
-  // A notebook may make an output long before it puts it in the page.
-  const attached = new ResizeObserver(hideStill);
-  attached.observe(viewer.element);
+  stopPractice();
+  const still = new Still(element, model.get("_still"));
+  const viewer = new Viewer(new KernelSource(model), false, (drawn) => still.hide(drawn));
   // A host may keep outputs in a shadow tree, which the page's style sheets do not reach.
   element.append(sheet.cloneNode(true), viewer.element);
   return () => {
-    attached.disconnect();
+    still.release();
     viewer.destroy();
-    still?.style.removeProperty("display");
   };
 }
 

@@ -134,7 +134,7 @@ export class Scene {
       const links = visible.links.filter((link) => link[near] === here && link.kind !== "loop");
       next = (links.find((link) => link.kind === "data") ?? links[0])?.[far];
     }
-    if (next) this.selectBox(next);
+    if (next) visible.program.withNodes(() => this.selectBox(next));
   }
 
   /** Lays out and shows the picture. A newer call abandons this one. */
@@ -259,6 +259,12 @@ export class Scene {
 
   private tapped(target: Target, aside: boolean): void {
     if (!target) return this.select([]);
+    const group = "item" in target && !isStub(target.item) && target.item.children.length > 0 && target.item;
+    if (group && !aside) this.toggle(group);
+    else this.program!.withNodes(() => this.choose(target, aside));
+  }
+
+  private choose(target: Shape | Line, aside: boolean): void {
     if ("wire" in target) {
       // A plain edge stands for no operation, so the one whose result it carries is selected.
       const { edges } = target.wire;
@@ -270,8 +276,7 @@ export class Scene {
       const dressed = unique(item.edges.flatMap((edge) => edge.members));
       return aside && dressed.length ? this.select(dressed, false) : this.selectBox(item.edges[0][item.end]);
     }
-    if (aside || !item.children.length) return this.selectBox(item, false);
-    this.toggle(item);
+    this.selectBox(item, false);
   }
 
   private describe(target: Shape | Line): string {

@@ -40,8 +40,6 @@ export interface SourceFile {
 }
 
 export interface GraphPacket {
-  name: string;
-  dialect: string;
   nodes: Packed<NodeRow>;
   frames: Packed<FrameRow>;
   files: Array<SourceFile>;
@@ -75,6 +73,7 @@ export interface EdgeRow {
 }
 
 export interface TreePacket {
+  name: string;
   boxes: Packed<BoxRow>;
   edges: Packed<EdgeRow>;
   expanded: Array<string>;

@@ -15,6 +15,7 @@ export interface Shared {
 export interface State extends Shared {
   outline: Outline;
   status: Status;
+  /** It may come after the tree. */
   graph: Packet | null;
   tree: Packet | null;
   layer: Packet | null;
@@ -30,6 +31,8 @@ export interface Source {
   /** Calls back after each change of the state. Returns the function that ends this. */
   watch(listener: () => void): () => void;
   share(change: Partial<Shared>): void;
+  /** What was shared is on screen. A host may work for a while on each message, so none is sent before. */
+  settled(): void;
   /** Asks for another stage, overlay and so on. The state changes when that is ready. */
   ask(wish: Wish): void;
   /** Gives up what was last asked for. */

@@ -1,6 +1,6 @@
 // One explorer. It reads its source's state into the scene and the panels, and passes on the user's wishes.
 import { sameItems } from "./data/collections";
-import { Layer } from "./data/layer";
+import { Layer, isAboutNodes } from "./data/layer";
 import { readPacket } from "./data/packet";
 import { Shelf } from "./data/shelf";
 import { type Theme, hostTheme, themeNamed, watchTheme } from "./draw/theme";
@@ -35,7 +35,10 @@ export class Viewer implements Frame {
     ({ box, nodes }) => (box.group || !nodes.length ? this.scene.selectBox(box) : this.scene.select(nodes)),
     () => this.element.focus(),
   );
-  private readonly select = (ids: string[]) => this.scene.select(this.scene.program!.find(ids));
+  private readonly select = (ids: string[]) => {
+    const program = this.scene.program!;
+    program.withNodes(() => this.scene.select(program.find(ids)));
+  };
   private readonly strip = new Strip((change) => this.ask(change));
   private readonly toolbar = new Toolbar(this);
   private readonly side = new Side(this.select);
@@ -54,6 +57,8 @@ export class Viewer implements Frame {
   /** What was last asked for, while the source works on it. */
   private wish: Wish | undefined;
   private updates = 0;
+  /** The source's state is newer than the one on screen. */
+  private reading = false;
   private legendOpen = false;
   private drawing: Status = { busy: true, message: "", fraction: null };
 
@@ -61,7 +66,8 @@ export class Viewer implements Frame {
     private readonly source: Source,
     /** The explorer is the whole page. */
     private readonly standalone: boolean,
-    private readonly onPicture: () => void = () => {},
+    /** Hears whether there is a picture, each time that one has been drawn or has failed. */
+    private readonly onPicture: (drawn: boolean) => void = () => {},
   ) {
     startEngine();
     const { signal } = this.alive;
@@ -156,14 +162,16 @@ export class Viewer implements Frame {
     this.body.style.setProperty("--gx-height", `${Math.ceil(wantedHeight)}px`);
     this.showPanels();
     this.panes.highlight(this.scene.selection);
+    this.source.settled();
   }
 
   working(busy: boolean, failure?: unknown): void {
     const message = failure ? `The graph could not be drawn: ${failure}` : busy ? "Laying out" : "";
     this.drawing = { busy, message, fraction: null };
     this.showStatus();
+    if (failure) this.source.settled();
+    if (!busy) this.onPicture(!!this.scene.picture);
     if (busy || failure) return;
-    this.onPicture();
     if (!this.prepared && this.state!.outline.stages.every(({ nodes }) => (nodes ?? 0) <= LARGE_STAGE))
       this.prepare();
   }
@@ -198,19 +206,27 @@ export class Viewer implements Frame {
   }
 
   private refresh(): void {
-    this.update().catch((error) => this.working(false, error));
+    this.update().catch((error) => {
+      this.reading = false;
+      this.working(false, error);
+    });
   }
 
   private async update(): Promise<void> {
     const update = ++this.updates;
     const state = this.source.state();
-    if (!state.graph || !state.tree) return;
+    this.reading = !!state.tree;
+    this.showStatus();
+    if (!state.tree) return;
     const [program, layer, listing] = await Promise.all([
       this.shelf.program(state.graph, state.tree),
       this.read<LayerPacket>(state.layer),
       this.read<ListingPacket>(state.listing),
     ]);
     if (update !== this.updates || this.alive.signal.aborted) return;
+    this.reading = false;
+    if (!program.attached && (state.selection.length || listing || (layer && isAboutNodes(layer))))
+      return this.showStatus();
     const before = this.state;
     this.state = state;
     if (!state.status.busy) this.wish = undefined;
@@ -245,17 +261,17 @@ export class Viewer implements Frame {
   private showPanels(): void {
     const { outline, notes } = this.state!;
     const { program, selection } = this.scene;
-    this.toolbar.show(outline);
     this.banner.show(outline);
     this.side.showReport(this.banner.report, () => this.banner.toggleReport());
     const about = () => (selection.length ? details(program!, selection, notes, this.select) : []);
     const render = this.legendOpen ? () => legend(HELP) : about;
     this.side.showDetail([this.legendOpen, selection, notes], render, () => this.escape());
+    this.toolbar.show(outline);
   }
 
   private showStatus(): void {
     const { status } = this.source.state();
-    this.element.ariaBusy = String(status.busy || this.drawing.busy);
+    this.element.ariaBusy = String(status.busy || this.drawing.busy || this.reading);
     this.progress.show(status, this.drawing);
   }
 }

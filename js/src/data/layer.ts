@@ -79,3 +79,8 @@ export class Layer {
 export function marksOf(tally: Tally): Mark[] {
   return (Object.keys(MARKS) as Mark[]).filter((mark) => tally.marks.has(mark));
 }
+
+/** Whether an overlay changes the picture, and is more than a summary and a report. */
+export function isAboutNodes({ heat, marks, captions, edge_labels, unknown }: LayerPacket): boolean {
+  return [heat, marks, captions, edge_labels, unknown].some((part) => Object.keys(part).length > 0);
+}

@@ -2,8 +2,13 @@
 import type { Column, Packed } from "../schema";
 import type { Packet } from "../source";
 
+/** A blob would be simpler, but its bytes go to the browser's main process and back. */
 export function gunzip(bytes: Packet): Response {
-  return new Response(new Blob([bytes]).stream().pipeThrough(new DecompressionStream("gzip")));
+  const start = (stream: ReadableStreamDefaultController<Packet>) => {
+    stream.enqueue(bytes);
+    stream.close();
+  };
+  return new Response(new ReadableStream({ start }).pipeThrough(new DecompressionStream("gzip")));
 }
 
 export function readPacket<T>(packet: Packet): Promise<T> {
@@ -17,10 +22,13 @@ export function fromBase64(text: string): Packet {
   return bytes;
 }
 
-/** Each field of the rows as an array. A table without rows has no columns. */
-export function columnsOf<R>({ columns }: Packed<R>): { [Field in keyof R]: R[Field][] } {
-  const entries = Object.entries(columns).map(([name, column]) => [name, cellsOf(column)]);
-  return Object.fromEntries(entries);
+/** Each field of the rows as an array, or just the given fields. A table without rows has no columns. */
+export function columnsOf<R, Wanted extends keyof R = keyof R>(
+  { columns }: Packed<R>,
+  fields?: Wanted[],
+): { [Field in Wanted]: R[Field][] } {
+  const wanted = Object.entries(columns).filter(([name]) => fields?.includes(name as Wanted) ?? true);
+  return Object.fromEntries(wanted.map(([name, column]) => [name, cellsOf(column)])) as never;
 }
 
 function cellsOf({ steps, values, counters }: Column): unknown[] {

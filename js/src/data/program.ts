@@ -1,5 +1,14 @@
 // One view of one graph, with its rows turned into objects that refer to each other.
-import type { BoxRow, EdgeRow, FrameRow, GraphPacket, NodeRow, Packed, TreePacket } from "../schema";
+import type {
+  BoxRow,
+  EdgeRow,
+  FrameRow,
+  GraphPacket,
+  NodeRow,
+  Packed,
+  SourceFile,
+  TreePacket,
+} from "../schema";
 import { columnsOf, unpack } from "./packet";
 
 export interface GraphNode extends NodeRow {
@@ -31,25 +40,52 @@ export interface Edge extends Pick<EdgeRow, "label" | "kind" | "classes" | "oper
   within: Box;
 }
 
+const NO_NODES: GraphNode[] = [];
+
+/** It can be drawn as soon as it has its tree. Until the graph is attached it has no nodes, nor boxes any members. */
 export class Program {
-  readonly nodes: GraphNode[];
-  readonly frames: FrameRow[];
   readonly boxes: Box[] = [];
   readonly edges: Edge[] = [];
   /** The group of everything, which is always open and never drawn. */
   readonly root: Box;
-  private nodeById: Map<string, GraphNode> | undefined;
   readonly boxById = new Map<string, Box>();
+  nodes: GraphNode[] = [];
+  frames: FrameRow[] = [];
+  files: SourceFile[] = [];
+  attached = false;
+  private nodeById: Map<string, GraphNode> | undefined;
+  private waiting: (() => void) | undefined;
 
-  constructor(
-    readonly graph: GraphPacket,
-    readonly tree: TreePacket,
-  ) {
-    this.frames = unpack(graph.frames);
-    this.nodes = makeNodes(graph.nodes);
-    this.root = makeRoot(graph.name);
+  constructor(readonly tree: TreePacket) {
+    this.root = makeRoot(tree.name);
     this.addBoxes(tree.boxes);
     this.addEdges(tree.edges);
+  }
+
+  attach(graph: GraphPacket): void {
+    this.frames = unpack(graph.frames);
+    this.files = graph.files;
+    this.nodes = makeNodes(graph.nodes);
+    this.nodeById = undefined;
+    const boxes = columnsOf(this.tree.boxes, ["anchor", "members"]);
+    for (const box of this.boxes) {
+      box.members = this.anchored(boxes.anchor[box.index], boxes.members[box.index]);
+      for (const node of box.members) node.boxes.push(box);
+    }
+    const edges = columnsOf(this.tree.edges, ["anchor", "members", "value"]);
+    this.edges.forEach((edge, index) => {
+      edge.members = this.anchored(edges.anchor[index], edges.members[index]);
+      edge.value = this.nodes[edges.value[index]];
+      for (const node of edge.members) node.edges.push(edge);
+    });
+    this.attached = true;
+    this.waiting?.();
+  }
+
+  /** Does what needs the nodes: at once, or else when they come. Only the latest action waits. */
+  withNodes(action: () => void): void {
+    if (this.attached) action();
+    else this.waiting = action;
   }
 
   /** The nodes that have these ids, leaving out ids of other graphs. */
@@ -59,7 +95,7 @@ export class Program {
 
   /** A frame as `file:line`. */
   place(frame: FrameRow): string {
-    return `${this.graph.files[frame.file].name}:${frame.line}`;
+    return `${this.files[frame.file].name}:${frame.line}`;
   }
 
   private indexNodes(): Map<string, GraphNode> {
@@ -70,9 +106,8 @@ export class Program {
     const rows = columnsOf(packed);
     for (let index = 0; index < packed.count; index++) {
       const parent = this.boxes[rows.parent[index]] ?? this.root;
-      const members = this.anchored(rows.anchor[index], rows.members[index]);
       const box: Box = {
-        id: rows.id[index] || (members[0]?.id ?? ""),
+        id: rows.id[index],
         label: rows.label[index],
         detail: rows.detail[index],
         category: rows.category[index],
@@ -84,7 +119,7 @@ export class Program {
         index,
         depth: parent.depth + 1,
         parent,
-        members,
+        members: NO_NODES,
         children: [],
         inner: [],
         incoming: [],
@@ -93,12 +128,11 @@ export class Program {
       this.boxes.push(box);
       this.boxById.set(box.id, box);
       parent.children.push(box);
-      for (const node of members) node.boxes.push(box);
     }
   }
 
   private addEdges(packed: Packed<EdgeRow>): void {
-    const rows = columnsOf(packed);
+    const rows = columnsOf(packed, ["source", "target", "label", "kind", "classes", "operand"]);
     for (let index = 0; index < packed.count; index++) {
       const source = this.boxes[rows.source[index]];
       const target = this.boxes[rows.target[index]];
@@ -109,20 +143,19 @@ export class Program {
         kind: rows.kind[index],
         classes: rows.classes[index],
         operand: rows.operand[index],
-        members: this.anchored(rows.anchor[index], rows.members[index]),
+        members: NO_NODES,
         within: commonGroup(source, target),
-        value: this.nodes[rows.value[index]],
+        value: undefined,
       };
       this.edges.push(edge);
       source.outgoing.push(edge);
       target.incoming.push(edge);
       edge.within.inner.push(edge);
-      for (const node of edge.members) node.edges.push(edge);
     }
   }
 
   private anchored(anchor: number, offsets: readonly number[]): GraphNode[] {
-    return offsets.map((offset) => this.nodes[anchor + offset]);
+    return offsets.length ? offsets.map((offset) => this.nodes[anchor + offset]) : NO_NODES;
   }
 }
 

@@ -5,7 +5,7 @@ import { readPacket } from "./packet";
 import { Program } from "./program";
 
 interface Entry {
-  graph: Packet;
+  graph: Packet | null;
   tree: Packet;
   program: Promise<Program>;
 }
@@ -19,20 +19,25 @@ export class Shelf {
   private entries: Entry[] = [];
 
   /** A kernel sends the same packet anew each time, so packets are told apart by their content. */
-  program(graph: Packet, tree: Packet): Promise<Program> {
-    const known = this.entries.find((entry) => same(entry.tree, tree) && same(entry.graph, graph));
-    const entry = { graph, tree, program: known?.program ?? build(graph, tree) };
+  program(graph: Packet | null, tree: Packet): Promise<Program> {
+    const known = this.entries.find(
+      (entry) => same(entry.tree, tree) && (!entry.graph || (graph && same(entry.graph, graph))),
+    );
+    const drawable = known?.program ?? readPacket<TreePacket>(tree).then((packet) => new Program(packet));
+    const entry = { graph, tree, program: graph && !known?.graph ? attach(drawable, graph) : drawable };
     let bytes = 0;
     this.entries = [entry, ...this.entries.filter((other) => other !== known)].filter((each, place) => {
-      bytes += each.graph.byteLength + each.tree.byteLength;
+      bytes += (each.graph?.byteLength ?? 0) + each.tree.byteLength;
       return place === 0 || (place < MOST_PROGRAMS && bytes <= MOST_BYTES);
     });
     return entry.program;
   }
 }
 
-async function build(graph: Packet, tree: Packet): Promise<Program> {
-  return new Program(...(await Promise.all([readPacket<GraphPacket>(graph), readPacket<TreePacket>(tree)])));
+async function attach(drawable: Promise<Program>, graph: Packet): Promise<Program> {
+  const [program, packet] = await Promise.all([drawable, readPacket<GraphPacket>(graph)]);
+  program.attach(packet);
+  return program;
 }
 
 function same(a: Packet, b: Packet): boolean {

@@ -1,6 +1,6 @@
 // Which part of the picture is in sight, and how large.
 import type { Core } from "cytoscape";
-import { type Point, type Rect, type Size, clamp } from "../layout/geometry";
+import { type Point, type Rect, type Size, clamp, covers } from "../layout/geometry";
 
 /** The camera never chooses a zoom at which labels are smaller than this allows. */
 export const LEGIBLE_ZOOM = 0.85;
@@ -56,11 +56,7 @@ export class Camera {
 
   /** Brings a rectangle to the middle, unless it is in sight already. */
   seek(rect: Rect): void {
-    const window = this.window;
-    const inSight =
-      Math.abs(rect.x - window.x) <= (window.width - rect.width) / 2 &&
-      Math.abs(rect.y - window.y) <= (window.height - rect.height) / 2;
-    if (!inSight) this.centreOn(rect);
+    if (!covers(this.window, rect)) this.centreOn(rect);
     this.reveal(rect);
   }
 

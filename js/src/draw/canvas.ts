@@ -1,17 +1,17 @@
 // The drawing surface: cytoscape, the ink over it and the minimap. It reports what the pointer does.
 import cytoscape, { type Core, type EventObject } from "cytoscape";
 import type { Focus } from "../data/focus";
-import type { Size } from "../layout/geometry";
+import { type Rect, type Size, bounds } from "../layout/geometry";
 import { isStub } from "../layout/wires";
 import type { Mark } from "../schema";
 import { h } from "../ui/dom";
 import { Camera, ZOOMS } from "./camera";
 import { Elements, elementId } from "./elements";
+import { Frames } from "./frames";
 import { type Emphasis, drawInk } from "./ink";
 import { HEADING } from "./look";
 import { Minimap } from "./minimap";
 import type { Line, Picture, Shape } from "./picture";
-import { drawDirectly, forgetPlace, restyle } from "./renderer";
 
 export type Target = Shape | Line | undefined;
 
@@ -25,7 +25,6 @@ export interface Pointer {
 }
 
 const DOUBLE_CLICK_MS = 350;
-const MOST_DRAWN_DIRECTLY = 1200;
 
 export class Canvas {
   readonly element: HTMLElement;
@@ -34,15 +33,15 @@ export class Canvas {
   size: Size | undefined;
   private readonly cy: Core;
   private readonly elements: Elements;
+  private readonly frames: Frames;
   private readonly surface = h("div", { className: "gx-surface" });
-  private readonly ink = h("canvas", { className: "gx-ink" });
   private readonly minimap = new Minimap((point) => this.camera.centreOn(point));
   private targets = new Map<string, Shape | Line>();
   private emphasis: Emphasis = { chosen: new Set(), faded: new Set(), hidden: new Set() };
   private lastTap = { time: -Infinity, x: 0, y: 0 };
 
   constructor(private readonly pointer: Pointer) {
-    this.element = h("div", { className: "gx-canvas" }, this.surface, this.ink, this.minimap.element);
+    this.element = h("div", { className: "gx-canvas" }, this.surface, this.minimap.element);
     this.cy = cytoscape({
       container: this.surface,
       ...ZOOMS,
@@ -53,13 +52,16 @@ export class Canvas {
     });
     this.elements = new Elements(this.cy);
     this.camera = new Camera(this.cy);
-    drawDirectly(this.cy, () => this.targets.size <= MOST_DRAWN_DIRECTLY);
-    this.cy.on("render", () => this.paint());
+    this.frames = new Frames(
+      this.cy,
+      () => this.camera.window,
+      (pen) => this.paint(pen),
+    );
     this.cy.on("tap cxttap", (event) => this.tapped(event));
     this.cy.on("mousemove mouseout", (event) => this.hovered(event));
     this.element.addEventListener("wheel", (event) => this.wheeled(event), { capture: true, passive: false });
     for (const type of ["pointermove", "pointerdown"]) {
-      this.element.addEventListener(type, () => forgetPlace(this.cy), { capture: true });
+      this.element.addEventListener(type, () => this.frames.forgetPlace(), { capture: true });
     }
     this.element.addEventListener("contextmenu", (event) => event.stopPropagation());
   }
@@ -71,7 +73,8 @@ export class Canvas {
       ...[...picture.shapes.values()].map((shape) => [elementId(shape.item), shape] as const),
       ...picture.lines.map((line) => [line.id, line] as const),
     ]);
-    this.elements.show(picture);
+    this.cy.batch(() => this.elements.show(picture));
+    this.frames.show(new Map([...this.targets].map(([id, target]) => [id, rectOf(target)])));
   }
 
   /** Lights up the selection and its streams, and hides what has the given mark. */
@@ -81,7 +84,7 @@ export class Canvas {
     const layer = this.picture?.layer;
     const streams = !layer?.hasMarks;
     const dims = streams && !layer?.total && !!focus && focus.edges.size > 0;
-    restyle(this.cy, "classes", () => {
+    this.cy.batch(() => {
       for (const [id, target] of this.targets) {
         const edges =
           "wire" in target ? target.wire.edges : isStub(target.item) ? target.item.edges : undefined;
@@ -102,7 +105,7 @@ export class Canvas {
       }
     });
     this.emphasis = emphasis;
-    this.paint();
+    this.cy.forceRender();
   }
 
   /** Takes up the element's size, and tells whether that was new. Out of the page it has none. */
@@ -118,9 +121,9 @@ export class Canvas {
     this.cy.destroy();
   }
 
-  private paint(): void {
+  private paint(pen: CanvasRenderingContext2D): void {
     if (!this.picture || !this.size) return;
-    drawInk(this.ink, this.picture, this.camera.window, this.camera.zoom, this.emphasis);
+    drawInk(pen, this.picture, this.camera.window, this.camera.zoom, this.emphasis);
     this.minimap.draw(this.picture, this.camera.window, this.emphasis);
   }
 
@@ -150,7 +153,7 @@ export class Canvas {
     this.surface.title = target ? this.pointer.describe(target) : "";
     if (shape === this.emphasis.hovered) return;
     this.emphasis.hovered = shape;
-    this.paint();
+    this.cy.forceRender();
   }
 
   /** The plain wheel belongs to the page. With Ctrl or ⌘, which is also how a pinch arrives, it zooms. */
@@ -166,4 +169,10 @@ export class Canvas {
     } else return;
     event.preventDefault();
   }
+}
+
+function rectOf(target: Shape | Line): Rect {
+  if ("rect" in target) return target.rect;
+  const points = target.points.map(({ x, y }) => ({ x, y, width: 0, height: 0 }));
+  return bounds(target.label ? [...points, target.label] : points);
 }

@@ -1,11 +1,10 @@
 // A picture as cytoscape's elements. Cytoscape lays out nothing: it is told every position.
 import type { Core, ElementDefinition } from "cytoscape";
-import { groupBy } from "../data/collections";
-import { type Point, type Rect, bounds, project } from "../layout/geometry";
+import { type Point, project } from "../layout/geometry";
 import { type Item, isStub } from "../layout/wires";
 import type { Line, Picture, Shape } from "./picture";
-import { restyle } from "./renderer";
 import { styleSheet } from "./style";
+import { place } from "./thrift";
 
 export function elementId(item: Item): string {
   return item.id || " ";
@@ -38,26 +37,19 @@ export class Elements {
       return !!classes?.includes("open") && data!.parent === node.data("parent");
     });
     changed.difference(resized).remove();
-    cy.nodes()
-      .not(".open")
-      .positions((node) => wanted.get(node.id())!.position!);
-    // Dragging anywhere moves the view, since boxes stay where the layout put them.
-    cy.add([...wanted.values()].filter(({ data }) => !cy.hasElementWithId(data.id!))).panify();
-    restyle(cy, "data", () => {
-      for (const node of resized)
-        node.data(wanted.get(node.id())!.data).classes(wanted.get(node.id())!.classes!);
-    });
+    for (const node of resized)
+      node.data(wanted.get(node.id())!.data).classes(wanted.get(node.id())!.classes!);
+    for (const node of cy.nodes()) place(node, wanted.get(node.id())!.position!);
+    cy.add([...wanted.values()].filter(({ data }) => !cy.hasElementWithId(data.id!)));
     [this.looks, this.sheet] = [looks, JSON.stringify(sheet)];
   }
 }
 
 function toElements(picture: Picture): ElementDefinition[] {
-  const children = groupBy(picture.shapes.values(), (shape) => shape.item.parent as Item);
-  const nodes = [...picture.shapes.values()].map((shape) => toNode(shape, children.get(shape.item) ?? []));
-  return [...nodes, ...picture.lines.map((line) => toEdge(line, picture))];
+  return [...[...picture.shapes.values()].map(toNode), ...picture.lines.map((line) => toEdge(line, picture))];
 }
 
-function toNode({ item, rect, look, open }: Shape, children: Shape[]): ElementDefinition {
+function toNode({ item, rect, look, open }: Shape): ElementDefinition {
   const [title] = look.labels;
   const classes = isStub(item) ? ["stub"] : [item.category, ...item.classes];
   if (!isStub(item) && item.children.length) classes.push(open ? "open" : "closed");
@@ -75,19 +67,10 @@ function toNode({ item, rect, look, open }: Shape, children: Shape[]): ElementDe
     stroke: look.stroke,
     strokeWidth: look.strokeWidth,
     radius: look.radius,
-    ...(open ? bias(rect, children) : { textX: title.x, textY: title.y, ink: title.colour, ...title.font }),
+    ...(!open && { textX: title.x, textY: title.y, ink: title.colour, ...title.font }),
   };
-  return { group: "nodes", data, classes, position: { x: rect.x, y: rect.y } };
-}
-
-/** Cytoscape sizes a parent around its children, so it is told how to share out the room that is left. */
-function bias(rect: Rect, children: Shape[]): Record<string, string> {
-  const inner = bounds(children.map((child) => child.rect));
-  const share = (offset: number, room: number) => (room > 0 ? 50 + (100 * offset) / room : 50);
-  const left = share(inner.x - rect.x, rect.width - inner.width - 3);
-  const top = share(inner.y - rect.y, rect.height - inner.height - 3);
-  const percent = (value: number) => `${Math.max(0, value).toFixed(3)}%`;
-  return { left: percent(left), right: percent(100 - left), top: percent(top), bottom: percent(100 - top) };
+  // Dragging anywhere moves the view, since boxes stay where the layout put them.
+  return { group: "nodes", data, classes, pannable: true, position: { x: rect.x, y: rect.y } };
 }
 
 function toEdge({ id, wire, look, points, label }: Line, picture: Picture): ElementDefinition {

@@ -1,5 +1,5 @@
 // A cytoscape node has one label in one face. All other text, and the selection's rings, are drawn over it here.
-import type { Rect } from "../layout/geometry";
+import { type Rect, grow, overlaps } from "../layout/geometry";
 import type { Label } from "./look";
 import { arrowPath, linePath, togglePath } from "./paths";
 import type { Line, Picture, Shape } from "./picture";
@@ -17,26 +17,16 @@ export interface Emphasis {
 }
 
 export function drawInk(
-  canvas: HTMLCanvasElement,
+  pen: CanvasRenderingContext2D,
   picture: Picture,
   window: Rect,
   zoom: number,
   emphasis: Emphasis,
 ): void {
-  const scale = zoom * devicePixelRatio;
-  const [width, height] = [Math.round(window.width * scale), Math.round(window.height * scale)];
-  if (canvas.width !== width || canvas.height !== height) Object.assign(canvas, { width, height });
-  const pen = canvas.getContext("2d")!;
-  pen.reset();
-  pen.scale(scale, scale);
-  pen.translate(window.width / 2 - window.x, window.height / 2 - window.y);
   Object.assign(pen, { textAlign: "center", textBaseline: "middle", lineJoin: "round", lineCap: "round" });
+  const reach = grow(window, 8);
   for (const shape of picture.shapes.values()) {
-    const { rect } = shape;
-    const outside =
-      Math.abs(rect.x - window.x) > (rect.width + window.width) / 2 + 8 ||
-      Math.abs(rect.y - window.y) > (rect.height + window.height) / 2 + 8;
-    if (outside || emphasis.hidden.has(shape)) continue;
+    if (!overlaps(shape.rect, reach) || emphasis.hidden.has(shape)) continue;
     if (emphasis.chosen.has(shape)) drawRing(pen, shape, picture.theme.accent, 1, Math.max(2, 1.5 / zoom));
     else if (emphasis.hovered === shape) drawRing(pen, shape, picture.theme.accent, 0.4, 2);
     pen.globalAlpha = emphasis.faded.has(shape) ? FADED : 1;

@@ -18,7 +18,7 @@ export async function savePicture(picture: Picture, format: "svg" | "png"): Prom
   const markup = new XMLSerializer().serializeToString(toSvg(picture, size));
   const vector = new Blob([markup], { type: "image/svg+xml" });
   const href = URL.createObjectURL(format === "svg" ? vector : await toPng(vector, size));
-  h("a", { href, download: `${picture.visible.program.graph.name || "graph"}.${format}` }).click();
+  h("a", { href, download: `${picture.visible.program.tree.name || "graph"}.${format}` }).click();
   setTimeout(() => URL.revokeObjectURL(href), 60_000);
 }
 

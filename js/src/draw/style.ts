@@ -39,17 +39,7 @@ export function styleSheet(theme: Theme, extra: object[]): StylesheetJson {
       "font-family": "data(family)",
       "text-valign": "center",
     },
-    "node.open": {
-      padding: 0,
-      "min-width": "data(width)",
-      "min-height": "data(height)",
-      "min-width-bias-left": "data(left)",
-      "min-width-bias-right": "data(right)",
-      "min-height-bias-top": "data(top)",
-      "min-height-bias-bottom": "data(bottom)",
-      "compound-sizing-wrt-labels": "exclude",
-      "z-compound-depth": "auto",
-    },
+    "node.open": { padding: 0 },
     "node.dashed": { "border-style": "dashed", "border-dash-pattern": [3, 2] },
     "node.stacked": {
       ghost: "yes",

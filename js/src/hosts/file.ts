@@ -68,6 +68,8 @@ export class FileSource implements Source {
     if (this.current.outline.fate) this.update({ outline: { ...this.current.outline, fate: "" } });
   }
 
+  settled(): void {}
+
   ask(wish: Wish): void {
     this.update({ status: { busy: true, message: "Reading", fraction: null } });
     this.grant(wish).catch((error) => this.update({ status: { ...IDLE, message: error.message } }));

@@ -20,6 +20,7 @@ const UNANSWERED = "Waiting for the kernel, which is busy or no longer has this 
 
 export class KernelSource implements Source {
   private listener = () => {};
+  private unsent = false;
   private ahead: Ahead | undefined;
   /** Stands in for the kernel's status from when something is asked until the kernel takes it up. */
   private waiting: Status | undefined;
@@ -60,10 +61,16 @@ export class KernelSource implements Source {
 
   share(change: Partial<Shared>): void {
     for (const [name, value] of Object.entries(change)) this.model.set(name, value);
-    this.reach(() => this.model.save_changes());
+    this.unsent = true;
+  }
+
+  settled(): void {
+    if (this.unsent) this.reach(() => this.model.save_changes());
+    this.unsent = false;
   }
 
   ask(wish: Wish): void {
+    this.settled();
     this.wait("Working");
     this.timer = setTimeout(() => this.wait(UNANSWERED), PATIENCE_MS);
     // A message may overtake changes of traits that are held back while the kernel is busy.

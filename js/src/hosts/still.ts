@@ -1,14 +1,55 @@
-// The still picture that stands before a widget, for readers without a kernel. It is hidden while the widget lives.
+// The still picture that follows a widget, for readers without a kernel. It is hidden while the widget lives.
 
 /** Where JupyterLab, the classic notebook and nbconvert put one output. */
 const OUTPUT = ".jp-OutputArea-child, .output_area";
+/** It is drawn after the widget has been sent. A notebook may also have lost it. */
+const PATIENCE_MS = 60_000;
 
-export function findStill(widget: HTMLElement, token: string): HTMLElement | undefined {
-  if (!token) return undefined;
-  const before = widget.closest(OUTPUT)?.previousElementSibling;
-  const candidates = (before ?? document).querySelectorAll<HTMLElement>(`img, svg#${token}`);
-  const still = [...candidates].find((element) => element.id === token || isStill(element, token));
-  return still?.closest<HTMLElement>(OUTPUT) ?? still;
+export class Still {
+  private element: HTMLElement | undefined;
+  private hidden = true;
+  private timer: ReturnType<typeof setTimeout> | undefined;
+  private readonly outputs = new MutationObserver(() => this.look());
+  /** A notebook may make an output long before it puts it in the page. */
+  private readonly placing = new ResizeObserver(() => this.look());
+
+  constructor(
+    private readonly widget: HTMLElement,
+    private readonly token: string,
+  ) {
+    if (token) this.placing.observe(widget);
+  }
+
+  hide(hidden: boolean): void {
+    this.hidden = hidden;
+    this.element?.style.setProperty("display", hidden ? "none" : "");
+  }
+
+  release(): void {
+    this.stopLooking();
+    this.hide(false);
+  }
+
+  private look(): void {
+    const output = this.widget.closest(OUTPUT);
+    const scope = output ? output.nextElementSibling : document;
+    const candidates = scope?.querySelectorAll<HTMLElement>(`img, svg#${this.token}`) ?? [];
+    const found = [...candidates].find((each) => each.id === this.token || isStill(each, this.token));
+    if (found) {
+      this.element = found.closest<HTMLElement>(OUTPUT) ?? found;
+      this.stopLooking();
+      this.hide(this.hidden);
+    } else {
+      this.outputs.observe(output?.parentElement ?? document.body, { childList: true, subtree: true });
+      this.timer ??= setTimeout(() => this.outputs.disconnect(), PATIENCE_MS);
+    }
+  }
+
+  private stopLooking(): void {
+    clearTimeout(this.timer);
+    this.outputs.disconnect();
+    this.placing.disconnect();
+  }
 }
 
 /** The token is at the start of the SVG, which hosts put in an address as text or in base64. */

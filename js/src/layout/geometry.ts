@@ -65,3 +65,16 @@ export function bounds(rects: readonly Rect[]): Rect {
 export function clamp(value: number, low: number, high: number): number {
   return Math.max(low, Math.min(high, value));
 }
+
+export function grow(rect: Rect, margin: number): Rect {
+  return { ...rect, width: rect.width + 2 * margin, height: rect.height + 2 * margin };
+}
+
+export function overlaps(a: Rect, b: Rect): boolean {
+  return 2 * Math.abs(a.x - b.x) <= a.width + b.width && 2 * Math.abs(a.y - b.y) <= a.height + b.height;
+}
+
+export function covers(outer: Rect, inner: Rect): boolean {
+  const [across, down] = [Math.abs(outer.x - inner.x), Math.abs(outer.y - inner.y)];
+  return 2 * across <= outer.width - inner.width && 2 * down <= outer.height - inner.height;
+}

@@ -114,7 +114,7 @@ function census(nodes: GraphNode[]): Child {
 }
 
 function frameRow(program: Program, frame: FrameRow): HTMLElement {
-  const text = program.graph.files[frame.file].lines.find(([line]) => line === frame.line)?.[1].trim();
+  const text = program.files[frame.file].lines.find(([line]) => line === frame.line)?.[1].trim();
   const where = `${frame.library && `${frame.library} `}${program.place(frame)} in ${frame.function}`;
   const line = h("div", { title: where }, where);
   return div(frame.library ? "gx-frame gx-quiet" : "gx-frame", line, text && h("pre", {}, text));

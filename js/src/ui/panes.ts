@@ -97,9 +97,9 @@ function textRows(program: Program, listing: ListingPacket): Row[] {
   return lines.map((text, i) => ({ number: String(i + 1), text, nodes: byLine.get(i + 1) ?? [] }));
 }
 
-function sourceRows({ nodes, frames, graph }: Program): Row[] {
+function sourceRows({ nodes, frames, files }: Program): Row[] {
   const byLine = groupBy(nodes, ({ source }) => `${frames[source]?.file} ${frames[source]?.line}`);
-  return graph.files.flatMap(({ name, lines }, file) =>
+  return files.flatMap(({ name, lines }, file) =>
     lines.flatMap(([line, text], i) => {
       const row = { number: String(line), text, nodes: byLine.get(`${file} ${line}`) ?? [] };
       const gap = i === 0 ? `# ${name}` : lines[i - 1][0] < line - 1 ? "⋯" : "";

@@ -24,7 +24,7 @@ export class SearchBox {
     private readonly go: (hit: Hit) => void,
     leave: () => void,
   ) {
-    this.input.oninput = this.input.onfocus = () => this.search();
+    this.input.oninput = this.input.onfocus = () => this.program?.withNodes(() => this.search());
     this.input.onblur = () => (this.list.hidden = true);
     this.input.onkeydown = (event) => {
       const step = { Enter: event.shiftKey ? -1 : 1, ArrowDown: 1, ArrowUp: -1 }[event.key];
@@ -42,8 +42,7 @@ export class SearchBox {
   }
 
   private search(): void {
-    if (!this.program) return;
-    this.index ??= new Index(this.program);
+    this.index ??= new Index(this.program!);
     this.hits = this.index.search(this.input.value);
     this.at = -1;
     this.render();

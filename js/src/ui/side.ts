@@ -1,11 +1,12 @@
 // The panel beside the graph: an overlay's report or the findings above, the selection or the legend below.
 import type { Block } from "../schema";
 import { type Select, renderBlock } from "./blocks";
-import { type Child, div, fill, iconButton } from "./dom";
+import { type Child, div, fill, h, iconButton } from "./dom";
 
 /** A part of the panel. It is redrawn only when its subject changes, so tables keep their order and scroll. */
 class Slot {
-  readonly element = div("gx-slot");
+  readonly element = h("div", { className: "gx-slot", onscroll: () => (this.scrolled = true) });
+  private scrolled = false;
   private subject: unknown[] = [];
 
   show(subject: unknown[], render: () => Child[], close: () => void): void {
@@ -13,8 +14,10 @@ class Slot {
       return;
     this.subject = subject;
     const children = render();
+    // Even setting the position makes the browser lay out the page.
+    if (this.scrolled) this.element.scrollTop = 0;
     fill(this.element, iconButton("close", "Close", close), ...children).hidden = !children.length;
-    this.element.scrollTop = 0;
+    this.scrolled = false;
   }
 }
 

@@ -1,6 +1,6 @@
 // The breadcrumbs and the buttons over the graph.
 import { shorten } from "../data/format";
-import { ancestors } from "../data/program";
+import { type Box, ancestors } from "../data/program";
 import { savePicture } from "../draw/save";
 import type { Outline } from "../schema";
 import type { Viewer } from "../viewer";
@@ -9,6 +9,7 @@ import { button, div, fill, h, iconButton, pressed, span } from "./dom";
 export class Toolbar {
   readonly element: HTMLElement;
   private readonly crumbs = h("nav", { className: "gx-crumbs", ariaLabel: "Open groups" });
+  private innermost: Box | undefined;
   private readonly raw: HTMLButtonElement;
   private readonly text: HTMLButtonElement;
 
@@ -61,6 +62,8 @@ export class Toolbar {
     const here = scene.current ? [...ancestors(scene.current), scene.current] : [];
     const closed = here.findIndex((box) => !scene.expanded.has(box.id));
     const path = [scene.program.root, ...(closed < 0 ? here : here.slice(0, closed))];
+    if (path.at(-1) === this.innermost) return;
+    this.innermost = path.at(-1);
     const crumbs = path.flatMap((box) => {
       const title = box.parent ? `Close the groups inside ${box.label}` : "Back to the first view";
       return [
