@@ -19,13 +19,10 @@ class Tool:
     """For a widget, the cell that is timed. It finds the path in ``file``."""
 
 
-_OUR_BOXES = """document.querySelector('.gx[aria-busy="false"] .gx-surface')
-    ?._cyreg.cy.$("node[label]").not(".stub").length"""
+_OUR_BOXES = 'document.querySelector(".gx .gx-surface")?._cyreg?.cy.$("node[label]").not(".stub").length'
 
-_STILL_BOXES = """(() => {
-    const image = document.querySelector(".jp-OutputArea img");
-    return image?.complete && decodeURIComponent(image.src).match(/class="(node|cluster)"/g).length;
-})()"""
+# The graph's nodes, for search and the side panel, follow the picture.
+_WHEN_COMPLETE = f"""document.querySelector('.gx[aria-busy="false"]') && {_OUR_BOXES}"""
 
 _OURS = Tool(
     "ours",
@@ -75,7 +72,7 @@ _IPYCYTOSCAPE_BOXES = """(() => {
 
 TOOLS = {
     "graphviz_ext": _OURS,
-    "graphviz_ext, still": replace(_OURS, name="still", boxes=_STILL_BOXES),
+    "graphviz_ext, complete": replace(_OURS, name="complete", boxes=_WHEN_COMPLETE),
     "graphviz_ext, exported": Tool("exported", (".mlir", ".hlo"), _OUR_BOXES),
     "XLA DOT + Graphviz": Tool("graphviz", (".hlo",), 'document.querySelectorAll("g.node").length'),
     "Model Explorer": Tool(

@@ -154,9 +154,9 @@ class DraftBox:
         return self.node.types[0] if self.node.types else Type("")
 
     def operand_type(self, slot: int = 0) -> Type:
-        id, result = self.node.inputs[slot]
-        types = self.draft.graph[id].types
-        return types[result] if result < len(types) else Type("")
+        port = self.node.inputs[slot]
+        types = self.draft.graph[port.id].types
+        return types[port.result] if port.result < len(types) else Type("")
 
     def operand(self, slot: int = 0) -> Wire | None:
         for wire in self.inputs:

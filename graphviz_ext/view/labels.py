@@ -2,6 +2,7 @@
 
 import string
 from functools import lru_cache
+from itertools import filterfalse
 
 from ..model import Node
 from .draft import DraftBox, Formula, Wire
@@ -53,20 +54,32 @@ def _symmetric(formula: Formula) -> bool:
 
 def _name_operands(wires: list[Wire], formula: Formula) -> dict[Wire, str]:
     """A constant is its value and an argument its name. The others get letters, unless there is only one."""
-    values = {wire: (wire.value, wire.result, wire.marks) for wire in wires if wire.source}
-    names: dict[object, str] = {}
-    for wire, value in values.items():
-        if (name := _argument_name(wire)) and name not in names.values():
-            names[value] = name
-    others = {value: None for value in values.values() if value not in names}
-    if len(others) > 1:
-        taken = set(names.values())
-        names.update(zip(others, (letter for letter in string.ascii_letters if letter not in taken)))
-        if not _symmetric(formula):
-            for wire, value in values.items():
-                if value in others:
-                    wire.operand = names.get(value, "")
-    return {wire: names.get(values[wire], ANONYMOUS) if wire.source else constant(wire) for wire in wires}
+    names: dict[Wire, str] = {}
+    by_value: dict[object, list[Wire]] = {}
+    for wire in wires:
+        if wire.source is None:
+            names[wire] = constant(wire)
+        else:
+            by_value.setdefault((wire.value, wire.result, wire.marks), []).append(wire)
+    taken: list[str] = []
+    others = []
+    for same in by_value.values():
+        for wire in same:
+            if (name := _argument_name(wire)) and name not in taken:
+                taken.append(name)
+                names.update(dict.fromkeys(same, name))
+                break
+        else:
+            others.append(same)
+    letters = iter(string.ascii_letters if len(others) > 1 else "")
+    ordered = len(others) > 1 and not _symmetric(formula)
+    for same in others:
+        letter = next(filterfalse(taken.__contains__, letters), "")
+        for wire in same:
+            names[wire] = letter or ANONYMOUS
+            if ordered:
+                wire.operand = letter
+    return names
 
 
 def _argument_name(wire: Wire) -> str:

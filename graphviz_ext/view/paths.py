@@ -3,7 +3,7 @@
 import re
 from functools import lru_cache
 
-_KEY = re.compile(r"""\[(?:'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*"|[^\]]*)\]|\.\w+""")
+_KEY = re.compile(r"""\[(?:'(?:[^'\\]++|\\.)*+'|"(?:[^"\\]++|\\.)*+"|[^\]]*)\]|\.\w+""")
 _ROOT = re.compile(r"(?:args|kwargs)\[[^\]]*\]|[^.\[]*")
 
 

@@ -6,11 +6,12 @@ each value that a region returns. Ids follow position, and so are alike in the c
 
 import re
 from collections.abc import Sequence
-from typing import Any, NamedTuple, NoReturn
+from dataclasses import dataclass
+from typing import Any, NoReturn
 
 from ...model import Call, Graph, Node, Port, Region, Type, in_bulk
 from ...model.node import Kind, new_node
-from ..op_names import NOWHERE
+from ..op_names import NOWHERE, Place
 from ..text import STRING, ParseError, check_calls, warn_truncated
 from .functions import Function, contents, declared_name, is_function, read_function
 from .locations import Locations
@@ -45,7 +46,8 @@ class Scope(dict[str, Sequence[Port]]):
         return () if self._outer is None else self._outer[name]
 
 
-class _Form(NamedTuple):
+@dataclass(slots=True)
+class _Form:
     """All that an operation says besides its values and its location. Many operations share theirs."""
 
     op: str
@@ -56,6 +58,8 @@ class _Form(NamedTuple):
     attrs: dict[str, Any]
     named: dict[str, dict[str, Any]]
     """The attributes with each ``op_name`` that they have been given."""
+    located: dict[str, tuple[dict[str, Any], Place]]
+    """Those attributes, and the place, for each location."""
 
 
 @in_bulk()
@@ -89,7 +93,7 @@ class _Reader:
         self.aliases = Aliases(types, file.aliases)
         self._prefix, self._truncated = prefix, bool(file.truncated)
         self.locations = Locations(file.aliases)
-        self._forms: dict[tuple[str, str, int], _Form] = {}
+        self._forms: dict[tuple[str, bool, str, int], _Form] = {}
         self._types: dict[str, tuple[Type, ...]] = {}
 
         members = list(contents(file.operations))
@@ -141,7 +145,10 @@ class _Reader:
         operations = [operation for block in blocks for operation in block.operations]
         ids = [f"{region}{k}" for k in range(len(operations))]
         forms = [self._define(id, operation, scope) for id, operation in zip(ids, operations)]
-        nodes = [self._link(*each, region, scope) for each in zip(ids, operations, forms)]
+        nodes = [
+            self._link(id, operation, form, region, scope)
+            for id, operation, form in zip(ids, operations, forms)
+        ]
         returned = next((node for node in reversed(nodes) if _TERMINATOR.fullmatch(node.op)), None)
         if ends and not self._truncated and not (nodes and _LAST.fullmatch(nodes[-1].op)):
             raise ParseError(
@@ -209,9 +216,7 @@ class _Reader:
             count += values
         if operation.operands is None:
             text = _USE.sub(_blank, text) if '"' in text else _VALUE.sub("%", text)
-        elif operation.operands:
-            text = f" %{text}"
-        key = operation.name, text, count
+        key = operation.name, bool(operation.operands), text, count
         form = self._forms.get(key) or self._forms.setdefault(key, self._form(operation, text, count))
         self._types[id] = form.types
         return form
@@ -219,34 +224,55 @@ class _Reader:
     def _form(self, operation: Operation, text: str, results: int) -> _Form:
         op = operation.name if "." in operation.name else f"func.{operation.name}"
         short = op.rpartition(".")[2]
+        text = f" %{text}" if operation.operands else text
         types, attrs = describe(operation.name, operation.generic, text, results, self.aliases)
         attrs = self._with_sharding(attrs)
-        return _Form(op, short, "constant" if short == "constant" else "op", tuple(types), attrs, {"": attrs})
+        return _Form(
+            op, short, "constant" if short == "constant" else "op", tuple(types), attrs, {"": attrs}, {}
+        )
 
     def _link(self, id: str, operation: Operation, form: _Form, region: str, scope: Scope) -> Node:
-        op, short, kind, types, attrs, named = form
-        _, _, results, text, regions, line, location, operands = operation
         position = len(self.nodes)  # An operation stands before the nodes of its regions.
+        inputs: tuple[Port, ...] = ()
         calls: tuple[Call, ...] = ()
-        if operands is not None:
-            inputs = tuple([(scope[name] or _undefined(name, line))[0] for name in operands])
-        else:
-            if regions and short in ("return", "yield"):
-                raise ParseError(line, f"expected '}}' after {op}, found another region")
+        if operation.operands is None:
             inputs, carried = self._operands(operation, scope)
-            if regions or short == "reduce":
-                calls += self._regions(id, operation, form, inputs, carried, scope)
-            if ("@" in text and short != "custom_call") or "called_computations" in attrs:
-                calls += self._function_calls(operation, form, len(inputs))
-        op_name, place = self.locations.of(location)
-        if op_name not in named:
-            named[op_name] = {**attrs, "op_name": op_name}
-        name = results[0][0] if results else ""
+            calls = self._calls(id, operation, form, inputs, carried, scope)
+        else:
+            for name in operation.operands:
+                inputs += ((scope[name] or _undefined(name, operation.line))[0],)
+        attrs, place = form.located.get(operation.location) or self._locate(form, operation.location)
+        name = operation.results[0][0] if operation.results else ""
         node = new_node(
-            id, kind, op, region, name, inputs, types, named[op_name], *place, "", calls, (), None, line
-        )
+            id, form.kind, form.op, region, name, inputs, form.types, attrs, place.source, place.stack, place.scope,
+            place.transforms, "", calls, (), None, operation.line,
+        )  # fmt: skip
         self.nodes.insert(position, node)
         return node
+
+    def _locate(self, form: _Form, location: str) -> tuple[dict[str, Any], Place]:
+        op_name, place = self.locations.of(location)
+        if op_name not in form.named:
+            form.named[op_name] = {**form.attrs, "op_name": op_name}
+        return form.located.setdefault(location, (form.named[op_name], place))
+
+    def _calls(
+        self,
+        id: str,
+        operation: Operation,
+        form: _Form,
+        inputs: Sequence[Port],
+        carried: list[Argument],
+        scope: Scope,
+    ) -> tuple[Call, ...]:
+        if operation.regions and form.short in ("return", "yield"):
+            raise ParseError(operation.line, f"expected '}}' after {form.op}, found another region")
+        calls: tuple[Call, ...] = ()
+        if operation.regions or form.short == "reduce":
+            calls += self._regions(id, operation, form, inputs, carried, scope)
+        if ("@" in operation.text and form.short != "custom_call") or "called_computations" in form.attrs:
+            calls += self._function_calls(operation, form, len(inputs))
+        return calls
 
     def _operands(self, operation: Operation, scope: Scope) -> tuple[tuple[Port, ...], list[Argument]]:
         """The operands, and the loop variables that are declared as ``%name = %operand``."""

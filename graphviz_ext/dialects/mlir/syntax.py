@@ -8,6 +8,7 @@ Those are taken with a single match each.
 """
 
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -38,7 +39,7 @@ _RUN = re.compile(
 )
 _HEAD = re.compile(rf"\s*+(?P<results>{_RESULTS})?\s*+(?P<op>{_OP})")
 _PLAIN = re.compile(
-    rf"\n *+(%\w++) = ({_DOTTED})((?: %\w++(?:, %\w++)*+)?)([ ,].*) loc\((#\w++)\)(?=\n *+%\w++ = {_DOTTED})"
+    rf"\n *+(%\w++) = ({_DOTTED})(?: (%\w++(?:, %\w++)*+))?([ ,].*) loc\((#\w++)\)(?=\n *+%\w++ = {_DOTTED})"
 )
 _PLAIN_WITHOUT_LOCATION = re.compile(_PLAIN.pattern.replace(r" loc\((#\w++)\)", "()"))
 _NOT_PLAIN = re.compile(r'[%@"{}]|loc\(|applies|,\s*+\Z')
@@ -65,14 +66,15 @@ _SWALLOWED = re.compile(rf"{STRING}|({VALUE}(?::\d++)?\s*+=\s*+{_OP}|\breturn\s+
 _AN_OPERATION = "an operation such as '%0 = stablehlo.add %a, %b : tensor<f32>'"
 
 
-class Operation(NamedTuple):
+@dataclass(slots=True)
+class Operation:
     name: str
     generic: bool
-    results: list[tuple[str, int]]
+    results: Sequence[tuple[str, int]]
     """The names that it defines, each with its number of values."""
     text: str
     """All that follows its name, without its regions and its location."""
-    regions: list[list["Block"]]
+    regions: Sequence[list["Block"]]
     line: int
     location: str = ""
     operands: list[str] | None = None
@@ -113,7 +115,8 @@ class _Parser(Cursor):
         super().__init__(text)
         self.file = File()
         self._plain = _PLAIN if "loc(" in self.text else _PLAIN_WITHOUT_LOCATION
-        self._is_plain: dict[str, bool] = {}
+        #: For what follows the operands, one copy of the text if that is plain, and else nothing.
+        self._plain_texts: dict[str, str] = {}
 
     def run(self) -> str:
         start, found = self.at, self.take(_RUN)
@@ -182,16 +185,16 @@ class _Parser(Cursor):
 
     def _plain_operations(self, operations: list[Operation]) -> None:
         """Add the plain operations that come next, but the last of them, whose end the next line does not show."""
-        line = self.line(self.at)
-        while found := self._plain.match(self.text, self.at):
-            result, name, operands, text, location = found.groups()
-            if text not in self._is_plain:
-                self._is_plain[text] = _is_plain(text)
-            if not self._is_plain[text]:
+        line, match, texts = self.line(self.at), self._plain.match, self._plain_texts
+        while found := match(self.text, self.at):
+            result, name, operands, rest, location = found.groups()
+            if (text := texts.get(rest)) is None:
+                text = texts[rest] = rest if _is_plain(rest) else ""
+            if not text:
                 break
             line += 1
-            names = operands[1:].split(", ") if operands else []
-            operations.append(Operation(name, False, [(result, 1)], text, [], line, location, names))
+            names = operands.split(", ") if operands else []
+            operations.append(Operation(name, False, ((result, 1),), text, (), line, location, names))
             self.at = found.end()
 
     def _region(self, depth: int) -> list[Block]:

@@ -17,7 +17,7 @@ from . import lanes, parts, phases, repeats
 from .calls import restarts
 from .group import MOST_BOXES, Group, Item, Why, needs_of, stem
 from .ordering import authors_order, keep_together
-from .places import Places, function_name
+from .places import Place, Places, function_name
 
 FEW = 24
 """So few boxes are read more easily without the groups of a library's inner functions."""
@@ -106,11 +106,16 @@ class _Arranger:
         apart = self._lanes(boxes, level, lanes.update_name(boxes)) if len(boxes) > FEW // 2 else None
         return apart or self._level(boxes, level, top=True)
 
-    def _runs(self, boxes: Sequence[DraftBox], keys: Sequence[Key]) -> Iterator[tuple[Key, list[DraftBox]]]:
-        key_of = dict(zip(boxes, keys))
+    def _runs(self, boxes: list[DraftBox], keys: Sequence[Key]) -> Iterator[tuple[Key, list[DraftBox]]]:
         if not boxes[0].body.region.ordered and len(set(keys)) > 1:
+            key_of = dict(zip(boxes, keys))
             boxes = keep_together(boxes, [key or box for box, key in key_of.items()], self.needs)
-        return ((key, list(run)) for key, run in groupby(boxes, key_of.__getitem__))
+            keys = [key_of[box] for box in boxes]
+        start = 0
+        for key, run in groupby(keys):
+            stop = start + len(list(run))
+            yield key, boxes[start:stop]
+            start = stop
 
     def _level(self, boxes: list[DraftBox], level: _Level, top: bool = False) -> list[Item]:
         """The children of one group. At the ``top`` of a body or phase, what all boxes share makes no group."""
@@ -143,16 +148,18 @@ class _Arranger:
         return items
 
     def _partition(self, boxes: list[DraftBox], level: _Level) -> list[Item]:
-        place = self.places[boxes[0]]
-        if len(place.scope) <= level.scopes and all(self.places[box] is place for box in boxes):
+        places = self.places.of(boxes)
+        if len(places[0].scope) <= level.scopes and len(set(places)) == 1:
             return list(map(self._item, boxes))  # However deep their calls go, none tells them apart.
         items: list[Item] = []
-        for key, run in self._runs(boxes, self._keys(boxes, level)):
+        for key, run in self._runs(boxes, _keys(places, level)):
             if key is None:
                 items += map(self._item, run)
             elif isinstance(key, str):
                 for part in self._entries(run, key, level):
-                    items += self._group(key, part, "scope", level._replace(scopes=level.scopes + 1))
+                    items += self._group(
+                        key, part, "scope", _Level(level.scopes + 1, level.calls, level.transforms)
+                    )
             else:
                 site, callee = self.places[run[0]].stack[level.calls : level.calls + 2]
                 # A method is a part of the model, whoever calls it.
@@ -160,29 +167,17 @@ class _Arranger:
                 why: Why = "library" if inner else "call"
                 for part in self._split(run, level.calls + 1):
                     items += self._group(
-                        function_name(callee), part, why, level._replace(calls=level.calls + 1)
+                        function_name(callee),
+                        part,
+                        why,
+                        _Level(level.scopes, level.calls + 1, level.transforms),
                     )
         flat = _without_inner_functions(items)
         return flat if len(flat) <= FEW else items
 
-    def _keys(self, boxes: list[DraftBox], level: _Level) -> list[Hashable]:
-        """For each box its next scope, its next call, or ``None``. A call that spans scopes goes before them."""
-        places = list(map(self.places.__getitem__, boxes))
-        outer, depth = level.scopes, level.calls
-        scopes = [place.scope[outer] if len(place.scope) > outer else None for place in places]
-        calls = [place.calls[depth] if len(place.calls) > depth < DEEPEST - 1 else None for place in places]
-        if not any(scopes):
-            return list(calls)
-        keys: list[Hashable] = []
-        for call, run in groupby(zip(calls, scopes), itemgetter(0)):
-            names = [scope for _, scope in run]
-            spans = call and len({name and stem(name) for name in set(names)}) > 1
-            keys += [call] * len(names) if spans else [name or call for name in names]
-        return keys
-
     def _entries(self, run: list[DraftBox], scope: str, level: _Level) -> list[list[DraftBox]]:
         """The times that a scope was entered in a row."""
-        stacks = (self.places[box].stack for box in run)
+        stacks = (place.stack for place in set(self.places.of(run)))
         depth = level.calls
         if all(len(stack) > depth + 1 and function_name(stack[depth + 1]) in scope for stack in stacks):
             # The callee opens the scope itself, so each call is an entry.
@@ -191,7 +186,7 @@ class _Arranger:
         return self._split(run, depth, called=False) if stem(scope) == scope else [run]
 
     def _split(self, run: list[DraftBox], depth: int, called: bool = True) -> list[list[DraftBox]]:
-        stacks = [self.places[box].stack for box in run]
+        stacks = [place.stack for place in self.places.of(run)]
         site = stacks[0][depth - 1] if called and depth <= len(stacks[0]) else None
         starts = restarts([stack[depth] if depth < len(stack) else None for stack in stacks], site)
         spans = [slice(*ends) for ends in pairwise([*starts, len(run)])]
@@ -206,7 +201,9 @@ class _Arranger:
     def _group(self, name: str, boxes: list[DraftBox], why: Why, level: _Level) -> list[Item]:
         """A group, or just its child where the group would add nothing."""
         shared = _shared_transforms(boxes)
-        children = self._level(boxes, level._replace(transforms=max(shared, level.transforms, key=len)))
+        children = self._level(
+            boxes, _Level(level.scopes, level.calls, max(shared, level.transforms, key=len))
+        )
         added = (
             list((Counter(shared) - Counter(level.transforms)).elements())
             if shared != level.transforms
@@ -264,6 +261,21 @@ class _Arranger:
 
     def _lane(self, boxes: list[DraftBox]) -> list[Item]:
         return parts.split(self._fold(list(map(self._item, boxes))), self.needs)
+
+
+def _keys(places: list[Place], level: _Level) -> list[Hashable]:
+    """For each place its next scope, its next call, or ``None``. A call that spans scopes goes before them."""
+    outer, depth = level.scopes, level.calls
+    scopes = [place.scope[outer] if len(place.scope) > outer else None for place in places]
+    calls = [place.calls[depth] if len(place.calls) > depth < DEEPEST - 1 else None for place in places]
+    if not any(scopes):
+        return list(calls)
+    keys: list[Hashable] = []
+    for call, run in groupby(zip(calls, scopes), itemgetter(0)):
+        names = [scope for _, scope in run]
+        spans = call and len({name and stem(name) for name in set(names)}) > 1
+        keys += [call] * len(names) if spans else [name or call for name in names]
+    return keys
 
 
 def _shared_transforms(boxes: Sequence[DraftBox]) -> tuple[str, ...]:

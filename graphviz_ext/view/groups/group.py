@@ -34,14 +34,16 @@ class Group:
 Item = Group | DraftBox
 
 
-def leaves(items: Iterable[Item]) -> Iterator[DraftBox]:
+def leaves(items: Iterable[Item]) -> list[DraftBox]:
     """Every box in these items, the owners of sub-programs too."""
+    found: list[DraftBox] = []
     for item in items:
         if isinstance(item, DraftBox):
-            yield item
+            found.append(item)
         else:
-            yield from item.owners
-            yield from leaves(item.children)
+            found += item.owners
+            found += leaves(item.children)
+    return found
 
 
 def own_boxes(items: Iterable[Item]) -> Iterator[DraftBox]:

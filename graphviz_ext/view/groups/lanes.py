@@ -80,7 +80,7 @@ def gather_lanes(
 
 
 def lane_type(lane: Item) -> str:
-    return list(leaves([lane]))[-1].type
+    return leaves([lane])[-1].type
 
 
 def lane_name(lane: Sequence[DraftBox]) -> str:

@@ -1,10 +1,10 @@
 """Where the author would look for a box: its phase, name scopes and Python calls."""
 
 import re
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Iterable, Sequence
+from dataclasses import dataclass
 from functools import lru_cache
 from itertools import pairwise
-from typing import NamedTuple
 
 from ...model import Frame, Node
 from ..draft import DraftBox
@@ -17,7 +17,8 @@ _MACHINERY = re.compile(
 )
 
 
-class Place(NamedTuple):
+@dataclass(frozen=True, slots=True, eq=False)
+class Place:
     phase: str
     scope: tuple[str, ...]
     stack: tuple[Frame, ...]
@@ -56,6 +57,9 @@ class Places(dict[DraftBox, Place]):
         self._stacks: dict[int, tuple[tuple[Frame, ...], tuple[int, ...], int]] = {}
         self._distinct: dict[Hashable, Place] = {("", (), 0): NOWHERE}
         self._numbers: dict[Hashable, int] = {(): 0}
+
+    def of(self, boxes: Iterable[DraftBox]) -> list[Place]:
+        return list(map(self.__getitem__, boxes))
 
     def add(self, boxes: Sequence[DraftBox], needs: Needs) -> None:
         """Place the boxes of one body. One that the program does not place goes with its neighbours."""

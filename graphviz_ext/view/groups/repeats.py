@@ -1,6 +1,7 @@
 """Folds neighbours that really are the same: the same operations, parameters, types, constants and wiring."""
 
 from collections.abc import Hashable, Sequence
+from functools import cached_property
 
 from ...model import Graph
 from ..draft import DraftBox
@@ -27,7 +28,6 @@ class Sameness:
 
     def __init__(self, graph: Graph) -> None:
         self._graph = graph
-        self._nodes = _NodeNumbers(graph)
         self._signatures: dict[Hashable, int] = {}
         self._single: dict[Item, int] = {}
         self._sizes: dict[Item, int] = {}
@@ -42,15 +42,21 @@ class Sameness:
     def size(self, item: Item) -> int:
         """The number of operations in an item, which rules out most pairs of large groups at little cost."""
         if item not in self._sizes:
-            self._sizes[item] = sum(box.node.kind == "op" for box in leaves([item]))
+            if isinstance(item, DraftBox):
+                return item.node.kind == "op"
+            self._sizes[item] = sum(map(self.size, (*item.owners, *item.children)))
         return self._sizes[item]
+
+    @cached_property
+    def _numbers(self) -> dict[str, int]:
+        return _number_nodes(self._graph)
 
     def _signature(self, items: Sequence[Item]) -> int:
         boxes = [box for box in leaves(items) if box.node.kind != "constant" or not box.attrs.get("elided")]
         members = [id for box in boxes for id in box.members]
         inside = dict(zip(members, range(len(members))))
         outside: dict[Hashable, int] = {}
-        number = self._nodes.__getitem__
+        number = self._numbers.__getitem__
         parts: list[Hashable] = [tuple(map(number, members))]
         for box in boxes:
             parts.append(len(box.members) > 1 and self._wiring(box))
@@ -76,21 +82,19 @@ class Sameness:
         return tuple(wiring)
 
 
-class _NodeNumbers(dict[str, int]):
+def _number_nodes(graph: Graph) -> dict[str, int]:
     """For a node's id, a number that it shares with the nodes of the same operation, types and parameters."""
-
-    def __init__(self, graph: Graph) -> None:
-        self._graph = graph
-        self._numbers: dict[Hashable, int] = {}
-        self._attrs: dict[int, str] = {}
-
-    def __missing__(self, key: str) -> int:
-        node = self._graph[key]
-        if (shared := id(node.attrs)) not in self._attrs:  # Readers give like nodes one mapping.
-            relevant = [item for item in node.attrs.items() if item[0] not in _INCIDENTAL]
-            self._attrs[shared] = repr(relevant) if relevant else ""
-        self[key] = self._numbers.setdefault((node.op, node.types, self._attrs[shared]), len(self._numbers))
-        return self[key]
+    spelled = {}
+    for key, attrs in {
+        id(node.attrs): node.attrs for node in graph.nodes
+    }.items():  # Like nodes share theirs.
+        relevant = [item for item in attrs.items() if item[0] not in _INCIDENTAL]
+        spelled[key] = repr(relevant) if relevant else ""
+    numbers: dict[Hashable, int] = {}
+    return {
+        node.id: numbers.setdefault((node.op, node.types, spelled[id(node.attrs)]), len(numbers))
+        for node in graph.nodes
+    }
 
 
 def fold(items: list[Item], sameness: Sameness) -> list[Item]:
@@ -151,7 +155,7 @@ def _turns(items: list[Item], tokens: list[int], start: int, sameness: Sameness)
         named = size == 1 and isinstance(turns[0][0], Group)
         if len(turns) >= (2 if named else 3):
             found.append(size)
-            if (named or sum(1 for turn in turns for _ in leaves(turn)) >= FEWEST_LOOSE) and (
+            if (named or sum(len(leaves(turn)) for turn in turns) >= FEWEST_LOOSE) and (
                 len(turns) * size > sum(map(len, best))
             ):
                 best = turns
