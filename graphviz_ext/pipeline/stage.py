@@ -41,6 +41,8 @@ class Stage:
         self.seconds = self._stored.seconds if self._stored and seconds is None else seconds
         self.is_pass = key is not None
         self.error = self._stored.error if self._stored else None
+        #: The number of nodes, once the graph has been read.
+        self._size: int | None = None
 
     @property
     def previous(self) -> Stage | None:
@@ -107,7 +109,7 @@ class Stage:
     def __repr__(self) -> str:
         if self.error is not None:
             return f"<Stage {self.key} of {self.run.name} failed with {error_text(self.error)}>"
-        facts = [f"{len(self.graph.nodes):,} nodes"] if "_reading" in vars(self) else []
+        facts = [] if self._size is None else [f"{self._size:,} nodes"]
         facts += [] if self.seconds is None else [f"{self.seconds:.3g} s"]
         facts += ["unchanged"] if self.program.changed is False else []
         return f"<Stage {self.key} of {self.run.name}{': ' if facts else ''}{', '.join(facts)}>"
@@ -121,7 +123,8 @@ class Stage:
     def _reading(self) -> Reading:
         with in_bulk():
             reading = self.program.read(self)
-        self.run.keep(self, len(reading.graph.nodes))
+        self._size = len(reading.graph.nodes)
+        self.run.keep(self, self._size)
         return reading
 
     def release(self) -> None:

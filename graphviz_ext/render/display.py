@@ -9,7 +9,7 @@ from typing import Any
 import IPython.display
 from IPython import get_ipython
 
-from ..model import GraphWarning
+from ..model import GraphWarning, tidying_last
 from ..view import View
 from .bundle import shared_bundle
 from .dot import to_dot
@@ -37,13 +37,14 @@ def _display_in_steps(subject: Subject) -> None:
     """The page works on each part while the next is made: a blank explorer, its picture, the graph's nodes."""
     explorer = Explorer(subject)
     _display_widget(explorer, f"<Explorer of {subject.run.name}>")
-    try:
-        screen = Screen.first(subject)
-        explorer._send_picture(screen)
-    except BaseException:
-        explorer.close()
-        raise
-    _flush()
+    with tidying_last():
+        try:
+            screen = Screen.first(subject)
+            explorer._send_picture(screen)
+        except BaseException:
+            explorer.close()
+            raise
+        _flush()
     try:
         still = _still(screen, explorer._still)
     finally:

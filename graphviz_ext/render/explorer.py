@@ -57,7 +57,9 @@ class Explorer(anywidget.AnyWidget):
         """Given a ``Subject``, it stays blank until ``_send_picture`` and ``_send_nodes`` have been called."""
         bundle = shared_bundle()  # The page starts it while the view is built.
         self._errands = Errands(partial(setattr, self, "_status"))
-        self._spare_time = SpareTime(self._errands.wait)
+        self._spare_time = SpareTime(self._errands.wait, self._catch_up)
+        #: The stages that were computed when the page last had them got ready.
+        self._prepared: list[str] = []
         self._sent_ahead: weakref.WeakSet[Sight] = weakref.WeakSet()
         self._screen = None if isinstance(thing, Subject) else Screen.first(Subject(thing, stage, **options))
         #: The values that were last put in the traits from here, and so need no checking.
@@ -188,14 +190,32 @@ class Explorer(anywidget.AnyWidget):
 
     def _prepare(self) -> None:
         screen = self._live()
-        self._spare_time.do(screen.subject.preparations(screen.wish, self._send_ahead))
+        self._prepared = screen.subject.computed_stages()
+        jobs = screen.subject.preparations(screen.wish, self._send_ahead)
+        self._spare_time.do([*jobs, self._update_strip])
+
+    def _catch_up(self) -> None:
+        """A cell may have computed more stages, and the user is likely to go there next."""
+        screen = self._screen
+        if screen is None or not self._prepared or len(screen.sight.view.graph.nodes) > LARGE_STAGE:
+            return
+        if screen.subject.computed_stages() != self._prepared:
+            self._prepare()
+
+    def _update_strip(self) -> None:
+        screen = self._live()
+        stages = screen.subject.strip(screen.sight, hurried=True)
+        with self._errands.lock:
+            if self._screen is screen:
+                self._outline = {**self._outline, "stages": stages}
 
     def _send_ahead(self, sight: Sight) -> None:
         """Let the page unpack and lay out a stage before the user goes there."""
         packed = [sight.graph_packet, sight.tree_packet]
         if sight not in self._sent_ahead and len(sight.view.graph.nodes) <= LARGE_STAGE:
             self._sent_ahead.add(sight)
-            self.send({"type": "ahead"}, packed)
+            if sight is not self._live().sight:
+                self.send({"type": "ahead"}, packed)
 
 
 def _busy(message: str) -> Status:
@@ -209,7 +229,7 @@ def _state(screen: Screen, with_nodes: bool = True) -> dict[str, Any]:
         "overlay": wish["overlay"] or None,
         "selection": list(screen.selection),
         "expanded": sorted(screen.expanded),
-        "_outline": {**screen.subject.outline(wish, sight), "fate": screen.fate},
+        "_outline": {**screen.subject.outline(wish, sight, hurried=True), "fate": screen.fate},
         "_notes": screen.notes(),
         "_graph": sight.graph_packet if with_nodes else b"",
         "_tree": sight.tree_packet,

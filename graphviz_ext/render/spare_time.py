@@ -15,18 +15,22 @@ Job = Callable[[], object]
 
 
 class SpareTime:
-    def __init__(self, wait_for_turn: Callable[[], None]) -> None:
-        self._wait_for_turn = wait_for_turn
+    def __init__(self, wait_for_turn: Callable[[], None], after_cell: Job = lambda: None) -> None:
+        """``after_cell`` may give more jobs. Only the one that was last made or given jobs has it called."""
+        self._wait_for_turn, self.after_cell = wait_for_turn, after_cell
         self._jobs: list[Job] = []
         self._working = False
         self._lock = threading.Lock()
         self._cells = _cells_of(get_ipython())
         self._cells.waiting.add(self)
+        self._cells.latest = weakref.ref(self)
 
     def do(self, jobs: Iterable[Job]) -> None:
         """These take the place of the jobs that have not been begun."""
         with self._lock:
             self._jobs = list(jobs)
+            if self._jobs:
+                self._cells.latest = weakref.ref(self)
         self.resume()
 
     def resume(self) -> None:
@@ -53,12 +57,15 @@ class _Cells:
     def __init__(self) -> None:
         self.running = False
         self.waiting: weakref.WeakSet[SpareTime] = weakref.WeakSet()
+        self.latest: Callable[[], SpareTime | None] = lambda: None
 
     def began(self, info: object) -> None:
         self.running = True
 
     def ended(self, result: object) -> None:
         self.running = False
+        if latest := self.latest():
+            latest.after_cell()
         for spare_time in list(self.waiting):
             spare_time.resume()
 

@@ -26,6 +26,8 @@ from .sources import file_reader
 OTHER_RUN = "the other run"
 _KEPT_PASSES = 4
 _LONGEST_ERROR = 4000
+#: Beside a stage with more nodes, reading the others just to count theirs would keep the user waiting.
+_QUICKLY_READ = 2000
 
 
 @dataclass(eq=False)
@@ -134,8 +136,10 @@ class Subject:
         def link(name: str) -> object:
             return self.run[name].overlay, self.run[name].origins
 
-        computed = [name for name in reversed(self.run.stages) if self.run.peek(name)]
-        return [partial(job, name) for name in computed for job in (draw, link)]
+        return [partial(job, name) for name in reversed(self.computed_stages()) for job in (draw, link)]
+
+    def computed_stages(self) -> list[str]:
+        return [name for name in self.run.stages if self.run.peek(name)]
 
     def overlay(self, wish: Wish, sight: Sight, progress: Progress | None = None) -> Overlay | None:
         name, key = wish["overlay"], sight.stage.key
@@ -165,7 +169,12 @@ class Subject:
             offers[entry.name] = Offer(name=entry.name, title=entry.title, runs_program=runs)
         return list(offers.values())
 
-    def outline(self, wish: Wish, sight: Sight) -> Outline:
+    def strip(self, sight: Sight, hurried: bool) -> list[StageInfo]:
+        """A ``hurried`` one may lack the sizes of the stages that have not been read."""
+        read = not hurried or len(sight.view.graph.nodes) <= _QUICKLY_READ
+        return [_stage_info(name, self.run.peek(name), read) for name in self.run.stages]
+
+    def outline(self, wish: Wish, sight: Sight, hurried: bool = False) -> Outline:
         run = self.run
         can = {
             "raw": self.has_rules,
@@ -176,7 +185,7 @@ class Subject:
         return {
             "shown": wish,
             "modules": list(run.modules) if isinstance(run, FileRun) else [],
-            "stages": [_stage_info(name, run.peek(name)) for name in run.stages],
+            "stages": self.strip(sight, hurried),
             "passes": [_stage_info(p.key, p, p is sight.stage) for p in run.passes] if wish["passes"] else [],
             "overlays": self.offers(),
             "can": [name for name, able in can.items() if able],  # type: ignore[misc]
@@ -243,14 +252,14 @@ def _unwrap(thing: object) -> tuple[Run, Stage | str | None, dict[str, Any]]:
     return run_of(thing), None, {}
 
 
-def _stage_info(key: str, stage: Stage | None, read: bool = True) -> StageInfo:
+def _stage_info(key: str, stage: Stage | None, read: bool) -> StageInfo:
     if stage is None:
         return StageInfo(key=key, name=key, computed=False, nodes=None, seconds=None, changed=None, error="")
     return StageInfo(
         key=key,
         name=stage.name,
         computed=True,
-        nodes=len(stage.graph.nodes) if read else None,
+        nodes=len(stage.graph.nodes) if read and stage._size is None else stage._size,
         seconds=stage.seconds,
         changed=None if stage.error else stage.changed,
         error=describe_error(stage.error),

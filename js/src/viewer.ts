@@ -95,6 +95,7 @@ export class Viewer implements Frame {
       source.watch(() => this.refresh()),
     );
     watchTheme(() => void this.scene.draw(), signal);
+    this.scene.canvas.getReady(this.theme());
     this.refresh();
   }
 

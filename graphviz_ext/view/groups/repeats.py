@@ -84,10 +84,9 @@ class Sameness:
 
 def _number_nodes(graph: Graph) -> dict[str, int]:
     """For a node's id, a number that it shares with the nodes of the same operation, types and parameters."""
+    distinct = {id(node.attrs): node.attrs for node in graph.nodes}  # Like nodes share theirs.
     spelled = {}
-    for key, attrs in {
-        id(node.attrs): node.attrs for node in graph.nodes
-    }.items():  # Like nodes share theirs.
+    for key, attrs in distinct.items():
         relevant = [item for item in attrs.items() if item[0] not in _INCIDENTAL]
         spelled[key] = repr(relevant) if relevant else ""
     numbers: dict[Hashable, int] = {}

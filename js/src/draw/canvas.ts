@@ -12,6 +12,7 @@ import { type Emphasis, drawInk } from "./ink";
 import { HEADING } from "./look";
 import { Minimap } from "./minimap";
 import type { Line, Picture, Shape } from "./picture";
+import type { Theme } from "./theme";
 
 export type Target = Shape | Line | undefined;
 
@@ -64,6 +65,11 @@ export class Canvas {
       this.element.addEventListener(type, () => this.frames.forgetPlace(), { capture: true });
     }
     this.element.addEventListener("contextmenu", (event) => event.stopPropagation());
+  }
+
+  /** Does what it can of the first drawing while there is nothing to draw yet. */
+  getReady(theme: Theme): void {
+    this.elements.dress(theme, []);
   }
 
   show(picture: Picture): void {

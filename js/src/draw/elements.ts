@@ -4,6 +4,7 @@ import { type Point, project } from "../layout/geometry";
 import { type Item, isStub } from "../layout/wires";
 import type { Line, Picture, Shape } from "./picture";
 import { styleSheet } from "./style";
+import type { Theme } from "./theme";
 import { place } from "./thrift";
 
 export function elementId(item: Item): string {
@@ -17,17 +18,22 @@ export class Elements {
 
   constructor(private readonly cy: Core) {}
 
+  /** Takes up a style sheet, unless it is the one in use. The elements go with the old one. */
+  dress(theme: Theme, extra: object[]): void {
+    const sheet = styleSheet(theme, extra);
+    if (JSON.stringify(sheet) === this.sheet) return;
+    this.cy.elements().remove();
+    this.cy.style(sheet);
+    this.sheet = JSON.stringify(sheet);
+  }
+
   show(picture: Picture): void {
     const { cy } = this;
     const wanted = new Map(toElements(picture).map((element) => [element.data.id!, element]));
     const looks = new Map(
       [...wanted].map(([id, { data, classes }]) => [id, JSON.stringify([data, classes])]),
     );
-    const sheet = styleSheet(picture.theme, picture.visible.program.tree.style);
-    if (JSON.stringify(sheet) !== this.sheet) {
-      cy.elements().remove();
-      cy.style(sheet);
-    }
+    this.dress(picture.theme, picture.visible.program.tree.style);
     const changed = cy
       .elements()
       .filter((element) => looks.get(element.id()) !== this.looks.get(element.id()));
@@ -41,7 +47,7 @@ export class Elements {
       node.data(wanted.get(node.id())!.data).classes(wanted.get(node.id())!.classes!);
     for (const node of cy.nodes()) place(node, wanted.get(node.id())!.position!);
     cy.add([...wanted.values()].filter(({ data }) => !cy.hasElementWithId(data.id!)));
-    [this.looks, this.sheet] = [looks, JSON.stringify(sheet)];
+    this.looks = looks;
   }
 }
 

@@ -1,5 +1,5 @@
 // The blocks that an overlay is made of. The viewer knows these, and no analysis.
-import { figure } from "../data/format";
+import { figure, whole } from "../data/format";
 import type { Block, Grid, Row, Table } from "../schema";
 import { chart } from "./chart";
 import { type Child, button, div, fill, h, span } from "./dom";
@@ -42,7 +42,7 @@ export function batches<T>(
   const more = button("gx-link", "", showMore);
   function showMore(): void {
     holder.append(...items.slice(shown, (shown += size)).map(render));
-    fill(more, `${(items.length - shown).toLocaleString("en-US")} more`).hidden = shown >= items.length;
+    fill(more, `${whole(items.length - shown)} more`).hidden = shown >= items.length;
     size *= 2;
   }
   fill(holder);

@@ -1,7 +1,7 @@
 // What the side panel says about the selection.
 import { groupBy } from "../data/collections";
 import { wholeGroup } from "../data/focus";
-import { count, shorten } from "../data/format";
+import { count, shorten, whole } from "../data/format";
 import type { Box, GraphNode, Program } from "../data/program";
 import type { Block, FrameRow } from "../schema";
 import { type Select, batches, facts, renderBlock, section } from "./blocks";
@@ -109,7 +109,7 @@ function census(nodes: GraphNode[]): Child {
     ),
   ];
   kinds.sort(([, a], [, b]) => b.length - a.length);
-  const rows = kinds.map(([op, all]): [string, string] => [op, all.length.toLocaleString("en-US")]);
+  const rows = kinds.map(([op, all]): [string, string] => [op, whole(all.length)]);
   return rows.length > 0 && section("Operations by kind", facts(rows));
 }
 

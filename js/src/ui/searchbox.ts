@@ -28,8 +28,7 @@ export class SearchBox {
     this.input.onblur = () => (this.list.hidden = true);
     this.input.onkeydown = (event) => {
       const step = { Enter: event.shiftKey ? -1 : 1, ArrowDown: 1, ArrowUp: -1 }[event.key];
-      if (step && this.hits.length)
-        this.choose(this.at < 0 ? 0 : (this.at + step + this.hits.length) % this.hits.length);
+      if (step) this.program?.withNodes(() => this.move(step));
       if (event.key === "Escape") leave();
       if (step || event.key === "Escape") event.preventDefault();
     };
@@ -46,6 +45,12 @@ export class SearchBox {
     this.hits = this.index.search(this.input.value);
     this.at = -1;
     this.render();
+  }
+
+  private move(step: number): void {
+    if (!this.index) this.search();
+    const { length } = this.hits;
+    if (length) this.choose(this.at < 0 ? 0 : (this.at + step + length) % length);
   }
 
   private choose(at: number): void {
