@@ -1,6 +1,8 @@
+import gc
 import subprocess
 import sys
 import tempfile
+import weakref
 
 import jax.numpy as jnp
 
@@ -48,8 +50,10 @@ def test_a_misspelt_pass_is_an_error():
 def test_only_the_last_few_passes_stay_in_memory(monkeypatch):
     monkeypatch.setattr(run_module, "_NODES_HELD", 10)
     run = gx.explore(roundabout, X)
-    sizes = [len(stage.graph.nodes) for stage in run.passes]
-    assert sum("nodes" in repr(stage) for stage in run.passes) <= 4
+    sizes, graphs = zip(*((len(stage.graph.nodes), weakref.ref(stage.graph)) for stage in run.passes))
+    gc.collect()
+    assert graphs[0]() is None and sum(graph() is not None for graph in graphs) <= 4
+    assert f"{sizes[0]} nodes" in repr(run.passes[0])
     assert len(run.passes[0].graph.nodes) == sizes[0]
 
 
