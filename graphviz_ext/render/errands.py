@@ -11,6 +11,10 @@ from .subject import describe_error
 IDLE = Status(busy=False, message="", fraction=None)
 
 
+def busy_with(message: str) -> Status:
+    return Status(busy=True, message=message, fraction=None)
+
+
 class _GivenUp(BaseException):
     """Unwinds work that nobody waits for. A step must not take it for its own failure."""
 
@@ -26,7 +30,7 @@ class Errands:
 
     def start(self, work: Callable[[Progress], None]) -> None:
         with self.lock:
-            self._report(Status(busy=True, message="Working", fraction=None))
+            self._report(busy_with("Working"))
             self._latest = threading.Thread(target=self._do, args=(work,), daemon=True)
             self._latest.start()
 

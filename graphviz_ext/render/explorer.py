@@ -21,8 +21,8 @@ from ..pipeline.run import Progress
 from ..view import View
 from . import packets
 from .bundle import shared_bundle
-from .errands import IDLE, Errands
-from .schema import LARGE_STAGE, Status, Wish
+from .errands import IDLE, Errands, busy_with
+from .schema import LARGE_STAGE, Wish
 from .screen import Screen
 from .spare_time import SpareTime
 from .static import read_static
@@ -63,7 +63,7 @@ class Explorer(anywidget.AnyWidget):
         self._sent_ahead: weakref.WeakSet[Sight] = weakref.WeakSet()
         self._screen = None if isinstance(thing, Subject) else Screen.first(Subject(thing, stage, **options))
         #: The values that were last put in the traits from here, and so need no checking.
-        self._own = _state(self._screen) if self._screen else {"_status": _busy("Building the view")}
+        self._own = _state(self._screen) if self._screen else {"_status": busy_with("Building the view")}
         script = read_static("widget.js").decode()
         super().__init__(_esm=script, _bundle=bundle, _version=bundle.version, **self._own)
         self.on_msg(self._received)
@@ -218,10 +218,6 @@ class Explorer(anywidget.AnyWidget):
                 self.send({"type": "ahead"}, packed)
 
 
-def _busy(message: str) -> Status:
-    return Status(busy=True, message=message, fraction=None)
-
-
 def _state(screen: Screen, with_nodes: bool = True) -> dict[str, Any]:
     wish, sight, overlay = screen.wish, screen.sight, screen.overlay
     return {
@@ -235,7 +231,7 @@ def _state(screen: Screen, with_nodes: bool = True) -> dict[str, Any]:
         "_tree": sight.tree_packet,
         "_layer": packets.seal(packets.layer_packet(overlay)) if overlay else b"",
         "_listing": sight.listing_packet if wish["text"] else b"",
-        "_status": IDLE if with_nodes else _busy("Sending the nodes"),
+        "_status": IDLE if with_nodes else busy_with("Sending the nodes"),
     }
 
 

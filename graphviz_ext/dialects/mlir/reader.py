@@ -236,8 +236,13 @@ class _Reader:
         inputs: tuple[Port, ...] = ()
         calls: tuple[Call, ...] = ()
         if operation.operands is None:
+            if operation.regions and form.short in ("return", "yield"):
+                raise ParseError(operation.line, f"expected '}}' after {form.op}, found another region")
             inputs, carried = self._operands(operation, scope)
-            calls = self._calls(id, operation, form, inputs, carried, scope)
+            if operation.regions or form.short == "reduce":
+                calls += self._regions(id, operation, form, inputs, carried, scope)
+            if ("@" in operation.text and form.short != "custom_call") or "called_computations" in form.attrs:
+                calls += self._function_calls(operation, form, len(inputs))
         else:
             for name in operation.operands:
                 inputs += ((scope[name] or _undefined(name, operation.line))[0],)
@@ -255,24 +260,6 @@ class _Reader:
         if op_name not in form.named:
             form.named[op_name] = {**form.attrs, "op_name": op_name}
         return form.located.setdefault(location, (form.named[op_name], place))
-
-    def _calls(
-        self,
-        id: str,
-        operation: Operation,
-        form: _Form,
-        inputs: Sequence[Port],
-        carried: list[Argument],
-        scope: Scope,
-    ) -> tuple[Call, ...]:
-        if operation.regions and form.short in ("return", "yield"):
-            raise ParseError(operation.line, f"expected '}}' after {form.op}, found another region")
-        calls: tuple[Call, ...] = ()
-        if operation.regions or form.short == "reduce":
-            calls += self._regions(id, operation, form, inputs, carried, scope)
-        if ("@" in operation.text and form.short != "custom_call") or "called_computations" in form.attrs:
-            calls += self._function_calls(operation, form, len(inputs))
-        return calls
 
     def _operands(self, operation: Operation, scope: Scope) -> tuple[tuple[Port, ...], list[Argument]]:
         """The operands, and the loop variables that are declared as ``%name = %operand``."""

@@ -157,9 +157,7 @@ class _Arranger:
                 items += map(self._item, run)
             elif isinstance(key, str):
                 for part in self._entries(run, key, level):
-                    items += self._group(
-                        key, part, "scope", _Level(level.scopes + 1, level.calls, level.transforms)
-                    )
+                    items += self._group(key, part, "scope", level._replace(scopes=level.scopes + 1))
             else:
                 site, callee = self.places[run[0]].stack[level.calls : level.calls + 2]
                 # A method is a part of the model, whoever calls it.
@@ -167,10 +165,7 @@ class _Arranger:
                 why: Why = "library" if inner else "call"
                 for part in self._split(run, level.calls + 1):
                     items += self._group(
-                        function_name(callee),
-                        part,
-                        why,
-                        _Level(level.scopes, level.calls + 1, level.transforms),
+                        function_name(callee), part, why, level._replace(calls=level.calls + 1)
                     )
         flat = _without_inner_functions(items)
         return flat if len(flat) <= FEW else items
@@ -201,9 +196,7 @@ class _Arranger:
     def _group(self, name: str, boxes: list[DraftBox], why: Why, level: _Level) -> list[Item]:
         """A group, or just its child where the group would add nothing."""
         shared = _shared_transforms(boxes)
-        children = self._level(
-            boxes, _Level(level.scopes, level.calls, max(shared, level.transforms, key=len))
-        )
+        children = self._level(boxes, level._replace(transforms=max(shared, level.transforms, key=len)))
         added = (
             list((Counter(shared) - Counter(level.transforms)).elements())
             if shared != level.transforms

@@ -1,5 +1,5 @@
 // A small map of the whole picture, shown while some of it is out of sight.
-import type { Point, Rect } from "../layout/geometry";
+import { type Point, type Rect, covers, grow } from "../layout/geometry";
 import { h } from "../ui/dom";
 import type { Emphasis } from "./ink";
 import type { Picture } from "./picture";
@@ -27,9 +27,8 @@ export class Minimap {
 
   draw(picture: Picture, window: Rect, emphasis: Emphasis): void {
     this.centre = { x: picture.width / 2, y: picture.height / 2 };
-    this.element.hidden =
-      Math.abs(window.x - this.centre.x) <= (window.width - picture.width) / 2 + 2 &&
-      Math.abs(window.y - this.centre.y) <= (window.height - picture.height) / 2 + 2;
+    const whole = { ...this.centre, width: picture.width, height: picture.height };
+    this.element.hidden = covers(grow(window, 2), whole);
     if (this.element.hidden) return;
     this.scale = Math.min(LARGEST.width / picture.width, LARGEST.height / picture.height);
     const [width, height] = [picture.width, picture.height].map((side) =>
