@@ -1,7 +1,7 @@
 """The parts of a graph: nodes, the regions that hold them, and the calls between the two."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field, fields, make_dataclass
+from dataclasses import dataclass, field
 from types import MappingProxyType
 from typing import Any, Literal, NamedTuple
 
@@ -71,16 +71,6 @@ class Node:
         what = self.name if self.kind in ("input", "output") and self.name else self.op
         where = f" at {self.source}" if self.source else ""
         return f"<{self.kind} {self.id} {what}: {', '.join(self.types) or 'no result'}{where}>"
-
-
-_Unfrozen = make_dataclass("_Unfrozen", [each.name for each in fields(Node)], slots=True, eq=False)
-
-
-def new_node(*values: Any) -> Node:
-    """``Node(*values)`` with every field given, in a quarter of the time that a frozen class's constructor takes."""
-    node = _Unfrozen(*values)
-    node.__class__ = Node
-    return node
 
 
 @dataclass(frozen=True, slots=True)

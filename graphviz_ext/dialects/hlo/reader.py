@@ -9,7 +9,8 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from ...model import Call, Graph, Node, Port, Region, Type, in_bulk
-from ...model.node import NO_ATTRS, Kind, new_node
+from ...model.node import NO_ATTRS, Kind
+from ..nodes import new_node
 from ..op_names import NOWHERE, Place, place_of
 from ..text import ParseError, check_calls, constant_attrs, plain_value, unquote, warn_truncated
 from .metadata import Stacks, fields_of
@@ -148,9 +149,7 @@ class _Reader:
                 name = input_names[number] if number < len(input_names) else _path_of(attrs) or name
                 place = place._replace(scope=(), transforms=())
         calls = self._calls(instruction, callees, computation) if callees else ()
-        return new_node(
-            id, kind, op, region, name, inputs, types, attrs, *place, "", calls, after, None, line
-        )
+        return new_node(id, kind, op, region, name, inputs, types, attrs, place, line, calls, after)
 
     def _describe(self, key: tuple[str, str]) -> _Details:
         types, layout = self._types.get(key[0]) or self._types.setdefault(key[0], _type_and_layout(key[0]))
@@ -236,19 +235,5 @@ def _entry_outputs(root: Node, nodes: dict[str, Node], names: Sequence[str]) -> 
 
 def _output(root: Node, position: int, name: str, value: Node) -> Node:
     id, inputs = f"{root.region}>{position}", (Port(value.id),)
-    return new_node(
-        id,
-        "output",
-        "output",
-        root.region,
-        name,
-        inputs,
-        value.types,
-        NO_ATTRS,
-        *NOWHERE,
-        "",
-        (),
-        (),
-        None,
-        root.text_line,
-    )
+    region, line = root.region, root.text_line
+    return new_node(id, "output", "output", region, name, inputs, value.types, NO_ATTRS, NOWHERE, line)

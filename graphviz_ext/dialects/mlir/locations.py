@@ -35,32 +35,40 @@ def split_location(text: str) -> tuple[str, str]:
     return text[:start], text[start + 4 : -1]
 
 
-class Locations:
-    """The locations of one file. Flattened, a location is names and frames, innermost first."""
+class Locations(dict[str, tuple[str, Place]]):
+    """For each location of one file, the name that it gives and its place.
+
+    Flattened, a location is names and frames, innermost first.
+    """
 
     def __init__(self, aliases: Mapping[str, str]) -> None:
         #: The first location that is used but not defined. Most are defined at the end of a file.
         self.missing = ""
         self._flat: dict[str, tuple[str | Frame, ...]] = {}
-        self._places: dict[str, tuple[str, Place]] = {}
         self._named: dict[str, tuple[str, str]] = {}
         for alias, text in aliases.items():  # An alias may use only those before it.
             if (found := _NAMED.fullmatch(text)) and found[2] in self._flat:
                 self._named[alias] = found[1], found[2]
-                self._flat[alias] = (found[1], *self._flat[found[2]][: 2 * MAX_FRAMES - 1])
             elif text.startswith("loc("):
                 self._flat[alias] = self._flatten(text)
 
-    def of(self, location: str) -> tuple[str, Place]:
-        """The name that a location gives, and its place."""
-        return self._places.get(location) or self._places.setdefault(location, self._read(location))
+    def __missing__(self, location: str) -> tuple[str, Place]:
+        if named := self._named.get(location):
+            found = named[0], place_of(named[0], self[named[1]][1])
+        else:
+            found = self._read(location)
+        self[location] = found
+        return found
 
     def _flatten(self, text: str) -> tuple[str | Frame, ...]:
         flat: list[str | Frame] = []
         for alias, comma, string, line, column, end_line, end_column in _TOKEN.findall(text):
             if comma or len(flat) > 2 * MAX_FRAMES:  # Of fused locations, the first stands for all.
                 break
-            if alias:
+            if alias in self._named:
+                name, frames = self._named[alias]
+                flat += (name, *self._flat[frames])
+            elif alias:
                 flat += self._flat.get(alias, ())
                 if alias.startswith("#loc") and alias not in self._flat:
                     self.missing = self.missing or alias
@@ -74,9 +82,6 @@ class Locations:
         return tuple(flat[: 2 * MAX_FRAMES])
 
     def _read(self, location: str) -> tuple[str, Place]:
-        if location in self._named and self._named[location][1] not in self._named:
-            name, frames_alias = self._named[location]
-            return name, place_of(name, self.of(frames_alias)[1])
         # A name that ends in a colon is the primitive's, which JAX puts around the name stack.
         flat = [item for item in self._flatten(location) if isinstance(item, Frame) or not item.endswith(":")]
         name = flat[0] if flat and isinstance(flat[0], str) else ""

@@ -6,24 +6,23 @@ each value that a region returns. Ids follow position, and so are alike in the c
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import Any, NoReturn
 
 from ...model import Call, Graph, Node, Port, Region, Type, in_bulk
-from ...model.node import Kind, new_node
-from ..op_names import NOWHERE, Place
+from ..nodes import first_results, new_node
+from ..op_names import NOWHERE
 from ..text import STRING, ParseError, check_calls, warn_truncated
+from .forms import Form, Forms
 from .functions import Function, contents, declared_name, is_function, read_function
 from .locations import Locations
-from .operation import SYMBOL, Aliases, Argument, arguments, describe, symbol_name
-from .syntax import VALUE, Block, File, Operation, parse
+from .operation import SYMBOL, Aliases, Argument, arguments, symbol_name
+from .syntax import VALUE, Block, File, Operation, PlainLines, parse
 from .types import UNKNOWN, read_type
 
 _USE = re.compile(rf"{STRING}|({VALUE})(?:#(\d{{1,6}}))?(\s*+=|:)?")
 _VALUE = re.compile(rf"{VALUE}(?:#\d++)?")
 _TERMINATOR = re.compile(r".*[._](?:return|yield)(?:_v\d+)?")
 _LAST = re.compile(r".*(?:return|yield|br|switch|unreachable)")
-_MESH = re.compile(r"<(?:@([\w$.-]++))")
 _PASSING = frozenset({"call", "composite", "manual_computation", "named_computation"})
 _ROLES = {
     "while": ("cond", "body"),
@@ -36,30 +35,16 @@ _ROLES = {
 _PRINTED_ELEMENTS = 1024
 
 
-class Scope(dict[str, Sequence[Port]]):
-    """The values that a region defines. Looking one up goes on to the regions around it."""
+class Scope(dict[str, Port]):
+    """The first value of each name that a region defines. Looking one up goes on to the regions around it."""
 
     def __init__(self, outer: "Scope | None") -> None:
         self._outer = outer
 
-    def __missing__(self, name: str) -> Sequence[Port]:
-        return () if self._outer is None else self._outer[name]
-
-
-@dataclass(slots=True)
-class _Form:
-    """All that an operation says besides its values and its location. Many operations share theirs."""
-
-    op: str
-    short: str
-    """The operation without its dialect."""
-    kind: Kind
-    types: tuple[Type, ...]
-    attrs: dict[str, Any]
-    named: dict[str, dict[str, Any]]
-    """The attributes with each ``op_name`` that they have been given."""
-    located: dict[str, tuple[dict[str, Any], Place]]
-    """Those attributes, and the place, for each location."""
+    def __missing__(self, name: str) -> Port:
+        if self._outer is None:
+            raise KeyError(name)
+        return self._outer[name]
 
 
 @in_bulk()
@@ -93,11 +78,13 @@ class _Reader:
         self.aliases = Aliases(types, file.aliases)
         self._prefix, self._truncated = prefix, bool(file.truncated)
         self.locations = Locations(file.aliases)
-        self._forms: dict[tuple[str, bool, str, int], _Form] = {}
         self._types: dict[str, tuple[Type, ...]] = {}
+        #: For the first value of a name that stands for several, their number.
+        self._counts: dict[Port, int] = {}
 
         members = list(contents(file.operations))
-        self._meshes = {declared_name(op, self.aliases): _axes(op) for op in members if op.name == "sdy.mesh"}
+        meshes = {declared_name(op, self.aliases): _axes(op) for op in members if op.name == "sdy.mesh"}
+        self._forms = Forms(self.aliases, meshes)
         self._declared = {declared_name(op, self.aliases) for op in members if is_function(op)}
         functions = [read_function(op, self.aliases) for op in members if is_function(op) and op.regions]
         if not functions:
@@ -142,25 +129,30 @@ class _Reader:
             self._input(region, k, argument, False, block.line, scope)
 
         # Results are defined first, as a block or a graph region may use a value above its definition.
-        operations = [operation for block in blocks for operation in block.operations]
-        ids = [f"{region}{k}" for k in range(len(operations))]
-        forms = [self._define(id, operation, scope) for id, operation in zip(ids, operations)]
-        nodes = [
-            self._link(id, operation, form, region, scope)
-            for id, operation, form in zip(ids, operations, forms)
-        ]
+        parts: list[tuple[Operation | PlainLines, list[str], list[Form]]] = []
+        count = 0
+        for part in (part for block in blocks for part in block.contents):
+            size = len(part.rows) if isinstance(part, PlainLines) else 1
+            ids = [f"{region}{k}" for k in range(count, count + size)]
+            parts.append((part, ids, self._define(part, ids, scope)))
+            count += size
+        nodes: list[Node] = []
+        for part, ids, forms in parts:
+            if isinstance(part, PlainLines):
+                nodes += self._link_plain(part, ids, forms, region, scope)
+            else:
+                nodes.append(self._link(part, ids[0], forms[0], region, scope))
         returned = next((node for node in reversed(nodes) if _TERMINATOR.fullmatch(node.op)), None)
         if ends and not self._truncated and not (nodes and _LAST.fullmatch(nodes[-1].op)):
-            raise ParseError(
-                operations[-1].line if operations else line, "expected a 'return' at the region's end"
-            )
+            last = nodes[-1].text_line if nodes else None
+            raise ParseError(last or line, "expected a 'return' at the region's end")
         outputs = self._outputs(returned, function) if returned else []
         self.regions[position] = Region(region, name, tuple(inputs), tuple(outputs))
         return self.regions[position]
 
     def _input(self, region: str, k: int, argument: Argument, is_entry: bool, line: int, scope: Scope) -> str:
-        id, attrs = f"{region}in{k}", self._with_sharding(argument.attrs)
-        name, place = self.locations.of(argument.location)
+        id, attrs = f"{region}in{k}", self._forms.with_sharding(argument.attrs)
+        name, place = self.locations[argument.location]
         # JAX names the entry's arguments by their pytree paths. Elsewhere a location is the caller's.
         path = attrs.get("jax.arg_info") or (
             name if not place.stack and "/" not in name.partition("[")[0] else ""
@@ -168,12 +160,8 @@ class _Reader:
         name = str(path or argument.name) if is_entry else ""
         types = self._types[id] = (argument.type,)
         attrs = {**attrs, "instruction": argument.name} if is_entry else attrs
-        self.nodes.append(
-            new_node(
-                id, "input", "argument", region, name, (), types, attrs, *NOWHERE, "", (), (), None, line
-            )
-        )
-        scope[argument.name] = [Port(id)]
+        self.nodes.append(new_node(id, "input", "argument", region, name, (), types, attrs, NOWHERE, line))
+        scope[argument.name] = Port(id)
         return id
 
     def _outputs(self, returned: Node, function: Function | None) -> list[str]:
@@ -184,82 +172,109 @@ class _Reader:
             if returned.region == self.regions[0].id and not name[:1].isalpha():
                 name = f"result{name}" if name or count == 1 else f"result[{k}]"
             id, types = f"{returned.region}out{k}", (self._types[port.id][port.result],)
-            attrs, line = self._with_sharding(attrs), returned.text_line
+            attrs, line = self._forms.with_sharding(attrs), returned.text_line
             self.nodes.append(
-                new_node(
-                    id,
-                    "output",
-                    "output",
-                    returned.region,
-                    name,
-                    (port,),
-                    types,
-                    attrs,
-                    *NOWHERE,
-                    "",
-                    (),
-                    (),
-                    None,
-                    line,
-                )
+                new_node(id, "output", "output", returned.region, name, (port,), types, attrs, NOWHERE, line)
             )
         return [node.id for node in self.nodes[len(self.nodes) - count :]]
 
-    def _define(self, id: str, operation: Operation, scope: Scope) -> _Form:
+    def _define(self, part: Operation | PlainLines, ids: list[str], scope: Scope) -> list[Form]:
+        if isinstance(part, Operation):
+            return [self._define_one(part, ids[0], scope)]
+        ports = dict(zip([row[0] for row in part.rows], first_results(ids)))
+        if len(ports) < len(ids) or not scope.keys().isdisjoint(ports):  # Find the name that is used again.
+            return [self._define_one(each, id, scope) for each, id in zip(part.operations(), ids)]
+        scope.update(ports)
+        forms = [self._forms[op, text, 1, False, operands != ""] for _, op, operands, text, _ in part.rows]
+        self._types.update(zip(ids, [form.types for form in forms]))
+        return forms
+
+    def _define_one(self, operation: Operation, id: str, scope: Scope) -> Form:
         text, count = operation.text, 0
         for name, values in operation.results:
             if name in scope:
                 raise ParseError(operation.line, f"expected a new name, found {name} again")
             if count + values > (len(text) or 1):
                 raise ParseError(operation.line, f"expected a type for each of the results {name}")
-            scope[name] = [Port(id, count)] if values == 1 else [Port(id, count + k) for k in range(values)]
+            if values:
+                scope[name] = Port(id, count)
+            if values > 1:
+                self._counts[scope[name]] = values
             count += values
-        if operation.operands is None:
-            text = _USE.sub(_blank, text) if '"' in text else _VALUE.sub("%", text)
-        key = operation.name, bool(operation.operands), text, count
-        form = self._forms.get(key) or self._forms.setdefault(key, self._form(operation, text, count))
+        text = _USE.sub(_blank, text) if '"' in text else _VALUE.sub("%", text)
+        form = self._forms[operation.name, text, count, operation.generic, False]
         self._types[id] = form.types
         return form
 
-    def _form(self, operation: Operation, text: str, results: int) -> _Form:
-        op = operation.name if "." in operation.name else f"func.{operation.name}"
-        short = op.rpartition(".")[2]
-        text = f" %{text}" if operation.operands else text
-        types, attrs = describe(operation.name, operation.generic, text, results, self.aliases)
-        attrs = self._with_sharding(attrs)
-        return _Form(
-            op, short, "constant" if short == "constant" else "op", tuple(types), attrs, {"": attrs}, {}
-        )
+    def _link_plain(
+        self, plain: PlainLines, ids: list[str], forms: list[Form], region: str, scope: Scope
+    ) -> list[Node]:
+        nodes = []
+        find, line = scope.__getitem__, plain.line
+        for (name, _, operands, _, location), id, form in zip(plain.rows, ids, forms):
+            try:
+                inputs = tuple(map(find, operands.split(", "))) if operands else ()
+            except KeyError as missing:
+                _undefined(missing.args[0], line)
+            attrs, place = form.located.get(location) or form.locate(location, self.locations)
+            nodes.append(
+                new_node(id, form.kind, form.op, region, name, inputs, form.types, attrs, place, line)
+            )
+            line += 1
+        self.nodes += nodes
+        return nodes
 
-    def _link(self, id: str, operation: Operation, form: _Form, region: str, scope: Scope) -> Node:
+    def _link(self, operation: Operation, id: str, form: Form, region: str, scope: Scope) -> Node:
         position = len(self.nodes)  # An operation stands before the nodes of its regions.
-        inputs: tuple[Port, ...] = ()
+        if operation.regions and form.short in ("return", "yield"):
+            raise ParseError(operation.line, f"expected '}}' after {form.op}, found another region")
+        inputs, carried = self._operands(operation, scope)
         calls: tuple[Call, ...] = ()
-        if operation.operands is None:
-            if operation.regions and form.short in ("return", "yield"):
-                raise ParseError(operation.line, f"expected '}}' after {form.op}, found another region")
-            inputs, carried = self._operands(operation, scope)
-            if operation.regions or form.short == "reduce":
-                calls += self._regions(id, operation, form, inputs, carried, scope)
-            if ("@" in operation.text and form.short != "custom_call") or "called_computations" in form.attrs:
-                calls += self._function_calls(operation, form, len(inputs))
-        else:
-            for name in operation.operands:
-                inputs += ((scope[name] or _undefined(name, operation.line))[0],)
-        attrs, place = form.located.get(operation.location) or self._locate(form, operation.location)
+        if "applies" in form.attrs and form.short == "reduce" and inputs:
+            reducer = self._reducer(f"{id}.0/", operation, form.attrs["applies"], inputs[-1])
+            calls = (_bind(form, 0, reducer, len(inputs)),)
+        elif operation.regions:
+            calls = self._regions(id, operation, form, inputs, carried, scope)
+        if ("@" in operation.text and form.short != "custom_call") or "called_computations" in form.attrs:
+            calls += self._function_calls(operation, form, len(inputs))
         name = operation.results[0][0] if operation.results else ""
-        node = new_node(
-            id, form.kind, form.op, region, name, inputs, form.types, attrs, place.source, place.stack, place.scope,
-            place.transforms, "", calls, (), None, operation.line,
-        )  # fmt: skip
+        node = self._node(id, form, region, name, inputs, operation, calls)
         self.nodes.insert(position, node)
         return node
 
-    def _locate(self, form: _Form, location: str) -> tuple[dict[str, Any], Place]:
-        op_name, place = self.locations.of(location)
-        if op_name not in form.named:
-            form.named[op_name] = {**form.attrs, "op_name": op_name}
-        return form.located.setdefault(location, (form.named[op_name], place))
+    def _node(
+        self,
+        id: str,
+        form: Form,
+        region: str,
+        name: str,
+        inputs: tuple[Port, ...],
+        at: Operation,
+        calls: tuple[Call, ...] = (),
+    ) -> Node:
+        attrs, place = form.located.get(at.location) or form.locate(at.location, self.locations)
+        return new_node(
+            id, form.kind, form.op, region, name, inputs, form.types, attrs, place, at.line, calls
+        )
+
+    def _reducer(self, region: str, reduce: Operation, applies: str, start: Port) -> Region:
+        """Add the region that ``applies stablehlo.add`` stands for."""
+        types = (self._types[start.id][start.result],)
+        alias = f"!reduced.{types[0]}".replace("[]", "")
+        self.aliases.types[alias] = types[0]
+        applied = self._forms[applies, f" : {alias}", 1, False, True]
+        returned = self._forms[reduce.name.replace("reduce", "return"), "", 0, False, True]
+        lhs, rhs, result = first_results((f"{region}in0", f"{region}in1", f"{region}0"))
+        output, line = f"{region}out0", reduce.line
+        self.nodes += (
+            new_node(lhs.id, "input", "argument", region, "", (), types, {}, NOWHERE, line),
+            new_node(rhs.id, "input", "argument", region, "", (), types, {}, NOWHERE, line),
+            self._node(result.id, applied, region, "%result", (lhs, rhs), reduce),
+            self._node(f"{region}1", returned, region, "", (result,), reduce),
+            new_node(output, "output", "output", region, "", (result,), applied.types, {}, NOWHERE, line),
+        )
+        self.regions.append(Region(region, "", (lhs.id, rhs.id), (output,)))
+        return self.regions[-1]
 
     def _operands(self, operation: Operation, scope: Scope) -> tuple[tuple[Port, ...], list[Argument]]:
         """The operands, and the loop variables that are declared as ``%name = %operand``."""
@@ -270,35 +285,36 @@ class _Reader:
             if declares and suffix.endswith("="):
                 carried.append(Argument(name, UNKNOWN, {}, ""))
             elif name and not (declares and suffix):
-                values = scope[name]
-                if int(index or 0) >= len(values):
-                    _undefined(f"{name}#{index}" if index else name, operation.line)
-                ports.append(values[int(index or 0)])
+                ports.append(self._value(name, index, scope, operation.line))
                 if carried and carried[-1].type is UNKNOWN:
                     carried[-1] = carried[-1]._replace(type=self._types[ports[-1].id][ports[-1].result])
         if operation.name.endswith("hlo.reduce") and not operation.generic:  # (%a init: %b), (%c init: %d)
             ports = ports[::2] + ports[1::2]
         return tuple(ports), carried
 
+    def _value(self, name: str, index: str, scope: Scope, line: int) -> Port:
+        try:
+            first = scope[name]
+        except KeyError:
+            first = None
+        if first is None or (index and int(index) >= self._counts.get(first, 1)):
+            _undefined(f"{name}#{index}" if index else name, line)
+        return Port(first.id, first.result + int(index)) if index else first
+
     def _regions(
         self,
         id: str,
         operation: Operation,
-        form: _Form,
+        form: Form,
         inputs: Sequence[Port],
         carried: list[Argument],
         scope: Scope,
     ) -> tuple[Call, ...]:
-        regions = operation.regions
-        if "applies" in form.attrs and inputs:
-            type_ = self._types[inputs[-1].id][inputs[-1].result]
-            declared, regions = _reducer(operation, form.attrs["applies"], type_, self.aliases)
-        else:
-            declared = carried or ([] if operation.generic else arguments(operation.text, self.aliases))
-            if form.short == "reduce":  # reducer(%a: f32, %c: f32) (%b: i32, %d: i32)
-                declared = declared[::2] + declared[1::2]
+        declared = carried or ([] if operation.generic else arguments(operation.text, self.aliases))
+        if form.short == "reduce":  # reducer(%a: f32, %c: f32) (%b: i32, %d: i32)
+            declared = declared[::2] + declared[1::2]
         calls = []
-        for k, blocks in enumerate(regions):
+        for k, blocks in enumerate(operation.regions):
             if blocks:
                 own = (
                     declared if blocks[0].arguments is None else arguments(blocks[0].arguments, self.aliases)
@@ -307,7 +323,7 @@ class _Reader:
                 calls.append(_bind(form, k, region, len(inputs)))
         return tuple(calls)
 
-    def _function_calls(self, operation: Operation, form: _Form, operands: int) -> tuple[Call, ...]:
+    def _function_calls(self, operation: Operation, form: Form, operands: int) -> tuple[Call, ...]:
         text = str(form.attrs.get("called_computations", operation.text))
         names = [name for name in map(symbol_name, SYMBOL.findall(text)) if name in self._functions]
         callee = form.attrs.get("callee")
@@ -321,16 +337,6 @@ class _Reader:
             bound = (tuple(range(count)), tuple(range(len(form.types)))) if passes else ((None,) * count, ())
             calls.append(Call(f"{self._prefix}:@{name}/", "", *bound))
         return tuple(calls)
-
-    def _with_sharding(self, attrs: dict[str, Any]) -> dict[str, Any]:
-        """The attributes with any sharding as ``sharding``, and the axes of the mesh that it names."""
-        if not attrs:
-            return attrs
-        key = next((key for key in ("sdy.sharding", "mhlo.sharding") if attrs.get(key)), None)
-        if key:
-            attrs = {"sharding" if name == key else name: value for name, value in attrs.items()}
-        found = _MESH.search(str(attrs.get("sharding") or attrs.get("out_shardings") or ""))
-        return {**attrs, "mesh": self._meshes[found[1]]} if found and found[1] in self._meshes else attrs
 
 
 def _undefined(name: str, line: int) -> NoReturn:
@@ -352,24 +358,11 @@ def _around(operations: list[Operation], file: File) -> Function:
     if not any(operation.results for operation in operations):
         raise ParseError(line, "expected a function with a body, found none")
     return Function(
-        "main", True, Operation("", False, [], "", [[Block(None, operations, line)]], line), [], []
+        "main", True, Operation("", False, [], "", [[Block(None, [*operations], line)]], line), [], []
     )
 
 
-def _reducer(
-    reduce: Operation, applies: str, type_: Type, aliases: Aliases
-) -> tuple[list[Argument], list[list[Block]]]:
-    """The arguments and the region that ``applies stablehlo.add`` stands for."""
-    alias = f"!reduced.{type_}".replace("[]", "")
-    aliases.types[alias] = type_
-    where = reduce.line, reduce.location
-    applied = Operation(applies, False, [("%result", 1)], f" : {alias}", [], *where, ["%lhs", "%rhs"])
-    returned = Operation(reduce.name.replace("reduce", "return"), False, [], "", [], *where, ["%result"])
-    declared = [Argument(name, type_, {}, "") for name in ("%lhs", "%rhs")]
-    return declared, [[Block(None, [applied, returned], reduce.line)]]
-
-
-def _bind(form: _Form, position: int, region: Region, operands: int) -> Call:
+def _bind(form: Form, position: int, region: Region, operands: int) -> Call:
     """How an operation calls one of its regions."""
     short = form.short
     roles = _ROLES.get(short, ())

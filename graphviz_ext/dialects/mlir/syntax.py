@@ -8,8 +8,9 @@ Those are taken with a single match each.
 """
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
+from functools import cache
 from typing import NamedTuple
 
 from ..text import MAX_NESTING, STRING, Cursor, ParseError, group
@@ -39,12 +40,14 @@ _RUN = re.compile(
 )
 _HEAD = re.compile(rf"\s*+(?P<results>{_RESULTS})?\s*+(?P<op>{_OP})")
 _PLAIN = re.compile(
-    rf"\n *+(%\w++) = ({_DOTTED})(?: (%\w++(?:, %\w++)*+))?([ ,].*) loc\((#\w++)\)(?=\n *+%\w++ = {_DOTTED})"
+    rf"\n *+(%\w++) = ({_DOTTED})(?: (%\w++(?:, %\w++)*+))?([ ,].*) loc\((#\w++)\)(?=\n *+%\w++ = {_DOTTED})",
+    re.ASCII,
 )
-_PLAIN_WITHOUT_LOCATION = re.compile(_PLAIN.pattern.replace(r" loc\((#\w++)\)", "()"))
+_PLAIN_WITHOUT_LOCATION = re.compile(_PLAIN.pattern.replace(r" loc\((#\w++)\)", "()"), re.ASCII)
 _NOT_PLAIN = re.compile(r'[%@"{}]|loc\(|applies|,\s*+\Z')
 _PLAIN_DEFINITION = re.compile(
-    rf"\n(#\w++) = (loc\((?:{STRING}|[^()\[\]{{}}<\"\n]++|\([^()\[\]{{}}<\"\n]*+\))*+\))(?=\n#\w++ =)"
+    rf"\n(#\w++) = (loc\((?:{STRING}|[^()\[\]{{}}<\"\n]++|\([^()\[\]{{}}<\"\n]*+\))*+\))(?=\n#\w++ =)",
+    re.ASCII,
 )
 _RESULT = re.compile(rf"({VALUE})(?::(\d{{1,6}}))?")
 _DEFINITION = re.compile(r"\s*+([#!][\w$.-]++)\s*+=")
@@ -77,15 +80,29 @@ class Operation:
     regions: Sequence[list["Block"]]
     line: int
     location: str = ""
-    operands: list[str] | None = None
-    """The names of a plain operation's operands. Its text is then only what follows them."""
+
+
+class PlainLines(NamedTuple):
+    """Plain operations that follow each other."""
+
+    rows: list[tuple[str, ...]]
+    """For each one its result, its name, its operands as ``%a, %b``, the text after them, and its location."""
+    line: int
+
+    def operations(self) -> Iterator[Operation]:
+        for line, (result, name, operands, text, location) in enumerate(self.rows, self.line):
+            yield Operation(name, False, [(result, 1)], f" {operands}{text}", (), line, location)
 
 
 class Block(NamedTuple):
     arguments: str | None
     """The text between its label and the colon, if it has a label."""
-    operations: list[Operation]
+    contents: list[Operation | PlainLines]
     line: int
+
+    def operations(self) -> Iterator[Operation]:
+        for each in self.contents:
+            yield from each.operations() if isinstance(each, PlainLines) else [each]
 
 
 @dataclass
@@ -101,11 +118,10 @@ def parse(text: str) -> File:
     parser = _Parser(text)
     file = parser.file
     while not file.truncated and not parser.take(_END):
-        while found := parser.take(_PLAIN_DEFINITION):
-            file.aliases[found[1]] = found[2]
+        parser.plain_definitions()
         if found := parser.take(_DEFINITION):
             file.aliases[found[1]] = parser.run().strip()
-        elif not parser.take(_RESOURCES) and not parser.operation(file.operations, 0):
+        elif not parser.take(_RESOURCES) and not parser.operation(file.operations.append, 0):
             parser.fail(_AN_OPERATION if not file.operations else f"{_AN_OPERATION}, or the end of the text")
     return file
 
@@ -115,8 +131,7 @@ class _Parser(Cursor):
         super().__init__(text)
         self.file = File()
         self._plain = _PLAIN if "loc(" in self.text else _PLAIN_WITHOUT_LOCATION
-        #: For what follows the operands, one copy of the text if that is plain, and else nothing.
-        self._plain_texts: dict[str, str] = {}
+        self._is_plain = cache(_is_plain)
 
     def run(self) -> str:
         start, found = self.at, self.take(_RUN)
@@ -124,6 +139,10 @@ class _Parser(Cursor):
         if text.count("<") > MAX_NESTING and too_deep(text):
             raise ParseError(self.line(start), f"brackets are nested deeper than the limit of {MAX_NESTING}")
         return text
+
+    def plain_definitions(self) -> None:
+        while found := _PLAIN_DEFINITION.match(self.text, self.at):
+            self.file.aliases[found[1]], self.at = found[2], found.end()
 
     def _checked_run(self) -> str:
         """A run up to its first stray line, which is then not taken for a part of the operation above it."""
@@ -143,7 +162,7 @@ class _Parser(Cursor):
         self.file.truncated = self.file.truncated or "it ends inside the module"
         self.at = len(self.text)
 
-    def operation(self, operations: list[Operation], depth: int) -> bool:
+    def operation(self, add: Callable[[Operation], None], depth: int) -> bool:
         """Add the operation that comes next, if one does."""
         head = self.take(_HEAD)
         if head is None:
@@ -178,24 +197,19 @@ class _Parser(Cursor):
             results = [(name, int(count or 1)) for name, count in _RESULT.findall(head["results"] or "")]
             name = head["op"]
             text, location = split_location(text)
-            operations.append(
-                Operation(name.strip('"'), name[0] == '"', results, text, regions, line, location)
-            )
+            add(Operation(name.strip('"'), name[0] == '"', results, text, regions, line, location))
         return True
 
-    def _plain_operations(self, operations: list[Operation]) -> None:
-        """Add the plain operations that come next, but the last of them, whose end the next line does not show."""
-        line, match, texts = self.line(self.at), self._plain.match, self._plain_texts
-        while found := match(self.text, self.at):
-            result, name, operands, rest, location = found.groups()
-            if (text := texts.get(rest)) is None:
-                text = texts[rest] = rest if _is_plain(rest) else ""
-            if not text:
-                break
-            line += 1
-            names = operands.split(", ") if operands else []
-            operations.append(Operation(name, False, ((result, 1),), text, (), line, location, names))
-            self.at = found.end()
+    def _plain_lines(self) -> PlainLines:
+        """The plain operations that come next, but the last of them, whose end the next line does not show."""
+        line, match, is_plain = self.line(self.at) + 1, self._plain.match, self._is_plain
+        rows: list[tuple[str, ...]] = []
+        text, at = self.text, self.at
+        while (found := match(text, at)) and is_plain((row := found.groups(""))[3]):
+            rows.append(row)
+            at = found.end()
+        self.at = at
+        return PlainLines(rows, line)
 
     def _region(self, depth: int) -> list[Block]:
         blocks: list[Block] = []
@@ -205,8 +219,9 @@ class _Parser(Cursor):
                 continue
             if not blocks:
                 blocks.append(Block(None, [], self.line(self.at)))
-            self._plain_operations(blocks[-1].operations)
-            if not self.operation(blocks[-1].operations, depth):
+            if (plain := self._plain_lines()).rows:
+                blocks[-1].contents.append(plain)
+            if not self.operation(blocks[-1].contents.append, depth):
                 self.fail(f"{_AN_OPERATION}, or '}}'", inside=True)
         return blocks
 
