@@ -2,9 +2,11 @@
 
 import dataclasses
 import gzip
+import itertools
 import json
 import math
 import string
+from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from operator import sub
 from typing import Any, TypeVar
@@ -60,7 +62,7 @@ def _steps(numbers: Sequence[int]) -> list[int]:
 
 
 def _interned(cells: Sequence[Hashable]) -> Column:
-    places = {value: k for k, value in enumerate(dict.fromkeys(cells))}
+    places: dict[Hashable, int] = defaultdict(itertools.count().__next__)
     return Column(steps=_steps(list(map(places.__getitem__, cells))), values=list(places))
 
 

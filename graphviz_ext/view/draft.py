@@ -9,7 +9,7 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import Any
 
 from ..model import Call, Graph, Node, Region, Type
 from .tree import Category, EdgeKind
@@ -80,7 +80,8 @@ class Formula:
     """The order of its operands does not matter, so their edges need no letters."""
 
 
-class Term(NamedTuple):
+@dataclass(slots=True, eq=False)
+class Term:
     """An elementwise formula before it is spelled, so that a longer one can be made of it."""
 
     function: str
@@ -154,9 +155,9 @@ class DraftBox:
         return self.node.types[0] if self.node.types else Type("")
 
     def operand_type(self, slot: int = 0) -> Type:
-        port = self.node.inputs[slot]
-        types = self.draft.graph[port.id].types
-        return types[port.result] if port.result < len(types) else Type("")
+        id, result = self.node.inputs[slot]
+        types = self.draft.graph[id].types
+        return types[result] if result < len(types) else Type("")
 
     def operand(self, slot: int = 0) -> Wire | None:
         for wire in self.inputs:
@@ -224,8 +225,9 @@ class DraftBox:
             if use.kind != "data":
                 return False
         members += tuple(self.members)
+        text = str(text)
         for use in self.uses:
-            use.source, use.constant, use.members = None, str(text), members + use.members
+            use.source, use.constant, use.members = None, text, members + use.members
         self.uses.clear()
         self.alive = False
         return True
@@ -355,19 +357,22 @@ class Draft:
         self.boxes += body.boxes
         body.inputs = [latest[id] for id in region.inputs]
         body.outputs = [latest[id] for id in region.outputs]
+        callers = []
         for box in body.boxes:
-            for slot, port in enumerate(box.node.inputs):
+            node = box.node
+            for slot, port in enumerate(node.inputs):
                 if source := latest.get(port.id):
                     wire = Wire(source, box, slot, source.node, port.result)
                     source.uses[wire] = None
                     box.inputs.append(wire)
-            for id in box.node.after:
-                if source := latest.get(id):
+            if node.after:
+                for source in filter(None, map(latest.get, node.after)):
                     box.inputs.append(Wire(None, box, -1, source.node, kind="order").attach(source))
+            if node.calls:
+                callers.append(box)
         self._open.add(region.id)
-        for box in body.boxes:
-            if box.node.calls:
-                self._add_calls(box)
+        for box in callers:
+            self._add_calls(box)
         self._open.remove(region.id)
         return body
 

@@ -1,28 +1,30 @@
 """Pytree paths, such as ``params[0]['w']``, taken apart and shortened."""
 
 import re
+from collections.abc import Sequence
 from functools import lru_cache
 
 _KEY = re.compile(r"""\[(?:'(?:[^'\\]++|\\.)*+'|"(?:[^"\\]++|\\.)*+"|[^\]]*)\]|\.\w+""")
 _ROOT = re.compile(r"(?:args|kwargs)\[[^\]]*\]|[^.\[]*")
 
 
-def split_path(path: str) -> tuple[str, list[str]]:
+@lru_cache(maxsize=16384)
+def split_path(path: str) -> tuple[str, tuple[str, ...]]:
     """The argument, and the keys that lead from it to the leaf."""
     match = _ROOT.match(path)
     root = match[0] if match else ""
     keys = _KEY.findall(path, len(root))
     # An instruction's name, such as "Arg_0.1", is no path.
     if "".join(keys) != path[len(root) :] or (keys and keys[0][1:].isdecimal()):
-        return path, []
-    return root, keys
+        return path, ()
+    return root, tuple(keys)
 
 
 def bare(key: str) -> str:
     return key.strip(".[]'\"")
 
 
-def short_path(keys: list[str], limit: int = 26) -> str:
+def short_path(keys: Sequence[str], limit: int = 26) -> str:
     """As many of the last keys as fit."""
     kept = list(keys)
     while len(kept) > 1 and len("".join(kept)) > limit:

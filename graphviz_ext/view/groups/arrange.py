@@ -197,11 +197,7 @@ class _Arranger:
         """A group, or just its child where the group would add nothing."""
         shared = _shared_transforms(boxes)
         children = self._level(boxes, level._replace(transforms=max(shared, level.transforms, key=len)))
-        added = (
-            list((Counter(shared) - Counter(level.transforms)).elements())
-            if shared != level.transforms
-            else []
-        )
+        added = _added(shared, level.transforms)
         only = children[0] if len(children) == 1 else None
         if isinstance(only, Group) and only.why in ("call", "library"):
             if why == "library" and only.why == "call" and not added:
@@ -285,6 +281,11 @@ def _common(kinds: frozenset[tuple[str, ...]]) -> tuple[str, ...]:
     return tuple(
         name for name in ("jvp", "vmap") for _ in range(min((k.count(name) for k in kinds), default=0))
     )
+
+
+@lru_cache(maxsize=256)
+def _added(transforms: tuple[str, ...], outer: tuple[str, ...]) -> tuple[str, ...]:
+    return tuple((Counter(transforms) - Counter(outer)).elements())
 
 
 def _says(item: Item, name: str) -> bool:

@@ -87,7 +87,7 @@ def lane_name(lane: Sequence[DraftBox]) -> str:
     """The path of the argument's leaf that the lane works on."""
     boxes = [*lane, *(input for box in lane for body in box.bodies for input in body.inputs)]
     paths = [wire.value.name for box in boxes for wire in box.inputs if wire.value.kind == "input"]
-    keys = min((keys for path in paths if (keys := split_path(path)[1])), key=len, default=[])
+    keys = min((keys for path in paths if (keys := split_path(path)[1])), key=len, default=())
     return ".".join([bare(key) for key in keys if bare(key) not in ("params", "value")][-3:])
 
 

@@ -1,7 +1,9 @@
 """Folds neighbours that really are the same: the same operations, parameters, types, constants and wiring."""
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from functools import cached_property
+from itertools import count
+from operator import attrgetter
 
 from ...model import Graph
 from ..draft import DraftBox
@@ -54,46 +56,46 @@ class Sameness:
     def _signature(self, items: Sequence[Item]) -> int:
         boxes = [box for box in leaves(items) if box.node.kind != "constant" or not box.attrs.get("elided")]
         members = [id for box in boxes for id in box.members]
-        inside = dict(zip(members, range(len(members))))
+        inside = dict(zip(members, count())).get
         outside: dict[Hashable, int] = {}
         number = self._numbers.__getitem__
-        parts: list[Hashable] = [tuple(map(number, members))]
+        merged = [id for box in boxes if len(box.members) > 1 for id in box.members]
+        parts: list[Hashable] = [
+            *map(number, members),
+            # How the nodes that one box stands for feed each other.
+            tuple([inside(port.id) for node in map(self._graph.__getitem__, merged) for port in node.inputs]),
+        ]
         for box in boxes:
-            parts.append(len(box.members) > 1 and self._wiring(box))
+            parts.append(len(box.members))
             for wire in box.inputs:
-                value = wire.value.id
-                if wire.source is None or value in inside:
-                    parts.append((wire.slot, inside.get(value), wire.result, *map(number, wire.members)))
+                position = inside(wire.value.id)
+                if wire.source is None or position is not None:
+                    carried = tuple(map(number, wire.members)) if wire.members else ()
+                    parts.append((wire.slot, position, wire.result, carried))
                 elif wire.kind == "data" and "index" not in wire.classes:
-                    which = outside.setdefault((value, wire.result, wire.marks), len(outside))
+                    which = outside.setdefault((wire.value, wire.result, wire.marks), len(outside))
                     own = wire.marks and tuple([mark for mark in wire.marks if mark.startswith(("T", "@"))])
                     # For a wire with no slot, the types of the nodes that the box absorbed speak.
                     parts.append((wire.slot, which, own, wire.slot >= 0 and box.operand_type(wire.slot)))
         return self._signatures.setdefault(tuple(parts), len(self._signatures))
 
-    def _wiring(self, box: DraftBox) -> Hashable:
-        """How the nodes that one box stands for feed each other."""
-        local = dict(zip(box.members, range(len(box.members))))
-        wiring: list[int | None] = []
-        for id in box.members:
-            wiring.append(-1)
-            for port in self._graph[id].inputs:
-                wiring.append(local.get(port.id))
-        return tuple(wiring)
-
 
 def _number_nodes(graph: Graph) -> dict[str, int]:
     """For a node's id, a number that it shares with the nodes of the same operation, types and parameters."""
-    distinct = {id(node.attrs): node.attrs for node in graph.nodes}  # Like nodes share theirs.
-    spelled = {}
-    for key, attrs in distinct.items():
-        relevant = [item for item in attrs.items() if item[0] not in _INCIDENTAL]
-        spelled[key] = repr(relevant) if relevant else ""
+    ids, ops, types, attrs = (
+        list(map(attrgetter(name), graph.nodes)) for name in ("id", "op", "types", "attrs")
+    )
+    distinct = dict(zip(map(id, attrs), attrs))  # Like nodes share theirs.
+    spelled = {key: _spell(each) for key, each in distinct.items()}
+    keys = zip(ops, types, map(spelled.__getitem__, map(id, attrs)))
     numbers: dict[Hashable, int] = {}
-    return {
-        node.id: numbers.setdefault((node.op, node.types, spelled[id(node.attrs)]), len(numbers))
-        for node in graph.nodes
-    }
+    return dict(zip(ids, map(numbers.setdefault, keys, count())))
+
+
+def _spell(attrs: Mapping[str, object]) -> str:
+    if _INCIDENTAL.issuperset(attrs):
+        return ""
+    return repr([item for item in attrs.items() if item[0] not in _INCIDENTAL])
 
 
 def fold(items: list[Item], sameness: Sameness) -> list[Item]:

@@ -114,35 +114,34 @@ def dot(
 
 def elementwise(box: DraftBox, name: str, *extra: str) -> None:
     """Write one elementwise operation as an operator or function, so that :func:`chain` can join it."""
+    node = box.node
     wires = [wire for wire in box.inputs if wire.slot >= 0]
-    if box.label == box.node.op and len(wires) == len(box.node.inputs):
+    if box.label == node.op and len(wires) == len(node.inputs):
         operands: tuple[Wire | str, ...] = (*wires, *extra)
+        frame = _innermost(node)
+        site = box if frame is None or frame.column is None else (frame, node.op)
         box.label, box.category = apply(name, *operands), "elementwise"
-        box.term = Term(name, operands, (_site(box),))
+        box.term = Term(name, operands, (site,))
 
 
 def chain(box: DraftBox) -> None:
     """Join elementwise operations from one source line into one formula. Follows :func:`elementwise`."""
-    if box.term is None or box.node.source is None:
+    term = box.term
+    if term is None or box.node.source is None:
         return
-    name, operands, sites = box.term
-    joined = list(operands)
-    for k, wire in enumerate(operands):
+    joined, sites = list(term.operands), term.sites
+    for k, wire in enumerate(term.operands):
         before = wire.source if isinstance(wire, Wire) and not wire.marks else None
-        if (
-            before is None
-            or before.term is None
-            or before.only_user is not box
-            or not _on_one_line(before, box)
-        ):
+        if before is None or before.term is None or len(before.uses) > 1 or not _on_one_line(before, box):
             continue
         # The same place twice is the next turn of a Python loop.
         more = before.term.sites
-        if len(sites + more) <= LONGEST_CHAIN and not any(site in sites for site in more):
-            joined[k], sites = before.label, sites + more
+        if len(sites) + len(more) <= LONGEST_CHAIN and not any(map(sites.__contains__, more)):
+            joined[k] = before.label
+            sites += more
             box.absorb(before)
-    if sites != box.term.sites:
-        box.label, box.term = apply(name, *joined), Term(name, tuple(joined), sites)
+    if sites is not term.sites:
+        box.label, box.term = apply(term.function, *joined), Term(term.function, tuple(joined), sites)
 
 
 def _on_one_line(first: DraftBox, second: DraftBox) -> bool:
@@ -150,7 +149,10 @@ def _on_one_line(first: DraftBox, second: DraftBox) -> bool:
     a, b = first.node, second.node
     here, there = _innermost(a), _innermost(b)
     return (
-        (here and here[:2]) == (there and there[:2])
+        here is not None
+        and there is not None
+        and here.line == there.line
+        and here.file == there.file
         and first.body is second.body
         and (a.scope, a.transforms, a.stack[:-1]) == (b.scope, b.transforms, b.stack[:-1])
     )
@@ -158,11 +160,6 @@ def _on_one_line(first: DraftBox, second: DraftBox) -> bool:
 
 def _innermost(node: Node) -> Frame | None:
     return node.stack[-1] if node.stack else node.source
-
-
-def _site(box: DraftBox) -> object:
-    frame = _innermost(box.node)
-    return (frame, box.node.op) if frame is not None and frame.column is not None else box
 
 
 def one_of_many(box: DraftBox) -> None:
@@ -191,13 +188,13 @@ def record_getitem(box: DraftBox) -> None:
     """One box for the leaves of each argument, with their paths on the edges."""
     if box is not next((input for input in box.body.inputs if input.alive), None):
         return
-    records: dict[str, list[tuple[DraftBox, list[str]]]] = defaultdict(list)
+    records: dict[str, list[tuple[DraftBox, tuple[str, ...]]]] = defaultdict(list)
     inputs = [(input, *split_path(input.node.name)) for input in box.body.inputs if input.alive]
     crowded = len({root or input for input, root, _ in inputs}) > 2 * MOST_SLOTS
     for position, (input, root, keys) in enumerate(inputs):
         if crowded:
             key = f"[{position}]" if not root or re.search(r"\.\d+$", root) else f".{root}"
-            records["arguments"].append((input, [key, *keys]))
+            records["arguments"].append((input, (key, *keys)))
         elif keys:
             records[root].append((input, keys))
     for root, leaves in records.items():
@@ -241,7 +238,7 @@ def make_tuple(box: DraftBox) -> None:
     box.slots = tuple(lines) if len(lines) <= MOST_SLOTS else (*lines[:3], "…", lines[-1])
 
 
-def _result_paths(body: Body, outputs: Sequence[DraftBox]) -> list[list[str]]:
+def _result_paths(body: Body, outputs: Sequence[DraftBox]) -> list[Sequence[str]]:
     positions = {output: position for position, output in enumerate(body.outputs)}
     paths = [split_path(output.node.name) for output in outputs]
     if len({root for root, keys in paths if keys}) > 1 or {root for root, _ in paths} > {"result"}:
