@@ -21,10 +21,17 @@ traced = run["trace"].seconds
 """
 
 #: Does something in the page, and gives the seconds until the frame with the finished picture is done.
+#: The time of the first frame with new boxes, which for a large stage is before its nodes come, stays in `root.early`.
 TIMED = """async (root, action) => {
     const cy = root.querySelector(".gx-surface")._cyreg.cy;
     const input = root.querySelector("input");
     const start = performance.now();
+    const painted = async () => {
+        await new Promise(requestAnimationFrame);
+        await scheduler.postTask(() => {}, {priority: "user-blocking"});
+        return (performance.now() - start) / 1000;
+    };
+    root.early = cy.promiseOn("add").then(painted);
     if (action.open) cy.nodes().filter((node) => node.data("label").startsWith(action.open))[0].emit("tap");
     if (action.stage) root.querySelector(`[data-stage="${action.stage}"]`).click();
     if (action.search) {
@@ -35,9 +42,7 @@ TIMED = """async (root, action) => {
     while (root.ariaBusy == "true") {
         await new Promise((next) => new MutationObserver(next).observe(root, {attributeFilter: ["aria-busy"]}));
     }
-    await new Promise(requestAnimationFrame);
-    await scheduler.postTask(() => {}, {priority: "user-blocking"});
-    return (performance.now() - start) / 1000;
+    return painted();
 }"""
 
 #: Notes when each explorer's first picture is there, by the clock that the kernel reads too.
@@ -73,7 +78,11 @@ def measure(notebook: Notebook, layers: int) -> dict[str, float]:
     stages = ("lower", "hlo", "compile", "trace")
     notebook.page.mouse.move(0, 0)
     explorer.root.hover()
-    seconds["Changing to the compiled stage straight after compiling"] = timed(stage="compile")
+    whole = timed(stage="compile")
+    seconds["Changing to the compiled stage straight after compiling"] = explorer.root.evaluate(
+        "(root) => root.early"
+    )
+    seconds["The same, until search and the side panel work too"] = whole
     notebook.page.wait_for_timeout(1000 * layers)  # The user reads, and the kernel prepares the other stages.
     seconds["Changing to a computed stage after a pause, the slowest of four"] = max(
         timed(stage=key) for key in stages

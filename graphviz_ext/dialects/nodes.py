@@ -1,13 +1,12 @@
-"""Nodes and ports for the readers of text, which make hundreds of thousands, in a fraction of the usual time."""
+"""Nodes and ports by the hundred thousand, in a fraction of the usual time."""
 
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import fields
 from itertools import repeat
 from typing import Any
 
-from ..model import Call, Node, Port, Type
+from ..model import Call, Frame, Node, Port, Type
 from ..model.node import Kind
-from .op_names import Place
 
 _UnfrozenNode = type("_UnfrozenNode", (), {"__slots__": [each.name for each in fields(Node)]})
 
@@ -21,19 +20,24 @@ def new_node(
     inputs: tuple[Port, ...],
     types: tuple[Type, ...],
     attrs: Mapping[str, Any],
-    place: Place,
+    place: tuple[Frame | None, tuple[Frame, ...], tuple[str, ...], tuple[str, ...]],
     line: int | None,
     calls: tuple[Call, ...] = (),
     after: tuple[str, ...] = (),
+    api: str = "",
+    order: int | None = None,
 ) -> Node:
-    """A frozen class is slow to fill, so this fills one with the same slots and then makes it a ``Node``."""
+    """A frozen class is slow to fill, so this fills one with the same slots and then makes it a ``Node``.
+
+    The place is the source, the stack, the scope and the transformations.
+    """
     node = _UnfrozenNode()
     node.id, node.kind, node.op = id, kind, op
     node.region, node.name, node.text_line = region, name, line
     node.inputs, node.types, node.attrs = inputs, types, attrs
     node.source, node.stack, node.scope, node.transforms = place
     node.calls, node.after = calls, after
-    node.api, node.order = "", None
+    node.api, node.order = api, order
     node.__class__ = Node
     return node
 

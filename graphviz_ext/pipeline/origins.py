@@ -7,6 +7,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, NamedTuple
 
+from ..dialects.nodes import new_node
 from ..dialects.op_names import merged_names
 from ..model import Graph, Node
 from .inference import Links, find_rewritten, infer
@@ -114,8 +115,8 @@ def _placed(node: Node, origin: Node | None, order: int | None) -> Node:
     elif origin is None:
         return node
     name = origin.name if origin and origin.kind == node.kind != "op" and origin.name else node.name
-    return Node(
-        *(node.id, node.kind, node.op, node.region, name, node.inputs, node.types, attrs),
-        *(place.source, place.stack, place.scope, place.transforms, place.api),
-        *(node.calls, node.after, order, node.text_line),
-    )
+    where = place.source, place.stack, place.scope, place.transforms
+    return new_node(
+        node.id, node.kind, node.op, node.region, name, node.inputs, node.types, attrs, where, node.text_line,
+        node.calls, node.after, place.api, order,
+    )  # fmt: skip

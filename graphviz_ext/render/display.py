@@ -39,13 +39,14 @@ def _display_in_steps(subject: Subject) -> None:
     _display_widget(explorer, f"<Explorer of {subject.run.name}>")
     with tidying_last():
         try:
-            screen = Screen.first(subject)
+            screen = Screen.first(subject, hurried=True)
             explorer._send_picture(screen)
         except BaseException:
             explorer.close()
             raise
         _flush()
     try:
+        explorer._send_overlay(screen)
         still = _still(screen, explorer._still)
     finally:
         explorer._send_nodes(screen)

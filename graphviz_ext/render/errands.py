@@ -38,6 +38,11 @@ class Errands:
         with self.lock:
             self._latest = None
 
+    def is_another_at_work(self) -> bool:
+        """Whether the status belongs to an errand other than the caller."""
+        latest = self._latest
+        return latest is not None and latest is not threading.current_thread() and latest.is_alive()
+
     def wait(self) -> None:
         """Until the latest errand is done."""
         with self.lock:

@@ -15,7 +15,7 @@ import anywidget
 import ipywidgets
 import traitlets
 
-from ..model import Error, Node
+from ..model import Error, Node, tidying_last
 from ..pipeline import Stage
 from ..pipeline.run import Progress
 from ..view import View
@@ -114,20 +114,43 @@ class Explorer(anywidget.AnyWidget):
             late = {"_status": {**IDLE, "message": f"The nodes were not sent: {describe_error(error)}"}}
             raise
         finally:
-            with self._errands.lock:
-                if self._screen is screen:  # The user may have gone to another stage.
-                    self._set(screen, late)
+            self._add_to(screen, late)
 
-    def _show(self, subject: Subject, wish: Wish, progress: Progress | None = None) -> None:
+    def _send_overlay(self, screen: Screen) -> None:
+        if screen.provisional and self._screen is screen:
+            try:
+                screen.complete()
+            finally:
+                self._add_to(screen, {"_layer": _layer(screen), "_notes": screen.notes()})
+
+    def _add_to(self, screen: Screen, late: dict[str, Any]) -> None:
+        """Send what has come late, unless the user has gone to another stage."""
+        with self._errands.lock:
+            if self._errands.is_another_at_work():
+                late.pop("_status", None)
+            if self._screen is screen:
+                self._set(screen, late)
+
+    def _show(self, subject: Subject, wish: Wish) -> None:
         """Work out all that a wish needs, and only then show it."""
-        if progress is None:
-            self._errands.give_up()
-        screen = Screen.of(subject, wish, self._live(), progress)
+        self._errands.give_up()
+        screen = Screen.of(subject, wish, self._live())
         state = _state(screen)
-        with self._errands.lock, self.hold_sync():
-            if progress is not None:
-                progress("Drawing", None)  # Raises if the user has moved on.
+        with self._errands.lock:
             self._set(screen, state)
+
+    def _show_in_steps(self, subject: Subject, wish: Wish, progress: Progress) -> None:
+        """Of a large stage the picture goes first, then its nodes, then what it says of the stage before."""
+        with tidying_last():
+            screen = Screen.of(subject, wish, self._live(), progress, hurried=True)
+            with_nodes = not screen.sight.nodes_are_slow
+            state = _state(screen, with_nodes)
+            with self._errands.lock, self.hold_sync():
+                progress("Drawing", None)  # Raises if the user has moved on.
+                self._set(screen, state)
+        if not with_nodes:
+            self._send_nodes(screen)
+        self._send_overlay(screen)
 
     def _set(self, screen: Screen, state: dict[str, Any]) -> None:
         """Set the traits in one message. Observers hear when all are set."""
@@ -185,7 +208,7 @@ class Explorer(anywidget.AnyWidget):
         if wish["module"] != subject.start["module"]:
             subject = subject.of_module(wish["module"])
             wish = subject.start
-        self._show(subject, subject.reachable(wish, progress), progress)
+        self._show_in_steps(subject, subject.reachable(wish, progress), progress)
         self._prepare()
 
     def _prepare(self) -> None:
@@ -219,7 +242,7 @@ class Explorer(anywidget.AnyWidget):
 
 
 def _state(screen: Screen, with_nodes: bool = True) -> dict[str, Any]:
-    wish, sight, overlay = screen.wish, screen.sight, screen.overlay
+    wish, sight = screen.wish, screen.sight
     return {
         "stage": wish["stage"],
         "overlay": wish["overlay"] or None,
@@ -229,10 +252,14 @@ def _state(screen: Screen, with_nodes: bool = True) -> dict[str, Any]:
         "_notes": screen.notes(),
         "_graph": sight.graph_packet if with_nodes else b"",
         "_tree": sight.tree_packet,
-        "_layer": packets.seal(packets.layer_packet(overlay)) if overlay else b"",
+        "_layer": _layer(screen),
         "_listing": sight.listing_packet if wish["text"] else b"",
         "_status": IDLE if with_nodes else busy_with("Sending the nodes"),
     }
+
+
+def _layer(screen: Screen) -> bytes:
+    return packets.seal(packets.layer_packet(screen.overlay)) if screen.overlay else b""
 
 
 def _as_stage(screen: Screen, value: Any) -> str:

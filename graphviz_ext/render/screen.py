@@ -26,16 +26,25 @@ class Screen:
     chosen: list[str] = field(default_factory=list)
     """The nodes that the user selected, in whichever stage. Every stage's selection follows from them."""
     fate: str = ""
+    provisional: bool = False
+    """Its overlay only stands in for the real one."""
 
     @classmethod
     def of(
-        cls, subject: Subject, wish: Wish, before: Screen | None = None, progress: Progress | None = None
+        cls,
+        subject: Subject,
+        wish: Wish,
+        before: Screen | None = None,
+        progress: Progress | None = None,
+        hurried: bool = False,
     ) -> Screen:
+        """A ``hurried`` one may be provisional."""
         if wish["passes"]:
             subject.run.load_passes(progress)
         sight = subject.sight(wish, progress)
-        overlay = subject.overlay(wish, sight, progress)
-        screen = cls(subject, wish, sight, overlay, [], set(sight.view.expanded))
+        stand_in = subject.stand_in(wish, sight) if hurried else None
+        overlay = stand_in or subject.overlay(wish, sight, progress)
+        screen = cls(subject, wish, sight, overlay, [], set(sight.view.expanded), provisional=bool(stand_in))
         if before is not None and before.subject.options.get("expand") is subject.options.get("expand"):
             screen._open_like(before)
         before = before if before and before.subject is subject else None
@@ -50,8 +59,8 @@ class Screen:
         return screen
 
     @classmethod
-    def first(cls, subject: Subject) -> Screen:
-        return cls.of(subject, subject.start)
+    def first(cls, subject: Subject, hurried: bool = False) -> Screen:
+        return cls.of(subject, subject.start, hurried=hurried)
 
     @property
     def view(self) -> View:
@@ -66,6 +75,11 @@ class Screen:
     @property
     def title(self) -> str:
         return f"<Explorer of {self.subject.run.name} at {self.wish['stage']}: {len(self.view.nodes)} boxes>"
+
+    def complete(self) -> None:
+        """Put the real overlay in the place of its stand-in."""
+        self.overlay, self.provisional = None, False
+        self.overlay = self.subject.overlay(self.wish, self.sight)
 
     def select(self, ids: Sequence[str]) -> None:
         self.selection, self.chosen, self.fate = list(ids), list(ids), ""

@@ -38,6 +38,11 @@ class Sight:
     view: View
     diff: Diff | None = None
 
+    @property
+    def nodes_are_slow(self) -> bool:
+        """Whether the picture had better not wait for ``graph_packet``."""
+        return len(self.view.graph.nodes) > _QUICKLY_READ and "graph_packet" not in vars(self)
+
     @cached_property
     def graph_packet(self) -> bytes:
         return packets.seal(packets.graph_packet(self.view.graph, file_reader(self.stage.run)))
@@ -136,7 +141,7 @@ class Subject:
         def link(name: str) -> object:
             return self.run[name].overlay, self.run[name].origins
 
-        return [partial(job, name) for name in reversed(self.computed_stages()) for job in (draw, link)]
+        return [partial(job, name) for job in (draw, link) for name in reversed(self.computed_stages())]
 
     def computed_stages(self) -> list[str]:
         return [name for name in self.run.stages if self.run.peek(name)]
@@ -151,6 +156,18 @@ class Subject:
         if name and sight.stage.error is None:
             return catalog.overlay_for(self.run, name, key, progress)
         return sight.stage.overlay
+
+    def stand_in(self, wish: Wish, sight: Sight) -> Overlay | None:
+        """What to show until the overlay is ready, if that is a translation's summary which takes long.
+
+        It marks nothing in the picture, and needs the stage before to be read.
+        """
+        stage = sight.stage
+        unasked = not (wish["overlay"] or sight.diff is not None or stage.error)
+        slow = len(sight.view.graph.nodes) > _QUICKLY_READ and "overlay" not in vars(stage)
+        if unasked and slow and stage.key in ("lower", "hlo", "compile") and stage.previous is not None:
+            return Overlay("diff", f"From {stage.previous.name} to {stage.name}: comparing …")
+        return None
 
     def computed_overlays(self) -> list[str]:
         return [

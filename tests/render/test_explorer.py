@@ -131,3 +131,64 @@ def test_a_closed_explorer_says_so(run):
     explorer.close()
     with pytest.raises(gx.Error, match="closed"):
         explorer.stage = "hlo"
+
+
+@pytest.fixture
+def all_is_large(monkeypatch):
+    monkeypatch.setattr("graphviz_ext.render.subject._QUICKLY_READ", 0)
+
+
+def ask(explorer, stage):
+    """Go to a stage as the page does."""
+    wish = {**explorer._outline["shown"], "stage": stage}
+    explorer._received(None, {"type": "ask", "wish": wish, "selection": [], "expanded": []}, None)
+
+
+def summary(explorer):
+    return json.loads(gzip.decompress(explorer._layer))["summary"]
+
+
+def test_a_large_stage_is_drawn_before_its_nodes_are_packed_and_the_stage_before_is_read(run, all_is_large):
+    explorer, seen = run.show(), []
+
+    def look(change):
+        state = (
+            bool(explorer._graph),
+            explorer._status["busy"],
+            summary(explorer),
+            "nodes" in repr(run["hlo"]),
+        )
+        seen.extend([state] if state not in seen else [])
+
+    explorer.observe(look, ["_tree", "_graph", "_layer"])
+    ask(explorer, "compile")
+    explorer._errands.wait()
+    assert seen == [
+        (False, True, "From hlo to compile: comparing …", False),
+        (True, False, "From hlo to compile: comparing …", False),
+        (True, False, run["compile"].overlay.summary, True),
+    ]
+
+
+def test_what_comes_late_for_one_stage_does_not_reach_the_next(run, all_is_large):
+    explorer = run.show()
+
+    def move_on(change):
+        if explorer.stage == "compile":
+            ask(explorer, "lower")
+
+    explorer.observe(move_on, "_tree")
+    ask(explorer, "compile")
+    first = explorer._errands._latest
+    first.join()
+    explorer._errands.wait()
+    assert (explorer.stage, explorer._status["busy"]) == ("lower", False)
+    assert summary(explorer) == run["lower"].overlay.summary
+    assert explorer._graph == run.show("lower")._graph
+
+
+def test_a_stage_that_is_set_from_python_is_whole_at_once(run, all_is_large):
+    explorer = run.show()
+    explorer.stage = "compile"
+    assert explorer._graph
+    assert summary(explorer) == run["compile"].overlay.summary
