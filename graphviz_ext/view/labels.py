@@ -71,10 +71,12 @@ def _name_operands(wires: list[Wire], formula: Formula) -> dict[Wire, str]:
                 break
         else:
             others.append(same)
-    letters = iter(string.ascii_letters if len(others) > 1 else "")
-    ordered = len(others) > 1 and not _symmetric(formula)
+    if len(others) < 2:
+        return names | dict.fromkeys(others[0], ANONYMOUS) if others else names
+    letters = filterfalse(taken.__contains__, string.ascii_letters)
+    ordered = not _symmetric(formula)
     for same in others:
-        letter = next(filterfalse(taken.__contains__, letters), "")
+        letter = next(letters, "")
         for wire in same:
             names[wire] = letter or ANONYMOUS
             if ordered:

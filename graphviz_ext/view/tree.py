@@ -77,21 +77,21 @@ class Borders:
 
     def __init__(self, boxes: Iterable[Box]) -> None:
         self._parents = {box.id: box.parent for box in boxes}
+        self._paths: dict[str, list[str]] = {}
         self._known: dict[tuple[str | None, str | None], tuple[list[str], list[str]]] = {}
 
     def crossed(self, edge: Edge) -> tuple[list[str], list[str]]:
         """The groups that the edge leaves and those that it enters, innermost first."""
         key = self._parents[edge.source], self._parents[edge.target]
-        if key not in self._known:
-            left, entered = map(self._outwards, key)
-            while left and entered and left[-1] == entered[-1]:
-                del left[-1], entered[-1]
-            self._known[key] = left, entered
-        return self._known[key]
+        if (known := self._known.get(key)) is None:
+            left, entered = self._outwards(key[0]), self._outwards(key[1])
+            shared = len(set(left).intersection(entered))
+            known = self._known[key] = left[: len(left) - shared], entered[: len(entered) - shared]
+        return known
 
     def _outwards(self, group: str | None) -> list[str]:
-        groups = []
-        while group is not None:
-            groups.append(group)
-            group = self._parents[group]
-        return groups
+        if group is None:
+            return []
+        if group not in self._paths:
+            self._paths[group] = [group, *self._outwards(self._parents[group])]
+        return self._paths[group]

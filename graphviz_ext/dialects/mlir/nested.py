@@ -7,9 +7,9 @@ from ..text import MAX_NESTING, STRING
 _TOKEN = re.compile(rf"{STRING}?|->|[<>]=(?=\s)|([(\[{{<])|([)\]}}>])")
 _TEXT = r'[^"()\[\]{}<>-]'
 # What leaves the depth as it is: plain text, strings, and brackets with no others inside.
-_SIMPLE = re.compile(
-    rf"(?:{_TEXT}++|{STRING}|<(?!=){_TEXT}*+>(?!=)|[(\[{{](?:{_TEXT}++|{STRING})*+[)\]}}])*+"
-)
+_SHALLOW = rf"{STRING}|<(?!=){_TEXT}*+>(?!=)|[(\[{{](?:{_TEXT}++|{STRING})*+[)\]}}]"
+_SIMPLE = re.compile(rf"(?:{_TEXT}++|{_SHALLOW})*+")
+_SIMPLE_ITEM = re.compile(rf'(?=[^,\s])(?:[^,"()\[\]{{}}<>-]++|{_SHALLOW})++')
 
 
 def outline(text: str) -> str:
@@ -49,4 +49,6 @@ def too_deep(text: str) -> bool:
 
 def items(text: str) -> list[str]:
     """The parts between the outermost commas."""
+    if _SIMPLE.fullmatch(text):
+        return [item.strip() for item in _SIMPLE_ITEM.findall(text)]
     return [text[found.start() : found.end()].strip() for found in re.finditer(r"[^,\s][^,]*", outline(text))]
