@@ -93,3 +93,26 @@ def test_the_still_picture_stays_where_the_page_cannot_lay_out(jupyter, page):
     cell.get_by_text("The graph could not be drawn").wait_for()
     assert cell.locator("img").is_visible()
     notebook.close()
+
+
+def test_a_summary_that_comes_late_moves_nothing(lab):
+    explorer = lab.explore(
+        "import threading, graphviz_ext.render.screen as screen\n"
+        "from unittest import mock\n"
+        "go, complete = threading.Event(), screen.Screen.complete\n"
+        "held = mock.patch.object(screen.Screen, 'complete', lambda self: (go.wait(60), complete(self)))\n"
+        "large = mock.patch('graphviz_ext.render.subject._QUICKLY_READ', 0)\n"
+        "held.start(), large.start()\n"
+        "samples.simplified_run()"
+    )
+    places = (
+        "(cy) => [cy.container().getBoundingClientRect().height, cy.nodes().map((n) => n.renderedPosition())]"
+    )
+    try:
+        explorer.stage("compile")
+        assert explorer.text(".gx-summary") == "From hlo to compile: comparing …"
+        before = explorer.cy(places), explorer.root.bounding_box()["height"]
+    finally:
+        lab.run("go.set(), mock.patch.stopall();")
+    explorer.root.get_by_text("operations became").wait_for()
+    assert (explorer.ready().cy(places), explorer.root.bounding_box()["height"]) == before
