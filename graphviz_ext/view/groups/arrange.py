@@ -181,6 +181,8 @@ class _Arranger:
         return self._split(run, depth, called=False) if stem(scope) == scope else [run]
 
     def _split(self, run: list[DraftBox], depth: int, called: bool = True) -> list[list[DraftBox]]:
+        if len(run) == 1:
+            return [run]
         stacks = [place.stack for place in self.places.of(run)]
         site = stacks[0][depth - 1] if called and depth <= len(stacks[0]) else None
         starts = restarts([stack[depth] if depth < len(stack) else None for stack in stacks], site)

@@ -86,15 +86,13 @@ def _number_nodes(graph: Graph) -> dict[str, int]:
         list(map(attrgetter(name), graph.nodes)) for name in ("id", "op", "types", "attrs")
     )
     distinct = dict(zip(map(id, attrs), attrs))  # Like nodes share theirs.
-    spelled = {key: _spell(each) for key, each in distinct.items()}
+    spelled = {key: "" if _INCIDENTAL.issuperset(each) else _spell(each) for key, each in distinct.items()}
     keys = zip(ops, types, map(spelled.__getitem__, map(id, attrs)))
     numbers: dict[Hashable, int] = {}
     return dict(zip(ids, map(numbers.setdefault, keys, count())))
 
 
 def _spell(attrs: Mapping[str, object]) -> str:
-    if _INCIDENTAL.issuperset(attrs):
-        return ""
     return repr([item for item in attrs.items() if item[0] not in _INCIDENTAL])
 
 
@@ -142,7 +140,9 @@ def _turns(items: list[Item], tokens: list[int], start: int, sameness: Sameness)
         if tokens[start + size] != tokens[start] or any(size % period == 0 for period in found):
             continue
         pattern = tokens[start : start + size]
-        if tokens[start + size : start + 2 * size] != pattern:
+        named = size == 1 and isinstance(items[start], Group)
+        fewest = 2 if named else 3
+        if tokens[start : start + fewest * size] != pattern * fewest:
             continue
         turns = [items[start : start + size]]
         pairs = zip(turns[0], items[start + size : start + 2 * size])
@@ -153,8 +153,7 @@ def _turns(items: list[Item], tokens: list[int], start: int, sameness: Sameness)
             if tokens[at : at + size] != pattern or sameness.of(items[at : at + size]) != signature:
                 break
             turns.append(items[at : at + size])
-        named = size == 1 and isinstance(turns[0][0], Group)
-        if len(turns) >= (2 if named else 3):
+        if len(turns) >= fewest:
             found.append(size)
             if (named or sum(len(leaves(turn)) for turn in turns) >= FEWEST_LOOSE) and (
                 len(turns) * size > sum(map(len, best))

@@ -76,12 +76,12 @@ def distribute(box: DraftBox) -> None:
 
 
 def to_array(box: DraftBox) -> None:
-    if box.operand_type().shape == () and box.type.shape and box.type.size == 1:
+    if box.type.size == 1 and box.type.shape and box.operand_type().shape == ():
         box.to_edge("to array")
 
 
 def to_scalar(box: DraftBox) -> None:
-    if box.operand_type().shape and box.operand_type().size == 1 and box.type.shape == ():
+    if box.type.shape == () and box.operand_type().shape and box.operand_type().size == 1:
         box.to_edge("to scalar")
 
 
@@ -147,15 +147,12 @@ def chain(box: DraftBox) -> None:
 def _on_one_line(first: DraftBox, second: DraftBox) -> bool:
     """Whether one execution of a source line can have made both."""
     a, b = first.node, second.node
+    if first.body is not second.body or a.scope != b.scope or a.transforms != b.transforms:
+        return False
     here, there = _innermost(a), _innermost(b)
-    return (
-        here is not None
-        and there is not None
-        and here.line == there.line
-        and here.file == there.file
-        and first.body is second.body
-        and (a.scope, a.transforms, a.stack[:-1]) == (b.scope, b.transforms, b.stack[:-1])
-    )
+    if here is None or there is None:
+        return False
+    return here.line == there.line and here.file == there.file and a.stack[:-1] == b.stack[:-1]
 
 
 def _innermost(node: Node) -> Frame | None:
