@@ -4,26 +4,33 @@ from dataclasses import replace
 
 from ..model import Graph, Node
 
-_FLAT = "flat_args["
+_PMAP = "jax.pmap"
+_FLAT = ("flat_args[", "args[")  # The second is JAX 0.8's.
 
 
 def with_outer_names(graph: Graph) -> Graph:
     """An input is named for the argument that it is handed, and has no name if that is computed."""
     names: dict[str, str] = {}
     for node in graph.nodes:  # A caller comes before its sub-programs.
-        if node.api != "jax.pmap" or len(node.calls) != 1:
+        if not _is_pmap(graph, node):
             continue
         call, region = node.calls[0], graph.regions[node.calls[0].region]
         for id, slot in zip(region.inputs, call.operands):
             if slot is not None and graph[id].name.startswith(_FLAT):
                 operand = graph[node.inputs[slot]]
                 names[id] = names.get(operand.id, operand.name) if operand.kind == "input" else ""
-        if node.op == "shard_map":
-            names.update(zip(region.outputs, _result_names(graph, node)))
+        outputs = [user for user in graph.users(node) if user.kind == "output"]
+        outer = {output.inputs[0].result: names.get(output.id, output.name) for output in outputs}
+        for result, id in enumerate(region.outputs):
+            if node.op == "shard_map" or (result in outer and graph[id].name == f"result[{result}]"):
+                names[id] = outer.get(result, "")
     nodes = [replace(node, name=names[node.id]) if node.id in names else node for node in graph.nodes]
+    nodes = [replace(node, api=_PMAP) if _is_pmap(graph, node) else node for node in nodes]
     return Graph(graph.name, graph.dialect, nodes, graph.regions.values())
 
 
-def _result_names(graph: Graph, node: Node) -> list[str]:
-    outputs = {user.inputs[0].result: user.name for user in graph.users(node) if user.kind == "output"}
-    return [outputs.get(result, "") for result in range(len(node.types))]
+def _is_pmap(graph: Graph, node: Node) -> bool:
+    """JAX 0.8 puts a ``jit`` around the ``shard_map``, and only that tells where it comes from."""
+    around = graph.callers(node.region) if node.op == "shard_map" else ()
+    wrapped = any(caller.op == "jit" and caller.api == _PMAP for caller in around)
+    return len(node.calls) == 1 and (node.api == _PMAP or wrapped)
