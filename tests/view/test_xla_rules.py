@@ -1,5 +1,6 @@
 """The rules for StableHLO and for HLO, which draw the same program alike."""
 
+import jax
 import jax.numpy as jnp
 import pytest
 from jax import lax
@@ -179,4 +180,48 @@ def test_the_text_of_a_training_step_has_each_phase_and_each_module_once(stage):
 def test_the_caller_of_a_compiled_gradient_is_no_group():
     view = read_hlo(samples.text_of(programs.mlp_grad, "compile")).view()
     groups = {box.label for box in view.tree.boxes if box.group and not box.label.startswith("fusion")}
-    assert groups == {"forward", "backward", "network"}
+    assert groups - {"network"} == {"forward", "backward"}  # With older XLA, a phase is all in the network.
+
+
+@pytest.mark.parametrize("limit", [5, 10])
+@pytest.mark.parametrize("stage", ["lower", "hlo", "compile"])
+def test_stacks_that_are_cut_short_give_the_same_groups(stage, limit):
+    def outline(frames, depth):
+        if depth:  # A recursion among the callers hides how far in a stack starts.
+            return outline(frames, depth - 1)
+        jax.config.update("jax_traceback_in_locations_limit", frames)
+        text = samples.text_of(lambda: programs.train_step(2), stage)
+        view = (read_mlir if stage == "lower" else read_hlo)(text).view()
+        return [path for path in view.groups if path.count("/") < 3 and "fusion" not in path]
+
+    usual = jax.config.jax_traceback_in_locations_limit
+    try:
+        short, whole = outline(limit, 9), outline(200, 9)
+    finally:
+        jax.config.update("jax_traceback_in_locations_limit", usual)
+    assert "forward/Transformer/LayerNorm_0" in short
+    assert [path for path in short if path.startswith("forward")] == [
+        path for path in whole if path.startswith("forward")
+    ]
+
+
+def test_a_helper_with_the_stack_of_an_earlier_call_stays_in_its_module():
+    def operation(name, operand, *functions):
+        location = f'"{functions[0]}"("model.py":1:1)'
+        for line, function in enumerate(functions[1:], 2):
+            location = f'callsite("{function}"("model.py":{line}:1) at {location})'
+        return f'%{name} = stablehlo.{name} %{operand} : tensor<4xf32> loc("jit(step)/{name}"({location}))'
+
+    lines = [
+        operation("sine", "x", "main", "step", "model", "first"),
+        operation("cosine", "sine", "main", "step", "model", "first"),
+        operation("tanh", "cosine", "main", "init", "model", "second"),
+        operation("sqrt", "tanh", "main", "step", "model", "third"),
+        operation("abs", "sqrt", "main", "step"),
+    ]
+    head = "module @jit_step {\nfunc.func @main(%x: tensor<4xf32>) -> tensor<4xf32> {\n"
+    graph = read_mlir(head + "\n".join(lines) + "\nreturn %abs : tensor<4xf32>\n}\n}")
+    (stale,) = graph.find(op="stablehlo.tanh")
+    parents = {box.members[0]: box.parent for box in graph.view(rules=()).tree.boxes if box.members}
+    assert parents[stale.id] == "model"
+    assert [frame.function for frame in stale.stack] == ["main", "init", "model", "second"]

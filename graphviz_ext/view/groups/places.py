@@ -9,6 +9,7 @@ from itertools import pairwise
 from ...model import Frame, Node
 from ..draft import DraftBox
 from .group import Needs
+from .stacks import Stack, lined_up
 
 # Frames that libraries put between a call and the function that it means.
 _WRAPPER = re.compile(r"(^|\.)_*(wrap\w*|\w*wrapper|\w*wrapped|inner|call_wrapped\w*|<\w+>)$")
@@ -21,7 +22,7 @@ _MACHINERY = re.compile(
 class Place:
     phase: str
     scope: tuple[str, ...]
-    stack: tuple[Frame, ...]
+    stack: Stack
     calls: tuple[int, ...]
     """For each frame but the last, a number for that place's call of the next frame's function."""
 
@@ -54,7 +55,7 @@ class Places(dict[DraftBox, Place]):
     """Equal places are one object."""
 
     def __init__(self) -> None:
-        self._stacks: dict[int, tuple[tuple[Frame, ...], tuple[int, ...], int]] = {}
+        self._stacks: dict[int, tuple[Stack, tuple[int, ...], int]] = {}
         self._distinct: dict[Hashable, Place] = {("", (), 0): NOWHERE}
         self._numbers: dict[Hashable, int] = {(): 0}
 
@@ -63,6 +64,7 @@ class Places(dict[DraftBox, Place]):
 
     def add(self, boxes: Sequence[DraftBox], needs: Needs) -> None:
         """Place the boxes of one body. One that the program does not place goes with its neighbours."""
+        self._learn_stacks(boxes)
         for box in boxes:
             self[box] = self._place(box.node)
         lost = {box for box in boxes if self[box] is NOWHERE or box.node.op == "const"}
@@ -83,11 +85,16 @@ class Places(dict[DraftBox, Place]):
                 known = [before for before in known if before.body is box.body]
                 self[box] = self[max(known, key=lambda before: before.position)] if known else NOWHERE
 
-    def _place(self, node: Node) -> Place:
-        if id(node.stack) not in self._stacks:  # Readers give nodes with the same stack one tuple.
-            stack = tuple(filter(_matters, node.stack))
+    def _learn_stacks(self, boxes: Sequence[DraftBox]) -> None:
+        given = {id(box.node.stack): box.node.stack for box in boxes}  # Readers share equal stacks.
+        stacks: Sequence[Stack] = [tuple(filter(_matters, stack)) for stack in given.values()]
+        if boxes and (graph := boxes[0].draft.graph).dialect in ("mlir", "hlo"):
+            stacks = lined_up(stacks, graph.name.removeprefix("jit_"))
+        for key, stack in zip(given, stacks):
             calls = tuple(self._number((site, callee.function)) for site, callee in pairwise(stack))
-            self._stacks[id(node.stack)] = stack, calls, self._number(stack)
+            self._stacks[key] = stack, calls, self._number(stack)
+
+    def _place(self, node: Node) -> Place:
         stack, calls, number = self._stacks[id(node.stack)]
         key = phase_of(node), _without_subscripts(node.scope), number
         return self._distinct.get(key) or self._distinct.setdefault(key, Place(key[0], key[1], stack, calls))
