@@ -169,6 +169,7 @@ def test_no_node_is_lost_and_no_cycle_drawn_at_any_depth(program, stage):
 
 @pytest.mark.parametrize("stage", ["lower", "hlo", "compile"])
 def test_the_text_of_a_training_step_has_each_phase_and_each_module_once(stage):
+    jax.clear_caches()
     text = samples.text_of(lambda: programs.train_step(2), stage)
     tree = (read_mlir if stage == "lower" else read_hlo)(text).view().tree
     top = [box.label for box in tree.boxes if box.group and box.parent is None]
@@ -194,6 +195,7 @@ def test_stacks_that_are_cut_short_give_the_same_groups(stage, limit):
         view = (read_mlir if stage == "lower" else read_hlo)(text).view()
         return [path for path in view.groups if path.count("/") < 3 and "fusion" not in path]
 
+    jax.clear_caches()  # Or JAX 0.8 gives its helpers the stacks of other programs, which cannot be lined up.
     usual = jax.config.jax_traceback_in_locations_limit
     try:
         short, whole = outline(limit, 9), outline(200, 9)
