@@ -11,9 +11,8 @@ _FLAT = ("flat_args[", "args[")  # The second is JAX 0.8's.
 def with_outer_names(graph: Graph) -> Graph:
     """An input is named for the argument that it is handed, and has no name if that is computed."""
     names: dict[str, str] = {}
-    for node in graph.nodes:  # A caller comes before its sub-programs.
-        if not _is_pmap(graph, node):
-            continue
+    pmaps = [node for node in graph.nodes if _is_pmap(graph, node)]
+    for node in pmaps:  # A caller comes before its sub-programs.
         call, region = node.calls[0], graph.regions[node.calls[0].region]
         for id, slot in zip(region.inputs, call.operands):
             if slot is not None and graph[id].name.startswith(_FLAT):
@@ -24,8 +23,9 @@ def with_outer_names(graph: Graph) -> Graph:
         for result, id in enumerate(region.outputs):
             if node.op == "shard_map" or (result in outer and graph[id].name == f"result[{result}]"):
                 names[id] = outer.get(result, "")
-    nodes = [replace(node, name=names[node.id]) if node.id in names else node for node in graph.nodes]
-    nodes = [replace(node, api=_PMAP) if _is_pmap(graph, node) else node for node in nodes]
+    changed = {id: replace(graph[id], name=name) for id, name in names.items()}
+    changed |= {node.id: replace(node, api=_PMAP) for node in pmaps}
+    nodes = [changed.get(node.id, node) for node in graph.nodes]
     return Graph(graph.name, graph.dialect, nodes, graph.regions.values())
 
 

@@ -181,7 +181,9 @@ def test_the_text_of_a_training_step_has_each_phase_and_each_module_once(stage):
 def test_the_caller_of_a_compiled_gradient_is_no_group():
     view = read_hlo(samples.text_of(programs.mlp_grad, "compile")).view()
     groups = {box.label for box in view.tree.boxes if box.group and not box.label.startswith("fusion")}
-    assert groups - {"network"} == {"forward", "backward"}  # With older XLA, a phase is all in the network.
+    # With older XLA each phase lies wholly in the network, which then makes no group.
+    network = {"network"} if jax.__version_info__ >= (0, 10) else set()
+    assert groups == {"forward", "backward", *network}
 
 
 @pytest.mark.parametrize("limit", [5, 10])

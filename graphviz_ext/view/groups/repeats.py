@@ -86,13 +86,15 @@ def _number_nodes(graph: Graph) -> dict[str, int]:
         list(map(attrgetter(name), graph.nodes)) for name in ("id", "op", "types", "attrs")
     )
     distinct = dict(zip(map(id, attrs), attrs))  # Like nodes share theirs.
-    spelled = {key: "" if _INCIDENTAL.issuperset(each) else _spell(each) for key, each in distinct.items()}
+    spelled = {key: _spell(each) for key, each in distinct.items()}
     keys = zip(ops, types, map(spelled.__getitem__, map(id, attrs)))
     numbers: dict[Hashable, int] = {}
     return dict(zip(ids, map(numbers.setdefault, keys, count())))
 
 
 def _spell(attrs: Mapping[str, object]) -> str:
+    if _INCIDENTAL.issuperset(attrs):
+        return ""
     return repr([item for item in attrs.items() if item[0] not in _INCIDENTAL])
 
 

@@ -28,10 +28,11 @@ def lined_up(stacks: Sequence[Stack], traced: str) -> Sequence[Stack]:
             if callee.function:
                 sites[_function(callee)][site] += 1
     usual = {function: seen.most_common(1)[0][0] for function, seen in sites.items()}
-    is_seen = any(depth for _, depth in starts)
+    if not any(depth for _, depth in starts):
+        return _from_shared_function([_with_callers(stack, usual) for stack in stacks])
 
     def mended(stack: Stack) -> Stack:
-        tails = (_with_callers(stack[k:], usual) for k in range(len(stack)) if is_seen)
+        tails = (_with_callers(stack[k:], usual) for k in range(len(stack)))
         return next((whole for whole in tails if _depth(traced, whole)), None) or _with_callers(stack, usual)
 
     return _from_shared_function(list(map(mended, stacks)))
