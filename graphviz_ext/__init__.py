@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from .model import Graph as Graph
     from .model import GraphWarning as GraphWarning
     from .model import Node as Node
+    from .pipeline import Device as Device
     from .pipeline import Diff as Diff
     from .pipeline import Pipeline as Pipeline
     from .pipeline import Run as Run
@@ -41,6 +42,7 @@ _HOMES = {
     "Rule": "view",
     "View": "view",
     "cosmetics": "view",
+    "Device": "pipeline",
     "Diff": "pipeline",
     "Pipeline": "pipeline",
     "Run": "pipeline",

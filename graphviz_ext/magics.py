@@ -12,11 +12,12 @@ from IPython.core.magic import Magics, line_cell_magic, magics_class, needs_loca
 from .api import graph
 from .model import Error
 from .pipeline import Run, Stage, explore, run_of
+from .pipeline.devices import gpu_of
 from .view import Options
 
 _FLAG = re.compile(r"""\s*--(\w+)""")
 _VALUE = re.compile(r"""(?:=|\s+)(?:"([^"]*)"|'([^']*)'|(\S+))""")
-_TAKE_A_VALUE = ("stage", "expand", "direction", "overlay")
+_TAKE_A_VALUE = ("stage", "device", "expand", "direction", "overlay")
 
 
 class BadCommand(Error, UsageError):
@@ -51,6 +52,7 @@ class GraphMagics(Magics):
         Options::
 
             --stage NAME       start at this stage, such as compile
+            --device NAME      compile for this GPU, such as H100, which need not be here
             --expand WHAT      all, a depth, or a group's path
             --direction LR     lay out from left to right
             --overlay NAME     such as cost or memory
@@ -63,7 +65,10 @@ class GraphMagics(Magics):
                     f"%%graph takes its call from the cell's last line, not from {code.strip()!r}"
                 )
             code = "\n" + self.ipython.transform_cell(cell)  # The first line is the magic's own.
+        device = gpu_of(options.pop("device")) if "device" in options else None
         run = self._explore(code if cell is not None else code.strip(), local_ns)
+        if device is not None:
+            run = run.for_device(device)
         if (stage := options.get("stage")) is not None and stage not in run:
             raise BadCommand(f"there is no stage {stage!r}; the stages are {', '.join(run.stages)}")
         run.display_options = options
@@ -112,7 +117,7 @@ def _split_options(line: str) -> tuple[dict[str, Any], str]:
             raise BadCommand(f"--{name} needs a value")
         text, line = value[value.lastindex or 0], line[value.end() :]
         options[name] = int(text) if name == "expand" and text.isdecimal() else text
-    Options.of(**{name: value for name, value in options.items() if name != "stage"})
+    Options.of(**{name: value for name, value in options.items() if name not in ("stage", "device")})
     return options, line
 
 
@@ -131,7 +136,7 @@ def load_ipython_extension(shell: InteractiveShell) -> None:
     magics = GraphMagics(shell)
     shell.register_magics(magics)
     formatter = _formatter(shell)
-    for type_ in (core.Jaxpr, core.ClosedJaxpr, jax.stages.Traced, jax.stages.Lowered, jax.stages.Compiled):
+    for type_ in {core.Jaxpr, core.ClosedJaxpr, jax.stages.Traced, jax.stages.Lowered, jax.stages.Compiled}:
         magics.displaced[type_] = formatter.type_printers.get(type_)
         formatter.for_type(type_, _display)
 

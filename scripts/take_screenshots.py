@@ -22,6 +22,7 @@ def layer(params, x):
     return x + hidden @ params["down"]
 
 gx.explore(layer, {"up": jnp.ones((8, 32)), "down": jnp.ones((8, 32))}, jnp.ones((4, 8)))"""
+GPU = "f, args = programs.train_step(2)\ngx.explore(f, *args).for_device('H100')['compile']"
 MEMORY = "f, args = programs.train_step(2)\ngx.explore(f, *args).memory()"
 
 SCENES = {
@@ -35,6 +36,7 @@ SCENES = {
     "follow": [f"cell:{MLP}", "click:tanh", "stage:compile", "button:Text"],
     "error": [f"cell:{SHAPE_ERROR}"],
     "nan": [f"cell:{NAN}"],
+    "gpu": [f"cell:{GPU}", "click:Block_0", "click:Dense_0"],
     "memory": [f"cell:{MEMORY}", "theme:Dark"],
 }
 

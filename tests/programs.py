@@ -70,3 +70,8 @@ def train_step(layers, real=False):
         return params, adam.init(params)
 
     return step, (*(start() if real else jax.eval_shape(start)), tokens)
+
+
+def roundabout(x):
+    """``x``, by way of an ``exp`` and a ``log`` that XLA's ``algsimp`` removes in every version."""
+    return x * jnp.log(jnp.exp(x)) ** 0.0

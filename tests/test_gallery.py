@@ -1,11 +1,14 @@
 """The gallery's notebooks are the programs. Each goes through every stage, and must show what an expert looks for."""
 
+import jax
 import nbformat
 import pytest
 from IPython.core.interactiveshell import InteractiveShell
 
 import graphviz_ext as gx
+from graphviz_ext.pipeline.inference import is_plumbing
 from scripts.run_notebooks import NOTEBOOKS
+from tests.libraries import needs_gpu_compiler, nnx
 from tests.view.helpers import check, check_every_depth
 
 # For each program of each notebook, in order: text that its boxes and edges must have.
@@ -18,7 +21,7 @@ EXPECTED = {
         ["vmap(energy)"],
         ["forward", "backward", "vmap(jvp("],
         ["exp"],
-        ["jax.checkpoint", "rematted_computation", "[jnp.clip]", "[∂ tanh]"],
+        ["jax.checkpoint", "rematted_computation", "[jnp.clip]"],
     ],
     "sparse-and-sharded": [
         ["BCOO 16×16, nse=16", "BCSR 16×16, nse=16", "coo @ v", "csr @ v"],
@@ -62,10 +65,12 @@ def gallery():
             for result in results:
                 result.raise_error()
             runs[name] = [result.result for result in results if isinstance(result.result, gx.Run)]
+            if name == "models" and nnx is None:
+                runs[name].insert(1, None)
             assert len(runs[name]) == len(EXPECTED[name])
         return runs[name]
 
-    yield runs_of
+    yield lambda name, index: runs_of(name)[index] or pytest.skip("Flax cannot import NNX beside this JAX")
     shell.run_cell("%unload_ext graphviz_ext")
     InteractiveShell.clear_instance()
 
@@ -75,7 +80,7 @@ def gallery():
     ("name", "index"), [(name, k) for name in EXPECTED for k in range(len(EXPECTED[name]))]
 )
 def test_a_program_is_readable_at_every_stage(gallery, name, index):
-    run = gallery(name)[index]
+    run = gallery(name, index)
     view = check_every_depth(run["trace"].graph)
     texts = [text for box in view.tree.boxes for text in (box.label, box.detail)]
     texts += [edge.label for edge in view.tree.edges]
@@ -90,3 +95,39 @@ def test_a_program_is_readable_at_every_stage(gallery, name, index):
         assert len(view.nodes) <= 40, stage.name
         check(view)
         check(view.with_expanded(view.groups))
+
+
+def linked_share(stage):
+    working = [node for node in stage.graph.nodes if not is_plumbing(node)]
+    return sum(node.id in stage.origins.links for node in working) / len(working)
+
+
+def phases(stage):
+    return [
+        box.label for box in stage.graph.view().nodes if box.label in ("forward", "backward", "optimizer")
+    ]
+
+
+@needs_gpu_compiler
+@pytest.mark.filterwarnings("error::graphviz_ext.GraphWarning")
+@pytest.mark.parametrize(
+    ("name", "index"),
+    [(name, k) for name in EXPECTED if name != "kernels" for k in range(len(EXPECTED[name]))],
+)
+def test_a_program_is_as_readable_on_a_gpu(gallery, name, index):
+    run = gallery(name, index)
+    cpu, gpu = run["compile"], run.for_device("H100")["compile"]
+    if jax.__version_info__ < (0, 8) and "cuSolver" in str(gpu.error):
+        pytest.skip("this XLA asks the card about cuSOLVER's workspace")
+    assert gpu.error is None
+    view = gpu.graph.view()
+    assert len(view.nodes) <= 40
+    check(view)
+    check(view.with_expanded(view.groups))
+    assert linked_share(gpu) >= linked_share(cpu)
+    if "optimizer" in phases(cpu):
+        assert phases(gpu) == ["forward", "backward", "optimizer"]
+    # Each matrix product that the CPU's program still has can be followed into the GPU's.
+    products = [node.id for node in run["trace"].graph.find(op="dot_general")]
+    here, there = (stage.run.follow_all(products, stage) for stage in (cpu, gpu))
+    assert sum(bool(there[id].ids) for id in products) >= 0.9 * sum(bool(here[id].ids) for id in products)

@@ -4,7 +4,8 @@ import numpy as np
 from graphviz_ext._jax.compilations import COMPILED, LOWERED, TRACED, listen
 
 
-def test_jax_tells_once_of_each_phase_by_the_functions_name():
+def test_jax_tells_once_of_each_phase_by_the_functions_name(monkeypatch):
+    monkeypatch.setattr("jax._src.monitoring._event_duration_secs_listeners", [])
     heard = []
 
     def hear(event, seconds, fun_name="", **_):
@@ -15,8 +16,5 @@ def test_jax_tells_once_of_each_phase_by_the_functions_name():
 
     listen(hear)
     listen(hear)
-    try:
-        jax.jit(mine)(np.ones(2))
-    finally:
-        jax.monitoring.unregister_event_duration_listener(hear)
+    jax.jit(mine)(np.ones(2))
     assert heard == [(TRACED, "mine"), (LOWERED, "jit(mine)"), (COMPILED, "jit(mine)")]

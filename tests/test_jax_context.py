@@ -4,11 +4,12 @@ import pytest
 import graphviz_ext as gx
 from graphviz_ext._jax.context import current_context, past_persistent_cache, use_context
 from graphviz_ext.model import GraphWarning
+from tests.libraries import enable_x64
 
 
 def test_flags_and_mesh_come_back_for_one_block():
     mesh = jax.make_mesh((4,), ("d",), axis_types=(jax.sharding.AxisType.Explicit,))
-    with jax.enable_x64(True), jax.set_mesh(mesh):
+    with enable_x64(True), jax.set_mesh(mesh):
         context = current_context()
     before = current_context()
     with use_context(context):

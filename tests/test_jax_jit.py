@@ -21,7 +21,7 @@ def test_split_static():
 
 
 def test_pmap_options():
-    mapped = jax.pmap(f, static_broadcasted_argnums=1, donate_argnums=0)
+    mapped = jit.as_shard_map(jax.pmap(f, static_broadcasted_argnums=1, donate_argnums=0))
     assert jit.pmap_options(mapped) == {"static_argnums": (1,), "donate_argnums": (0,)}
     assert jit.pmap_options(f) is None
 

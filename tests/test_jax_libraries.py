@@ -2,12 +2,12 @@ import equinox as eqx
 import jax
 import jax.numpy as jnp
 import pytest
-from flax import nnx
 
 from graphviz_ext._jax import jit, libraries
+from tests.libraries import NNX_JITS, needs_nnx, nnx
 
 
-@pytest.mark.parametrize("wrap", [eqx.filter_jit, nnx.jit, nnx.jit(graph=False)])
+@pytest.mark.parametrize("wrap", [eqx.filter_jit, *NNX_JITS])
 def test_invoking_the_parts_is_calling_the_whole(wrap):
     parts = libraries.take_apart(wrap(lambda x: {"y": x + 1}))
     assert jit.is_jitted(parts.jitted)
@@ -15,6 +15,7 @@ def test_invoking_the_parts_is_calling_the_whole(wrap):
     assert libraries.take_apart(jax.jit(abs)) is None
 
 
+@needs_nnx
 def test_state_is_found_and_copied():
     model = nnx.Linear(1, 1, rngs=nnx.Rngs(0))
     assert libraries.has_variables([model]) and not libraries.has_variables([jnp.ones(1)])

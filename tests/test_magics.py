@@ -5,10 +5,11 @@ import sys
 import pytest
 from IPython.core.interactiveshell import InteractiveShell
 from IPython.utils.capture import capture_output
-from ipywidgets.widgets.widget import _instances
+from ipywidgets import widget_serialization
 
 import graphviz_ext as gx
 from graphviz_ext._jax import Moved, private
+from tests.libraries import needs_gpu_compiler
 
 WIDGET = "application/vnd.jupyter.widget-view+json"
 
@@ -122,7 +123,10 @@ def test_a_private_name_that_moved_names_the_version_and_the_feature():
 
 
 def displayed_explorer(captured):
-    return _instances[captured.outputs[0].data[WIDGET]["model_id"]]
+    """Once it is closed, its reference is left as text."""
+    return widget_serialization["from_json"](
+        "IPY_MODEL_" + captured.outputs[0].data[WIDGET]["model_id"], None
+    )
 
 
 def test_a_display_is_the_whole_explorer_and_then_its_still_picture(shell):
@@ -154,4 +158,11 @@ def test_a_view_that_cannot_be_built_leaves_no_explorer(shell):
     with capture_output() as captured:
         shell.run_cell("run = %graph f(x)\nrun.display_options['expand'] = ['nowhere']\nrun")
     assert "there is no group 'nowhere'" in captured.stdout
-    assert captured.outputs[0].data[WIDGET]["model_id"] not in _instances
+    assert isinstance(displayed_explorer(captured), str)
+
+
+@needs_gpu_compiler
+def test_a_device_is_named(shell):
+    run = shell.run_cell("%graph --device H100 --stage compile jnp.sin(jnp.ones(3))").result
+    assert (run.device.name, run.display_options) == ("H100", {"stage": "compile"})
+    assert "the GPUs are T4" in str(shell.run_cell("%graph --device H1 jnp.sin(1.0)").error_in_exec)

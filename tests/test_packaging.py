@@ -1,5 +1,6 @@
 """The package works outside the checkout, however it was installed."""
 
+import importlib.metadata
 import os
 import shutil
 import subprocess
@@ -47,7 +48,14 @@ def install_and_use(what, folder, **options):
         cwd=folder,
         env=os.environ | {"PYTHONPATH": str(site)},
     )
-    assert (folder / "page.html").stat().st_size > 500_000  # The viewer is in it.
+    page = (folder / "page.html").read_text(encoding="utf-8")
+    assert len(page) > 500_000  # The viewer is in it.
+    [package] = importlib.metadata.distributions(name="graphviz_ext", path=[str(site)])
+    assert package.metadata["License"] == "Apache-2.0"
+    notices = "".join(file.read_text() for file in package.files if file.name.startswith("LICENSE"))
+    assert "TERMS AND CONDITIONS" in notices
+    for text in (notices, page):
+        assert all(part in text for part in ("Cytoscape Consortium", "Eclipse Public", "hereby granted"))
 
 
 def test_from_a_git_url(checkout, tmp_path):

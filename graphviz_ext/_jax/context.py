@@ -9,6 +9,7 @@ from ..model import GraphWarning
 from . import Moved, private
 
 _FEATURE = "Keeping JAX's context for later stages"
+#: What ``with mesh:``, ``use_abstract_mesh`` and ``set_mesh`` set. The last two moved in JAX 0.11.
 _MESHES = ("mesh_context_manager", "abstract_mesh_context_manager", "device_context")
 # These say how JAX reports and caches its work, not what the program is.
 _NOT_THE_PROGRAMS = ("cache", "log", "dump", "transfer_guard", "garbage", "platforms", "num_cpu_devices")
@@ -17,13 +18,11 @@ _NOT_THE_PROGRAMS = ("cache", "log", "dump", "transfer_guard", "garbage", "platf
 def current_context() -> dict[str, Any]:
     """The value of each flag that can shape a program, by its name, and the meshes in force."""
     try:
-        config = private(_FEATURE, "jax._src.config")
-        states = private(_FEATURE, "jax._src.config:config_states")
+        states = private(_FEATURE, "jax._src.config:config_states") | {name: _mesh(name) for name in _MESHES}
     except Moved as error:
         warnings.warn(str(error), GraphWarning, stacklevel=1)
         return {}
     found = {name: state.value for name, state in states.items()}
-    found.update({name: getattr(config, name).value for name in _MESHES if hasattr(config, name)})
     return {name: value for name, value in found.items() if not any(w in name for w in _NOT_THE_PROGRAMS)}
 
 
@@ -35,13 +34,16 @@ def use_context(context: Mapping[str, Any]) -> Iterator[None]:
         for name, value in context.items():
             if value is now[name] or value == now[name]:
                 continue
-            config = private(_FEATURE, "jax._src.config")
             if name in _MESHES:
-                state = getattr(config, name)
+                state = _mesh(name)
                 stack.callback(state.set_local, state.swap_local(value))
             else:
-                stack.enter_context(config.config_states[name](value))
+                stack.enter_context(private(_FEATURE, "jax._src.config:config_states")[name](value))
         yield
+
+
+def _mesh(name: str) -> Any:
+    return private(_FEATURE, f"jax._src.mesh:{name}", f"jax._src.config:{name}")
 
 
 @contextmanager

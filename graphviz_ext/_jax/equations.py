@@ -3,6 +3,8 @@
 from collections.abc import Callable, Sequence
 from typing import Any
 
+from jax.extend import core
+
 from . import private
 
 _FEATURE = "Rewriting a jaxpr"
@@ -31,6 +33,11 @@ def is_pure(eqn: Any) -> bool:
     return all(type(effect).__name__ == "NamedAxisEffect" for effect in eqn.effects)
 
 
+def context_key(eqn: Any) -> str:
+    """Equal for equations that were traced under the same flags, mesh and ``compute_on``."""
+    return repr(eqn.ctx)
+
+
 def unspecified() -> Any:
     """The sharding of a ``jit`` operand about which nothing was said."""
     return private(_FEATURE, "jax._src.sharding_impls:UNSPECIFIED")
@@ -38,11 +45,12 @@ def unspecified() -> Any:
 
 def evaluate(eqn: Any, operands: Sequence[Any]) -> list[Any]:
     """The results of one equation."""
-    core = private(_FEATURE, "jax._src.core")
     variables = [core.Var(atom.aval) for atom in eqn.invars]
-    info = private(_FEATURE, "jax._src.linear_util:DebugInfo")("evaluate", "equation", None, None)
+    info = private(_FEATURE, "jax.extend.core:DebugInfo", "jax.core:DebugInfo")(
+        "evaluate", "equation", None, None
+    )
     alone = core.Jaxpr([], variables, eqn.outvars, [eqn.replace(invars=variables)], eqn.effects, info)
-    return core.eval_jaxpr(alone, [], *operands)
+    return core.jaxpr_as_fun(core.ClosedJaxpr(alone, []))(*operands)
 
 
 def check(jaxpr: Any) -> None:

@@ -1,27 +1,28 @@
 """The insides of jitted functions and of their ``Traced`` objects."""
 
+import functools
 import inspect
 from collections.abc import Callable, Sequence
+from pathlib import Path
 from typing import Any
 
 import jax
+import jax.numpy as jnp
 
-from . import Moved, private
+from . import field, private
 from .equations import unspecified
 
-
-def _field(owner: Any, name: str, feature: str) -> Any:
-    if not hasattr(owner, name):
-        raise Moved(
-            f"{feature} is not available with JAX {jax.__version__}, whose {type(owner).__name__} has no {name}"
-        )
-    return getattr(owner, name)
+_LOWERING = "Lowering with provenance"
 
 
-def _parts(traced: Any) -> list[Any]:
-    """What ``Traced`` is constructed from."""
-    names = "_meta_tys_flat", "_params", "_in_tree", "out_tree", "_consts"
-    return [_field(traced, name, "Lowering with provenance") for name in names]
+def _parts(traced: Any) -> dict[str, Any]:
+    """What ``Traced`` is constructed from. It keeps each argument under its name, mostly with an underscore."""
+    names = inspect.signature(jax.stages.Traced).parameters
+    return {name: field(traced, name if hasattr(traced, name) else f"_{name}", _LOWERING) for name in names}
+
+
+def out_tree(traced: Any) -> Any:
+    return _parts(traced)["out_tree"]
 
 
 def is_jitted(function: Any) -> bool:
@@ -30,7 +31,7 @@ def is_jitted(function: Any) -> bool:
 
 def split_static(jitted: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> tuple[Any, dict[Any, Any]]:
     """The traced ``(args, kwargs)`` of a call, and its static arguments by position or name."""
-    info = _field(jitted, "_jit_info", "Exploring a jitted function")
+    info = field(jitted, "_jit_info", "Exploring a jitted function")
     positions = {k % len(args) for k in info.static_argnums if -len(args) <= k < len(args)}
     static: dict[Any, Any] = {k: args[k] for k in sorted(positions)}
     static.update({name: value for name, value in kwargs.items() if name in info.static_argnames})
@@ -38,9 +39,28 @@ def split_static(jitted: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> tu
     return (traced_args, {name: value for name, value in kwargs.items() if name not in static}), static
 
 
+def is_in_pmap(file: str, function: str) -> bool:
+    """Whether this function of this file is a part of ``jax.pmap``. JAX 0.7 has it beside ``shard_map``."""
+    parts = Path(file).parts[-3:]
+    return parts == ("jax", "_src", "pmap.py") or (
+        parts == ("jax", "_src", "shard_map.py") and function.startswith("pmap.")
+    )
+
+
+def as_shard_map(function: Any) -> Any:
+    """JAX 0.7's ``pmap`` as the later ones are. Under ``jit``, its own kind gathers all results on one device."""
+    if type(function).__name__ != "PmapFunction":
+        return function
+    feature = "Exploring a pmap"
+    inner, *rest = field(function, "_prepare_pmap", feature).args
+    names = "in_axes out_axes static_broadcasted_argnums donate_argnums devices backend axis_size".split()
+    return private(feature, "jax._src.shard_map:pmap")(inner, function._axis_name, **dict(zip(names, rest)))
+
+
 def pmap_options(function: Any) -> dict[str, Any] | None:
     """The static and donated arguments of what ``jax.pmap`` gave, as ``jit`` takes them; else ``None``."""
-    if not inspect.isfunction(function) or not function.__code__.co_filename.endswith("pmap.py"):
+    code = function.__code__ if inspect.isfunction(function) else None
+    if code is None or not is_in_pmap(code.co_filename, code.co_qualname):
         return None
     inner = inspect.getclosurevars(function).nonlocals.get("infer_params")
     found = inspect.getclosurevars(inner).nonlocals if inner else {}
@@ -54,7 +74,7 @@ def rejit(jitted: Any, wrap: Callable[[Any], Any]) -> Any:
     """``wrap`` of the function inside, jitted with the same static arguments, shardings and donation."""
     feature = "Holding arguments of a jitted function static"
     make = private(feature, "jax._src.pjit:_cpp_pjit")
-    return make(wrap(_field(jitted, "_fun", feature)), _field(jitted, "_jit_info", feature))
+    return make(wrap(field(jitted, "_fun", feature)), field(jitted, "_jit_info", feature))
 
 
 def donated(traced: Any) -> tuple[bool, ...]:
@@ -65,13 +85,15 @@ def donated(traced: Any) -> tuple[bool, ...]:
 
 def leading_constants(traced: Any) -> list[Any]:
     """The values that the jaxpr takes ahead of the function's own arguments."""
-    return list(getattr(traced, "_consts", ()))
+    if hasattr(traced, "_args_flat"):  # JAX 0.7
+        return list(traced._args_flat[: traced._num_consts])
+    return list(field(traced, "_consts", "Exploring a call"))
 
 
 def with_jaxpr(traced: Any, jaxpr: Any) -> Any:
     """The same ``Traced`` object around another jaxpr of the same type."""
-    types, params, *rest = _parts(traced)
-    return jax.stages.Traced(types, dict(params, jaxpr=jaxpr), *rest)
+    parts = _parts(traced)
+    return jax.stages.Traced(**dict(parts, params=dict(parts["params"], jaxpr=jaxpr)))
 
 
 def with_signature(traced: Any, jaxpr: Any, arguments: Sequence[int | None]) -> Any:
@@ -79,22 +101,30 @@ def with_signature(traced: Any, jaxpr: Any, arguments: Sequence[int | None]) -> 
 
     ``arguments`` has for each input the old one whose sharding and donation it keeps, or ``None``.
     """
-    old_types, params, *_ = _parts(traced)
-    blank = jax.jit(lambda *leaves: None).trace(*map(_abstract, jaxpr.in_avals))
-    types, blank_params, in_tree, *_ = _parts(blank)
+    given = _parts(traced)
+    blank = _parts(jax.jit(lambda *leaves: None).trace(*map(_abstract, jaxpr.in_avals)))
 
     def pick(old: Sequence[Any], new: Sequence[Any]) -> tuple[Any, ...]:
         return tuple(new[k] if source is None else old[source] for k, source in enumerate(arguments))
 
-    params = dict(params, jaxpr=jaxpr)
+    params = dict(given["params"], jaxpr=jaxpr)
     for key in ("in_shardings", "in_layouts", "donated_invars"):
-        params[key] = pick(params[key], blank_params[key])
+        params[key] = pick(params[key], blank["params"][key])
     results = len(jaxpr.out_avals)
     if results != len(traced.jaxpr.out_avals):
         params.update(out_shardings=(unspecified(),) * results, out_layouts=(None,) * results)
-    kept = zip(pick(old_types, types), types, jaxpr.in_avals)
-    types = [old if old.aval == aval else new for old, new, aval in kept]
-    return jax.stages.Traced(types, params, in_tree, jax.tree.structure([0] * results), [])
+    blank.update(params=params, out_tree=jax.tree.structure([0] * results))
+    # JAX takes the inputs' shardings from a description of each argument; 0.7, from the arguments themselves.
+    if "lfg" in blank:
+        lower, fresh = blank["lfg"], blank["lfg"].args[0]
+        kept = zip(pick(given["lfg"].args[0], fresh), fresh, jaxpr.in_avals)
+        leaves = [old if jnp.shape(old) == getattr(aval, "shape", None) else new for old, new, aval in kept]
+        blank["lfg"] = functools.partial(lower.func, leaves, **lower.keywords)
+    else:
+        fresh = blank["meta_tys_flat"]
+        kept = zip(pick(given["meta_tys_flat"], fresh), fresh, jaxpr.in_avals)
+        blank["meta_tys_flat"] = [old if old.aval == aval else new for old, new, aval in kept]
+    return jax.stages.Traced(**blank)
 
 
 def _abstract(aval: Any) -> Any:

@@ -29,7 +29,7 @@ class Entry:
         if self.name in run.reports:
             return True
         if run.call is not None:
-            return self.stage in run
+            return self.stage in run and not (self.runs_program and run.device)
         # A file cannot be run. Its one program may stand in for any stage but the jaxpr.
         return not self.runs_program and (self.stage in run or self.stage != "trace")
 

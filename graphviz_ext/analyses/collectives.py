@@ -23,7 +23,7 @@ _KINDS = frozenset(
 )
 # JAX's own collectives. What the partitioner adds is named after the operation that needed it.
 _PRIMITIVE = re.compile(
-    r"(?:unreduced_)?(?:p(?:sum|max|min|permute|broadcast|send|recv)|all_gather|(?:ragged_)?all_to_all|reduce_scatter)"
+    r"(?:unreduced_)?(?:p(?:sum|max|min|xor|permute|broadcast|send|recv)|all_gather|(?:ragged_)?all_to_all|reduce_scatter)"
     r"(?:2|_invariant|_scatter|_reduced)?"
 )
 _TRIP_COUNT = re.compile(r"known_trip_count\W+n\W+(\d{1,18})")
@@ -147,7 +147,7 @@ def _bytes(node: Node, graph: Graph) -> int | None:
 def _span(node: Node, meshes: Sequence[Mesh], devices: int) -> tuple[tuple[str, ...] | None, int | None]:
     """The mesh axes that a collective spans, and the number of devices in each of its groups."""
     pairs, listed = node.attrs.get("source_target_pairs"), node.attrs.get("replica_groups")
-    groups = replica_groups(pairs or listed, devices) if pairs or listed is not None else None
+    groups = replica_groups(pairs or listed, devices, str(node.attrs.get("mesh", "")))
     if groups is None or groups.ndim != 2 or (listed == () and devices == 1):
         return None, None
     spans = (mesh.axes_along(groups) for mesh in meshes)
@@ -160,7 +160,12 @@ def _span(node: Node, meshes: Sequence[Mesh], devices: int) -> tuple[tuple[str, 
 
 def _user_written(node: Node, stage: Stage) -> bool | None:
     names = str(node.attrs.get("op_name", ""))
-    if stage.name == "lower" or any(map(_PRIMITIVE.fullmatch, primitives_of(names))):
+    # Combining may cost a reduction its name, but its reducer's parameters are named for the primitive too.
+    reducer = (stage.graph[id] for call in node.calls for id in stage.graph.regions[call.region].inputs)
+    own = [names, *(str(parameter.attrs.get("op_name", "")) for parameter in reducer)]
+    if stage.name == "lower" or any(
+        _PRIMITIVE.fullmatch(name) for each in own for name in primitives_of(each)
+    ):
         return True
     if "jit(" in names or (names and stage.run.call):
         return False

@@ -13,6 +13,7 @@ import jax
 
 from ..model import Error, Facts, Frame, Graph, Overlay, Row, Table
 from ..pipeline import Progress, Run
+from ..pipeline.devices import needs_the_card
 from ..pipeline.jax_programs import Executable
 from .plain import count, figure, place
 from .profile_events import Span, covered, own_seconds, read_spans
@@ -32,6 +33,7 @@ class Profile(Report):
         graph = run["compile"].graph
         known = [span for span in spans if f"compile:{span.instruction}" in graph]
         self.repeats = repeats
+        self._on_gpu = any(span.device[0].startswith("/device:GPU") for span in known)
         #: From the call until its results were ready.
         self.seconds = wall / repeats
         #: Each instruction's own time: that of a loop is without its body's.
@@ -58,6 +60,11 @@ class Profile(Report):
         )
         if total > self.seconds:
             summary += f" Instructions ran side by side, and add up to {figure(total, 'seconds')}."
+        if self._on_gpu:
+            summary += (
+                " Under the profiler XLA launches each kernel by itself, without CUDA graphs, so a program of "
+                "many small kernels is quicker in real use."
+            )
 
         def share(seconds: float) -> str:
             return f"{seconds / total:.1%}" if total else ""
@@ -131,6 +138,8 @@ def profile(run: Run, repeats: int | None = None, progress: Progress | None = No
 def _callables(run: Run, progress: Progress | None) -> tuple[Callable[[], list[Any]], Callable[[Any], float]]:
     """One function that makes the inputs for a call, and one that times the call."""
     call = run.call
+    if run.device is not None:
+        raise needs_the_card("profile", run.device)
     if call is None or "compile" not in run:
         raise Error("profile runs the program, so it needs a run from gx.explore that has a compile stage")
     if any(isinstance(leaf, jax.ShapeDtypeStruct) for leaf in call.flat):

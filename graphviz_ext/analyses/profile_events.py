@@ -1,9 +1,10 @@
 """From the events in a profile to the time of each instruction."""
 
+from bisect import bisect
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 
@@ -24,6 +25,9 @@ def read_spans(file: Path, module: str) -> list[Span]:
     started: list[tuple[Span, object]] = []
     ended: dict[object, float] = {}
     for plane in jax.profiler.ProfileData.from_file(str(file)).planes:
+        if plane.name.startswith("/device:TPU"):
+            started += [(span, None) for span in _tpu_spans(plane, module)]
+            continue
         for event in (event for line in plane.lines for event in line.events):
             stats = dict(event.stats)
             if "hlo_op" in stats and stats.get("hlo_module", module) == module:
@@ -35,6 +39,18 @@ def read_spans(file: Path, module: str) -> list[Span]:
                 ended[stats["_c"]] = event.start_ns * 1e-9
     spans = [span._replace(end=max(span.end, ended.get(key, 0.0))) for span, key in started]
     return [span for span in spans if span.device[0].startswith("/device")] or spans
+
+
+def _tpu_spans(plane: Any, module: str) -> Iterator[Span]:
+    """A TPU's events are named by their instruction's text. Another line says which module was running."""
+    lines = {line.name: list(line.events) for line in plane.lines}
+    running = sorted(lines.get("XLA Modules", ()), key=lambda event: event.start_ns)
+    starts = [event.start_ns for event in running]
+    for event in lines.get("XLA Ops", ()):
+        around = running[bisect(starts, event.start_ns) - 1].name if running else module
+        if module in (around, around.rpartition("(")[0]):
+            instruction = event.name.partition(" = ")[0].removeprefix("ROOT ").removeprefix("%")
+            yield Span(instruction, (plane.name, 0), event.start_ns * 1e-9, event.end_ns * 1e-9)
 
 
 def own_seconds(spans: Sequence[Span], graph: Graph, prefix: str) -> dict[str, float]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from functools import cached_property
 from typing import TYPE_CHECKING
 
@@ -49,7 +50,14 @@ class Report:
 
     @cached_property
     def _overlay(self) -> Overlay:
-        return self._draw()
+        overlay, device = self._draw(), self.run.device
+        if device is None or isinstance(self, FixedReport):
+            return overlay
+        note = (
+            f"This is for the {device.name}, without the card: nothing was autotuned, so a real one's kernels "
+            "and workspace can differ."
+        )
+        return replace(overlay, summary=f"{overlay.summary} {note}")
 
     def __repr__(self) -> str:
         return overlay_text(self._overlay)

@@ -3,16 +3,19 @@
 Ids follow position alone, so that code which walks the same jaxpr knows them without the graph.
 """
 
+import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from jax.extend import core
 
+from .._jax import Moved
+from .._jax.jaxprs import opened
 from .._jax.params import only_reads
 from .._jax.source import split_name_stack
-from ..model import Frame, Graph, Node, Port, Region, Type, in_bulk, user_frame
-from .jaxpr_calls import SubJaxpr, bind, sub_jaxprs
+from ..model import Call, Frame, Graph, GraphWarning, Node, Port, Region, Type, in_bulk, user_frame
+from .jaxpr_calls import SubJaxpr, bind, sub_jaxprs, unbound
 from .jaxpr_pmap import with_outer_names
 from .jaxpr_source import definition_of, join_stacks, origin_of, public_name
 from .jaxpr_values import describe_constant, describe_params, type_of
@@ -56,9 +59,10 @@ def region_id(eqn: str, position: int) -> str:
 @in_bulk()
 def read_jaxpr(jaxpr: core.ClosedJaxpr | core.Jaxpr, prefix: str = "trace", name: str | None = None) -> Graph:
     """The graph of a jaxpr. The entry region's id is the prefix and a colon."""
-    opened, consts = (jaxpr.jaxpr, jaxpr.consts) if isinstance(jaxpr, core.ClosedJaxpr) else (jaxpr, None)
     reader = _Reader()
-    reader.read_region(f"{prefix}:", opened, consts, _Place())
+    reader.read_region(f"{prefix}:", *opened(jaxpr), _Place())
+    for message in reader.unknown_forms:
+        warnings.warn(f"{message} Its edges are left out of the picture.", GraphWarning, stacklevel=2)
     entry = reader.regions[f"{prefix}:"]
     graph = Graph(name or entry.name or "jaxpr", "jaxpr", reader.nodes, reader.regions.values())
     return with_outer_names(graph) if reader.has_pmap else graph
@@ -104,6 +108,7 @@ class _Reader:
         self.nodes: list[Node] = []
         self.regions: dict[str, Region] = {}
         self.has_pmap = False
+        self.unknown_forms: set[str] = set()
         # Programs repeat themselves: most tracebacks, types and literals have been seen before.
         self._origins: dict[Any, tuple[tuple[Frame, ...], str]] = {}
         self._types: dict[Any, Type] = {}
@@ -149,7 +154,7 @@ class _Reader:
         operands = self._operands(id, region, eqn.invars, place, ports)
         attrs = describe_params(eqn)
         subs = sub_jaxprs(eqn) if eqn.params else []
-        calls = tuple(bind(eqn, k, subs, region_id(id, k)) for k in range(len(subs)))
+        calls = tuple(self._call(eqn, k, subs, region_id(id, k)) for k in range(len(subs)))
         after = effects.record(id, eqn, [self._type(atom) for atom in eqn.invars]) if eqn.effects else ()
         name = attrs["name"] if isinstance(attrs.get("name"), str) else ""
         types = tuple(map(self._type, eqn.outvars))
@@ -162,6 +167,13 @@ class _Reader:
         for call, (_, jaxpr, consts) in zip(calls, subs):
             self.has_pmap |= own.api == "jax.pmap"
             self.read_region(call.region, jaxpr, consts, place._replace(api=""))
+
+    def _call(self, eqn: Any, position: int, subs: Sequence[SubJaxpr], region: str) -> Call:
+        try:
+            return bind(eqn, position, subs, region)
+        except Moved as error:
+            self.unknown_forms.add(str(error))
+            return unbound(subs, position, region)
 
     def _operands(
         self, user: str, region: str, atoms: Sequence[Any], place: _Place, ports: dict[Any, Port]

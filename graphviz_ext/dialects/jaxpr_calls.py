@@ -9,6 +9,8 @@ from typing import Any
 
 from jax.extend import core
 
+from .._jax import CHANGED, moved
+from .._jax.jaxprs import is_jaxpr, opened, scan_counts
 from .._jax.params import kernel_bindings
 from ..model import Call
 
@@ -21,10 +23,8 @@ def sub_jaxprs(eqn: Any) -> list[SubJaxpr]:
 
 
 def _search(key: str, value: Any) -> Iterator[SubJaxpr]:
-    if isinstance(value, core.ClosedJaxpr):
-        yield key, value.jaxpr, value.consts
-    elif isinstance(value, core.Jaxpr):
-        yield key, value, None
+    if is_jaxpr(value):
+        yield key, *opened(value)
     elif isinstance(value, dict):
         for name, item in value.items():
             yield from _search(str(name), item)
@@ -35,30 +35,47 @@ def _search(key: str, value: Any) -> Iterator[SubJaxpr]:
 
 
 def bind(eqn: Any, position: int, subs: Sequence[SubJaxpr], region: str) -> Call:
-    """How the equation calls the sub-program at this position."""
+    """How the equation calls the sub-program at this position. Raises ``Moved`` for a form that we do not know."""
+    try:
+        return _bind(eqn, position, subs, region)
+    except CHANGED:
+        feature = f"Following values through a {eqn.primitive.name}"
+        raise moved(feature, f"it has the parameters {', '.join(eqn.params)}") from None
+
+
+def unbound(subs: Sequence[SubJaxpr], position: int, region: str) -> Call:
+    """A call of which nothing is known but its sub-program."""
+    key, jaxpr, _ = subs[position]
+    role = "" if len(subs) == 1 else key.removesuffix("_jaxpr")
+    if sum(other == key for other, _, _ in subs) > 1:
+        role = f"{role} {position}"
+    return Call(region, role, (None,) * len(jaxpr.invars), (None,) * len(jaxpr.outvars))
+
+
+def _bind(eqn: Any, position: int, subs: Sequence[SubJaxpr], region: str) -> Call:
     key, jaxpr, _ = subs[position]
     params, op = eqn.params, eqn.primitive.name
     operands, results = tuple(range(len(eqn.invars))), tuple(range(len(eqn.outvars)))
     if op == "cond":
         return Call(region, f"branch {position}", operands[1:], results)
-    if op == "scan" and "num_carry" in params:
-        carries = tuple((k, params["num_consts"] + k) for k in range(params["num_carry"]))
-        return Call(region, "", operands, results, carries)
+    if op == "scan":
+        first, carried = scan_counts(params)
+        return Call(region, "", operands, results, tuple((k, first + k) for k in range(carried)))
     if op == "while":
         tested, used = params["cond_nconsts"], params["body_nconsts"]
         if key == "cond_jaxpr":
             return Call(region, "cond", operands[:tested] + operands[tested + used :], (None,))
         return Call(region, "body", operands[tested:], results, tuple((k, used + k) for k in results))
-    if op == "pallas_call" and hasattr(params.get("grid_mapping"), "num_inputs"):
+    if op == "pallas_call":
         skipped, passed = kernel_bindings(params["grid_mapping"])
         rest = (None,) * (len(jaxpr.invars) - passed)
         return Call(region, "", operands[skipped : skipped + passed] + rest, (None,) * len(jaxpr.outvars))
-    role = "" if len(subs) == 1 else key.removesuffix("_jaxpr")
-    if sum(other == key for other, _, _ in subs) > 1:
-        role = f"{role} {position}"
-    if op == "shard_map" or (_alike(eqn.invars, jaxpr.invars) and _alike(eqn.outvars, jaxpr.outvars)):
-        return Call(region, role, operands, results)
-    return Call(region, role, (None,) * len(jaxpr.invars), (None,) * len(jaxpr.outvars))
+    call = unbound(subs, position, region)
+    if op in ("shard_map", "xla_pmap") or (
+        _alike(eqn.invars, jaxpr.invars) and _alike(eqn.outvars, jaxpr.outvars)
+    ):
+        return call._replace(operands=operands, results=results)
+    return call
 
 
 def _alike(outer: Sequence[Any], inner: Sequence[Any]) -> bool:

@@ -5,6 +5,7 @@ import sys
 from functools import lru_cache
 from typing import Any
 
+from .._jax.jit import is_in_pmap
 from .._jax.source import in_loop, position, raw_frames
 from ..model import Frame, library_of
 
@@ -87,7 +88,7 @@ def public_name(file: str, function: str) -> str:
     if library_of(file) != "jax":
         return ""
     path, name = _path_in_jax(file), function.lstrip("_")
-    if path == "_src/pmap.py":
+    if is_in_pmap(file, function):
         return "jax.pmap"
     for prefix, module, familiar in _NAMESPACES:
         if path.startswith(prefix) and name in getattr(sys.modules.get(module), "__dict__", ()):

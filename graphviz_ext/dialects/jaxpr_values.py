@@ -9,9 +9,10 @@ from contextlib import suppress
 from typing import Any
 
 import numpy as np
-from jax.extend import core
 
+from .._jax import CHANGED, Moved
 from .._jax import params as private_params
+from .._jax.jaxprs import is_jaxpr, scan_counts
 from ..model import Type
 
 LISTED_ELEMENTS = 8
@@ -22,8 +23,6 @@ _LONGEST_TEXT = 400
 _DTYPE = re.compile(r"\b(bfloat|float|uint|int|complex)(?=\d)")
 _SHORT = {"bfloat": "bf", "float": "f", "uint": "u", "int": "i", "complex": "c"}
 _ADDRESS = re.compile(r" at 0x[0-9a-f]+")
-# What a parser of the operands' tree may raise once JAX has changed its classes; the raw parameter stays.
-_CHANGED = (AttributeError, TypeError, ValueError)
 
 
 def type_of(aval: Any) -> Type:
@@ -77,8 +76,8 @@ def describe_params(eqn: Any) -> dict[str, Any]:
             attrs.update(zip(value._fields, map(_plain, value)))
         else:
             attrs[key] = _plain(value)
-    if "tree" in attrs or "grid_mapping" in attrs:
-        with suppress(*_CHANGED):
+    if "tree" in attrs or "grid_mapping" in attrs or "ft_in" in attrs:
+        with suppress(Moved, *CHANGED):  # Then the raw parameter stays.
             _explain(eqn, attrs)
     if eqn.effects:
         attrs["effects"] = tuple(sorted({type(effect).__name__ for effect in eqn.effects}))
@@ -86,7 +85,11 @@ def describe_params(eqn: Any) -> dict[str, Any]:
 
 
 def _explain(eqn: Any, attrs: dict[str, Any]) -> None:
-    """Put what they mean in the place of the parameters that describe refs and kernels."""
+    """Put what they mean in the place of the parameters that describe scans, refs and kernels."""
+    if "ft_in" in attrs:
+        attrs["num_consts"], attrs["num_carry"] = scan_counts(eqn.params)
+        del attrs["ft_in"], attrs["ft_out"]
+        return
     if "grid_mapping" in attrs:
         attrs.update(private_params.grid_facts(eqn.params["grid_mapping"]))
         del attrs["grid_mapping"]
@@ -106,7 +109,7 @@ def holds_jaxpr(value: Any) -> bool:
         return any(map(holds_jaxpr, value))
     if isinstance(value, dict):
         return any(map(holds_jaxpr, value.values()))
-    return isinstance(value, core.Jaxpr | core.ClosedJaxpr)
+    return is_jaxpr(value)
 
 
 def _plain(value: Any) -> Any:

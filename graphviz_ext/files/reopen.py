@@ -38,7 +38,7 @@ class SavedError(Error):
 def reopen(data: bytes, label: str) -> FileRun:
     archive = _Archive(data, label)
     index = archive.index
-    run = FileRun(index.name, archive)
+    run = FileRun(index.name, archive, device=index.device)
     run.source_lines = {file: dict(lines) for file, lines in index.source_lines.items()}
     if BUFFERS in archive.members:
         run.buffer_listing = partial(archive.text, BUFFERS)

@@ -67,7 +67,7 @@ def save(
         start = steps[0].previous if steps else None
         start_key = start.key if start and start.key in names else None
         of_stages, of_passes = tuple(entries[: len(names)]), tuple(entries[len(names) :])
-        writer.add_index(Index(FORMAT, VERSION, run.name, of_stages, of_passes, start_key))
+        writer.add_index(Index(FORMAT, VERSION, run.name, of_stages, of_passes, start_key, device=run.device))
     return atomic_write(path, content.getvalue())
 
 

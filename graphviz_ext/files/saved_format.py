@@ -9,7 +9,7 @@ from typing import Any, Literal
 
 from ..model import Call, Frame, Overlay, Port, Region, Type
 from ..model.node import Kind
-from ..pipeline import Origins
+from ..pipeline import Device, Origins
 
 FORMAT = "graphviz_ext run"
 VERSION = 1
@@ -47,6 +47,8 @@ class Index:
     """The stage that the first pass was given."""
     reports: tuple[ReportEntry, ...] = ()
     source_lines: Mapping[str, tuple[tuple[int, str], ...]] = field(default_factory=dict)
+    device: Device | None = None
+    """The GPU that the run was compiled for, without one."""
 
 
 @dataclass(frozen=True)

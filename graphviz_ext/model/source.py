@@ -1,12 +1,13 @@
 """Places in Python source, and whether they are the user's or a library's."""
 
+import linecache
 import os
 import re
 import sys
 import sysconfig
 from collections.abc import Sequence
 from functools import lru_cache
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 _INSTALLED = re.compile(r".*/(?:site|dist)-packages/([^/.]+)")
 _CHECKOUT = re.compile(r"(?:.*/)?(jax|flax|optax|equinox)/(?:_src|experimental|linen|nnx)/")
@@ -36,8 +37,22 @@ class Frame(NamedTuple):
 def file_name(path: str) -> str:
     """A file's bare name or, for a cell of the running notebook, its prompt, such as ``In[3]``."""
     shell = sys.modules["IPython"].get_ipython() if "IPython" in sys.modules else None
-    cell = shell.compile.format_code_name(path) if shell else None
-    return cell[1] if cell else re.split(r"[/\\]", path)[-1]
+    if shell and hasattr(shell.compile, "format_code_name"):
+        number = (shell.compile.format_code_name(path) or ("", ""))[1]
+    else:
+        number = shell and _prompt_in_ipython_7(shell, path)
+    return number or re.split(r"[/\\]", path)[-1]
+
+
+def _prompt_in_ipython_7(shell: Any, path: str) -> str:
+    """It keeps no table of its cells' files. Either the name has the number, or the history has the text."""
+    if named := re.fullmatch(r"<ipython-input-(\d+)-\w+>", path):
+        return f"In[{named[1]}]"
+    if "ipykernel_" not in path:
+        return ""
+    cells = reversed(list(enumerate(shell.history_manager.input_hist_parsed)))
+    text = "".join(linecache.getlines(path)).strip()
+    return next((f"In[{number}]" for number, cell in cells if text and cell.strip() == text), "")
 
 
 @lru_cache(maxsize=4096)

@@ -39,6 +39,7 @@ class Call:
         self.leaf_names = LeafNames(())
         self._flags = current_context()
         self._inner, self._bound_args, self._bound_kwargs = unbind(function)
+        self._inner = jit.as_shard_map(self._inner)
         if options := jit.pmap_options(self._inner):
             self._inner = jax.jit(releasing(self._inner, any_held=False), **options)
         self._library = take_apart(self._inner)
@@ -77,6 +78,7 @@ class Call:
     def as_function(self, run_flat: Callable[[list[Any]], list[Any]]) -> Callable[..., Any]:
         """A function with the user's own signature, around one from flat arguments to flat results."""
         traced = self._traced
+        out_tree = jit.out_tree(traced)
         library = self._library or Wrapped(self._inner, lambda call, args, kwargs: call(*args, **kwargs))
 
         def stand_in(*args: Any, **kwargs: Any) -> Any:
@@ -88,9 +90,9 @@ class Call:
                 )
             with self.context():
                 results = run_flat(jit.leading_constants(traced) + leaves)
-            if len(results) != traced.out_tree.num_leaves:
+            if len(results) != out_tree.num_leaves:
                 return results
-            return release(jax.tree.unflatten(traced.out_tree, results))
+            return release(jax.tree.unflatten(out_tree, results))
 
         def function(*args: Any, **kwargs: Any) -> Any:
             return library.invoke(stand_in, *self._complete(args, kwargs))

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Mapping
 
-from ..model import Graph, Node
+from ..model import Graph, Node, Type
 from .flow import feeding, needed
 
 Links = dict[str, tuple[str, ...]]
@@ -77,6 +77,30 @@ def find_rewritten(graph: Graph, source: Graph, known: Links) -> Links:
             best = max(votes, key=lambda n: (votes[n], _sizes(n) == _sizes(node), n.id not in taken))
             taken.add(best.id)
             found[node.id] = (best.id, *known.get(node.id, ()))
+    return found
+
+
+def find_merged_products(graph: Graph, source: Graph, known: Links) -> Links:
+    """XLA makes one wide product of those that share an operand, as of query, key and value, under one's name."""
+    products = [node for node in graph.nodes if node.op in ("dot", "custom-call") and node.id in known]
+    present = {origin for node in products for origin in known[node.id]}
+    found: Links = {}
+    for node in products:
+        named = source[known[node.id][0]]
+        if named.op != "dot_general":
+            continue
+        result = Type(node.types[0].removeprefix("(").partition("]")[0] + "]")  # cuBLAS adds its workspace.
+        room, merged = (result.size or 0) - (named.types[0].size or 0), []
+        for other in dict.fromkeys(
+            user for port in named.inputs if room > 0 for user in source.users(source[port])
+        ):
+            size = other.types[0].size if other.op == "dot_general" and other.id not in present else None
+            if size and size <= room:
+                room -= size
+                merged.append(other.id)
+        if merged and room == 0:
+            present.update(merged)
+            found[node.id] = (*known[node.id], *merged)
     return found
 
 

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import tempfile
 from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import jax
@@ -10,9 +12,12 @@ from jax.extend import core
 
 from .._jax import jit
 from .._jax.context import past_persistent_cache
+from .._jax.jaxprs import is_open
 from ..dialects.jaxpr import read_jaxpr
 from ..model import Error, Graph
 from .call import JAX_STAGES, Call
+from .devices import Device
+from .dumps import LISTING, read_dump
 from .jaxpr_text import jaxpr_lines
 from .origins import Tags, recorded, recover, strip_tokens
 from .program import Program, Reading, Stored, empty_graph
@@ -95,9 +100,13 @@ class Jaxpr(Program):
             return lambda *args: run(self.inputs(jax.tree.leaves(args)))
         return self.call.as_function(lambda leaves: run(self.inputs(leaves)))
 
-    def lower(self, stage: Stage, platform: str | None) -> Lowering:
+    def lower(
+        self, stage: Stage, platform: str | None, prepare: Callable[[Any], Any] | None = None
+    ) -> Lowering:
         """Lower a copy in which each equation carries a token, by which it is known in the later stages."""
         tagged, ids = tag(self.value, f"{stage.key}:")
+        if prepare:
+            tagged = core.ClosedJaxpr(prepare(tagged.jaxpr), tagged.consts)
         traced = self.traced or jit.blank_traced(stage.run.name)
         if self.traced and self._has_signature_of(traced.jaxpr):
             traced = jit.with_jaxpr(traced, tagged)
@@ -114,6 +123,9 @@ class Jaxpr(Program):
 
 class Lowering(Program):
     """StableHLO."""
+
+    #: The card that it is for, if that is not here.
+    device: Device | None = None
 
     def __init__(
         self, lowered: Any, tags: Tags | None = None, jaxpr: Jaxpr | None = None, platform: str | None = None
@@ -136,8 +148,10 @@ class Lowering(Program):
         return self.compile({}).function()
 
     def compile(self, options: Mapping[str, Any]) -> Executable:
+        # GPUs share out the autotuning among all processes, and the others are not compiling this.
+        alone = {"xla_gpu_shard_autotuning": False} if jax.process_count() > 1 else {}
         with past_persistent_cache():
-            return Executable(self.value.compile(dict(options) or None), self, options)
+            return Executable(self.value.compile({**alone, **options} or None), self, options)
 
 
 class HloText(Program):
@@ -177,6 +191,13 @@ class Executable(HloText):
         super().__init__(compiled.as_text, lowering)
         self.value, self.options = compiled, dict(options or {})
 
+    def buffer_listing(self) -> str:
+        """XLA's buffer assignment and live ranges, from one more compilation."""
+        assert self.lowering is not None
+        with tempfile.TemporaryDirectory(prefix="graphviz_ext-") as folder:
+            self.lowering.compile({**self.options, "xla_dump_to": folder, "xla_dump_hlo_as_text": True})
+            return read_dump(Path(folder), LISTING)
+
     def run_flat(self, leaves: Sequence[Any]) -> list[Any]:
         """Run on the inputs of the jaxpr that was lowered."""
         args, kwargs = jax.tree.unflatten(self.value.in_tree, leaves)
@@ -199,7 +220,7 @@ def program_of(value: Any, before: Stage | None) -> Program:
         if value is not previous:
             return value
         value = value.value
-    if isinstance(value, core.Jaxpr):
+    if is_open(value):
         value = core.ClosedJaxpr(value, _constants_of(value, previous))
     if isinstance(value, core.ClosedJaxpr):
         return previous.rewritten(value) if isinstance(previous, Jaxpr) else Jaxpr(value)
@@ -227,7 +248,7 @@ def start_of(value: Any) -> tuple[str, str, Program]:
     if not isinstance(value, JAX_STAGES):
         inside = [getattr(value, name, None) for name in ("compiled", "lowered", "traced")]
         value = next((item for item in inside if isinstance(item, JAX_STAGES)), value)
-    if isinstance(value, core.Jaxpr) and value.constvars:
+    if is_open(value) and value.constvars:
         return "trace", "jaxpr", Stored(lambda prefix: read_jaxpr(value, prefix), value.pretty_print, value)
     program = None if callable(value) and not isinstance(value, JAX_STAGES) else program_of(value, None)
     if isinstance(program, Jaxpr):

@@ -23,6 +23,10 @@ def trace(stage: Stage, resources: Resources) -> Jaxpr:
 
 
 def lower(stage: Stage, resources: Resources) -> Lowering:
+    if stage.run.device is not None:
+        from .gpu.programs import lower_for
+
+        return lower_for(stage.run.device, _expect(stage, Jaxpr, "lower", "a jaxpr"), stage)
     platform = resources.get("platform")
     if platform is not None and platform not in _PLATFORMS:
         raise Error(f"there is no platform {platform!r}; choose one of {', '.join(_PLATFORMS)}")
@@ -36,7 +40,7 @@ def hlo(stage: Stage, resources: Resources) -> Hlo:
 def compile(stage: Stage, resources: Resources) -> Executable:
     program = stage.program
     lowering = program.lowering if isinstance(program, Hlo) else _expect(stage, Lowering, "compile", "HLO")
-    if lowering.platform is not None:
+    if lowering.platform is not None and lowering.device is None:
         _check_present(lowering.platform)
     options = dict(resources.get("compiler_options") or {})
     disabled = resources.get("disable_passes") or ()
@@ -56,6 +60,11 @@ def _check_present(platform: str) -> None:
         raise Error(
             f"the program was lowered for {platform}, and compiling it needs that hardware: this machine "
             f"has only {jax.default_backend()}. The stages up to hlo work without it."
+            + (
+                ' `run.for_device("H100")` compiles for a GPU that is not there.'
+                if platform == "cuda"
+                else ""
+            )
         ) from None
 
 

@@ -59,7 +59,10 @@ def _places(node: Node) -> list[object]:
 
     The shorter names that follow are those that it may have had before its function was inlined.
     """
-    name, start = node.attrs.get("op_name"), node.source and node.source[:4]
+    name, start = (
+        node.attrs.get("op_name"),
+        node.source and (node.source.file, node.source.line, node.source.column),
+    )
     names = [name] if name or start else []
     while start and name and (name := name.partition("/")[2]):
         names.append(name)

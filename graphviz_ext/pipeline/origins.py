@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, NamedTuple
 from ..dialects.nodes import new_node
 from ..dialects.op_names import merged_names
 from ..model import Graph, Node
-from .inference import Links, find_rewritten, infer
+from .inference import Links, find_merged_products, find_rewritten, infer
 from .program import Origins, Reading
 
 if TYPE_CHECKING:
@@ -52,6 +52,7 @@ def recover(graph: Graph, tags: Tags | None) -> Reading:
     guessed = (
         find_rewritten(graph, source, links | border_links(graph, source)) if graph.dialect == "hlo" else {}
     )
+    guessed.update(find_merged_products(graph, source, links | guessed))
     guessed.update(infer(graph, links | guessed))
     return _reading(graph, tags.stage, links | guessed, frozenset(guessed))
 
@@ -87,7 +88,8 @@ def _reading(graph: Graph, before: Stage, links: Links, inferred: frozenset[str]
     for node in graph.nodes:
         origin = source[links[node.id][0]] if node.id in links else None
         order = position[origin.id] if origin and graph.dialect != "jaxpr" else None
-        nodes.append(_placed(node, origin, order))
+        api = _api_called(source, origin) if origin and graph.dialect != "jaxpr" else (origin or node).api
+        nodes.append(_placed(node, origin, order, api))
     placed = Graph(source.name, graph.dialect, nodes, graph.regions.values())
     return Reading(placed, Origins(before.key, links, inferred))
 
@@ -107,7 +109,16 @@ def border_links(graph: Graph, source: Graph) -> Links:
     return links
 
 
-def _placed(node: Node, origin: Node | None, order: int | None) -> Node:
+def _api_called(graph: Graph, node: Node) -> str:
+    """The function of JAX's that the author called, for an equation that may lie deep inside it."""
+    api = node.api
+    while (callers := graph.callers(node.region)) and callers[0].stack == node.stack:
+        node = callers[0]
+        api = node.api or api
+    return api
+
+
+def _placed(node: Node, origin: Node | None, order: int | None, api: str) -> Node:
     attrs, place = node.attrs, origin or node
     if TOKEN.search(attrs.get("op_name", "")):
         attrs = {**attrs, "op_name": strip_tokens(attrs["op_name"])}
@@ -118,5 +129,5 @@ def _placed(node: Node, origin: Node | None, order: int | None) -> Node:
     where = place.source, place.stack, place.scope, place.transforms
     return new_node(
         node.id, node.kind, node.op, node.region, name, node.inputs, node.types, attrs, where, node.text_line,
-        node.calls, node.after, place.api, order,
+        node.calls, node.after, api, order,
     )  # fmt: skip

@@ -63,7 +63,7 @@ def check_pass_names(names: Iterable[str], lowering: Lowering, options: Mapping[
     """XLA accepts any name in silence. A tiny program has most passes; the real one settles the rest."""
     unknown, known = set(names), set()
     tiny = Lowering(jax.jit(lambda x: -x).lower(np.float32(0)))
-    for program in (tiny, lowering):
+    for program in (lowering,) if lowering.device else (tiny, lowering):
         with _dumped(program, options if program is lowering else {}, everything=True) as files:
             known |= {name for file in files for name in (file.pipeline, file.after)}
         unknown -= known

@@ -8,7 +8,9 @@ from functools import partial
 from os import PathLike
 from typing import TYPE_CHECKING, Any, Protocol, Self
 
+from .._jax import naming_tested_versions
 from ..model import Error, Node
+from .devices import Device, gpu_of
 from .diff import Diff
 from .error_text import error_text
 from .fates import Fates
@@ -61,8 +63,12 @@ def name_before(names: Sequence[str], name: str) -> str | None:
 class Run:
     """The stages of one call or one file. ``run["compile"]`` computes that stage and those before it."""
 
-    def __init__(self, name: str, maker: Maker, call: Call | None = None) -> None:
+    def __init__(
+        self, name: str, maker: Maker, call: Call | None = None, device: Device | None = None
+    ) -> None:
         self.name = name
+        #: The GPU that :meth:`for_device` was given; ``None`` for this machine's own hardware.
+        self.device = device
         #: The function and its arguments; ``None`` for a file.
         self.call = call
         #: The analyses that have been made, by name.
@@ -194,6 +200,12 @@ class Run:
         """What differs between two stages, of this run or of others."""
         return Diff(self.stage(a), self.stage(b))
 
+    def for_device(self, device: str | Device) -> Run:
+        """A run of the same call, which XLA's GPU compiler compiles for a card that need not be here."""
+        from .runner import for_device
+
+        return for_device(self, self._maker, gpu_of(device))
+
     def show(self, stage: str | int | Stage | None = None, **options: Any) -> Explorer:
         """An explorer widget on this run, with the given view options."""
         from ..render.explorer import Explorer
@@ -212,42 +224,49 @@ class Run:
 
         return save(self, path, **options)
 
+    @naming_tested_versions("values")
     def values(self, **options: Any) -> Values:
         """Run the jaxpr, and give a mapping from each node to the value computed there."""
         from ..analyses.values import values
 
         return values(self, **options)
 
+    @naming_tested_versions("find_nan")
     def find_nan(self, **options: Any) -> NanReport | None:
         """Run the jaxpr, and report where the NaN or inf that reaches a result was born, or ``None``."""
         from ..analyses.nan import find_nan
 
         return find_nan(self, **options)
 
+    @naming_tested_versions("cost")
     def cost(self, **options: Any) -> Cost:
         """FLOPs and bytes, in total and by node."""
         from ..analyses.cost import cost
 
         return cost(self, **options)
 
+    @naming_tested_versions("memory")
     def memory(self, **options: Any) -> Memory:
         """The peak of live bytes over XLA's schedule, and what is live then."""
         from ..analyses.memory import memory
 
         return memory(self, **options)
 
+    @naming_tested_versions("collectives")
     def collectives(self, **options: Any) -> Collectives:
         """The collective operations of the compiled program."""
         from ..analyses.collectives import collectives
 
         return collectives(self, **options)
 
+    @naming_tested_versions("profile")
     def profile(self, **options: Any) -> Profile:
         """Run the executable under JAX's profiler, and give the measured seconds by node."""
         from ..analyses.profile import profile
 
         return profile(self, **options)
 
+    @naming_tested_versions("findings")
     def findings(self, **options: Any) -> Findings:
         """Things in the program that are nearly always mistakes."""
         from ..analyses.findings import findings
@@ -262,7 +281,8 @@ class Run:
             for stage in done
             if stage and stage.error is not None
         ]
-        return f"<Run {self.name}: {' → '.join(names)}{''.join(failed)}>"
+        target = f" for {self.device.name}" if self.device else ""
+        return f"<Run {self.name}{target}: {' → '.join(names)}{''.join(failed)}>"
 
     def _ipython_display_(self) -> None:
         from ..render.display import display

@@ -9,16 +9,19 @@ from contextlib import AbstractContextManager, nullcontext
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
+from .._jax import naming_tested_versions
 from .._jax.tracing import shorten_traceback, whole_tracebacks
 from ..model import Error, GraphWarning
 from . import failure
 from .call import Call
+from .devices import Device
 from .error_text import error_text
+from .gpu.compiler import installation
 from .jax_programs import Executable, Function, program_of
 from .passes import dump_passes
 from .pipeline import Event
 from .program import Program, Stored, empty_graph
-from .run import Passes, Progress, Run, name_before
+from .run import Maker, Passes, Progress, Run, name_before
 from .stage import Stage
 
 if TYPE_CHECKING:
@@ -45,6 +48,16 @@ def resume(pipeline: Pipeline, start: str, program: Program, name: str) -> Run:
     return Run(name, Runner(pipeline[slice(start, None)], program, given=start))
 
 
+def for_device(run: Run, maker: Maker, device: Device) -> Run:
+    if not isinstance(maker, Runner) or "lower" not in run.stages[1:]:
+        raise Error(
+            f"for_device lowers the program afresh, so it needs a function or a jaxpr, and the step lower; "
+            f"{run.name} has {', '.join(run.stages)}"
+        )
+    installation()
+    return Run(run.name, maker.continuing(run), run.call, device)
+
+
 def transform(pipeline: Pipeline, start: str, given: Any, args: Any, kwargs: Any) -> Any:
     if isinstance(given, Stage) and given.error is not None:
         raise given.error
@@ -66,6 +79,13 @@ class Runner:
         self._pipeline = pipeline
         self._start = start
         self._given = given
+        self._original: Run | None = None
+
+    def continuing(self, run: Run) -> Runner:
+        """One that takes the stages before ``lower`` from a run, so that the function is not traced again."""
+        runner = Runner(self._pipeline, self._start, self._given)
+        runner._original = self._original or run
+        return runner
 
     def stage(self, run: Run, name: str, progress: Progress | None) -> Stage:
         if name == self._given:
@@ -74,20 +94,25 @@ class Runner:
         before = run.stage(earlier, progress) if earlier else Stage(run, "call", self._start)
         if before.error is not None:
             raise before.error
+        previous = partial(run.stage, before) if earlier else None
+        if self._original is not None and name in self.names[: self.names.index("lower")]:
+            same = self._original.stage(name, progress)
+            run.call = self._original.call
+            return Stage(run, name, same.program, previous, same.seconds)
         if progress:
             progress(f"Running {name}", None)
         self._tell(Event("start", name, before))
         began = time.perf_counter()
         with _context_of(run):
             try:
-                with whole_tracebacks():
+                with whole_tracebacks(), naming_tested_versions(f"The step {name}"):
                     program = program_of(self._pipeline.steps[name](before, self._pipeline.resources), before)
                 seconds = time.perf_counter() - began
             except Exception as error:
                 seconds = time.perf_counter() - began
                 program = _wreck(error, name, before)
                 shorten_traceback(error)
-        stage = Stage(run, name, program, partial(run.stage, before) if earlier else None, seconds)
+        stage = Stage(run, name, program, previous, seconds)
         self._tell(Event("end" if stage.error is None else "fail", name, stage))
         return stage
 

@@ -7,6 +7,7 @@ from functools import cached_property
 from os import PathLike
 from typing import TYPE_CHECKING, Any
 
+from .._jax import naming_tested_versions
 from ..model import Graph, Overlay, in_bulk
 from .changes import changes_overlay, has_changed
 from .error_text import error_text
@@ -67,7 +68,8 @@ class Stage:
     @cached_property
     def lines(self) -> Mapping[str, int]:
         """For a node's id, the line of :attr:`text` that defines it, counted from 1."""
-        return self.program.lines(self.graph)
+        with naming_tested_versions(f"Linking the text of {self.name}"):
+            return self.program.lines(self.graph)
 
     @cached_property
     def origins(self) -> Origins | None:
@@ -121,7 +123,7 @@ class Stage:
 
     @cached_property
     def _reading(self) -> Reading:
-        with in_bulk():
+        with in_bulk(), naming_tested_versions(f"Drawing the stage {self.name}"):
             reading = self.program.read(self)
         self._size = len(reading.graph.nodes)
         self.run.keep(self, self._size)

@@ -7,6 +7,7 @@ from typing import Any
 
 from jax.extend import core
 
+from .._jax.jaxprs import is_jaxpr, like, opened
 from .._jax.name_stack import prepend_scope, take_scopes
 from ..dialects.jaxpr import eqn_id, region_id
 from .origins import TOKEN, token
@@ -69,11 +70,10 @@ def map_sub_jaxprs(eqn: Any, rewrite: Callable[[Any, int], Any], kernels: bool =
 
     def visit(value: Any) -> Any:
         nonlocal count
-        if isinstance(value, core.ClosedJaxpr):
-            return core.ClosedJaxpr(visit(value.jaxpr), value.consts)
-        if isinstance(value, core.Jaxpr):
+        if is_jaxpr(value):
             count += 1
-            return rewrite(value, count - 1)
+            jaxpr, consts = opened(value)
+            return like(value, rewrite(jaxpr, count - 1), consts)
         if not isinstance(value, dict | tuple | list):
             return value
         before = count

@@ -4,6 +4,7 @@ import base64
 import secrets
 import sys
 import warnings
+import zlib
 from typing import Any
 
 import IPython.display
@@ -20,6 +21,7 @@ from .subject import Subject
 
 #: A view with more boxes than this is slow to draw in one piece, so its still has the outer groups closed.
 _LARGEST_STILL = 150
+_PNG_HEADER = 33
 
 
 def display(thing: object, **options: Any) -> None:
@@ -84,7 +86,7 @@ def _has_front_end() -> bool:
 
 
 def _still(screen: Screen, token: str) -> dict[str, str] | None:
-    """As SVG, and as PNG for a notebook that is not trusted."""
+    """As SVG, and as PNG for VS Code and for a notebook that is not trusted. The token tells it to the widget."""
     try:
         dot = to_dot(_small_enough(screen.view), screen.overlay, picture=True, caption=screen.caption)
         svg, png = draw(dot, "svg", "png")
@@ -93,9 +95,16 @@ def _still(screen: Screen, token: str) -> dict[str, str] | None:
         return None
     return {
         "image/svg+xml": f'<svg id="{token}" {svg.decode().partition("<svg ")[2]}',
-        "image/png": base64.b64encode(png).decode(),
+        "image/png": base64.b64encode(_with_comment(png, token)).decode(),
         "text/plain": f"{screen.title}\n{screen.caption}".strip(),
     }
+
+
+def _with_comment(png: bytes, text: str) -> bytes:
+    """The picture with a text chunk straight after its header."""
+    chunk = b"tEXtComment\0" + text.encode()
+    framed = (len(chunk) - 4).to_bytes(4) + chunk + zlib.crc32(chunk).to_bytes(4)
+    return png[:_PNG_HEADER] + framed + png[_PNG_HEADER:]
 
 
 def _small_enough(view: View) -> View:

@@ -11,7 +11,6 @@ from contextlib import suppress
 from functools import partial
 from typing import Any
 
-import anywidget
 import ipywidgets
 import traitlets
 
@@ -22,6 +21,7 @@ from ..view import View
 from . import packets
 from .bundle import shared_bundle
 from .errands import IDLE, Errands, busy_with
+from .polled import PolledWidget
 from .schema import LARGE_STAGE, Wish
 from .screen import Screen
 from .spare_time import SpareTime
@@ -29,7 +29,7 @@ from .static import read_static
 from .subject import Sight, Subject, describe_error
 
 
-class Explorer(anywidget.AnyWidget):
+class Explorer(PolledWidget):
     """Shows a run, stage, diff, graph or view. The four public traits are live both ways."""
 
     #: The key of the stage on screen. It takes an index or a ``Stage`` too.
@@ -193,6 +193,11 @@ class Explorer(anywidget.AnyWidget):
             if message["afresh"]:
                 self._sent_ahead.clear()
             self._prepare()
+            self._announce_work()
+        elif message["type"] == "poll":
+            working = self._errands.is_another_at_work() or self._spare_time.working
+            with self._errands.lock:
+                self._answer_poll(working)
         elif message["type"] == "stop":
             self._errands.give_up()
             self._status = IDLE
@@ -202,6 +207,7 @@ class Explorer(anywidget.AnyWidget):
                 if all(id in self._live().sight.view.graph for id in message["selection"]):
                     self.selection, self.expanded = message["selection"], message["expanded"]
             self._errands.start(partial(self._grant, message["wish"]))
+            self._announce_work()
 
     def _grant(self, wish: Wish, progress: Progress) -> None:
         subject = self._live().subject
@@ -224,6 +230,7 @@ class Explorer(anywidget.AnyWidget):
             return
         if screen.subject.computed_stages() != self._prepared:
             self._prepare()
+            self._announce_work()
 
     def _update_strip(self) -> None:
         screen = self._live()

@@ -19,7 +19,7 @@ class SpareTime:
         """``after_cell`` may give more jobs. Only the one that was last made or given jobs has it called."""
         self._wait_for_turn, self.after_cell = wait_for_turn, after_cell
         self._jobs: list[Job] = []
-        self._working = False
+        self.working = False
         self._lock = threading.Lock()
         self._cells = _cells_of(get_ipython())
         self._cells.waiting.add(self)
@@ -35,8 +35,8 @@ class SpareTime:
 
     def resume(self) -> None:
         with self._lock:
-            if self._jobs and not self._working:
-                self._working = True
+            if self._jobs and not self.working:
+                self.working = True
                 threading.Thread(target=self._work, daemon=True).start()
 
     def _work(self) -> None:
@@ -47,8 +47,8 @@ class SpareTime:
     def _next(self) -> Job | None:
         self._wait_for_turn()
         with self._lock:
-            self._working = bool(self._jobs) and not self._cells.running
-            return self._jobs.pop(0) if self._working else None
+            self.working = bool(self._jobs) and not self._cells.running
+            return self._jobs.pop(0) if self.working else None
 
 
 class _Cells:

@@ -189,7 +189,10 @@ class Subject:
     def strip(self, sight: Sight, hurried: bool) -> list[StageInfo]:
         """A ``hurried`` one may lack the sizes of the stages that have not been read."""
         read = not hurried or len(sight.view.graph.nodes) <= _QUICKLY_READ
-        return [_stage_info(name, self.run.peek(name), read) for name in self.run.stages]
+        stages = [_stage_info(name, self.run.peek(name), read) for name in self.run.stages]
+        if self.run.device is not None:
+            stages[-1]["name"] += f" for {self.run.device.name}"
+        return stages
 
     def outline(self, wish: Wish, sight: Sight, hurried: bool = False) -> Outline:
         run = self.run

@@ -7,8 +7,8 @@ from .tree import Category
 
 # Regular expressions for the names of operations, with "_" for "-" and without a dialect's prefix.
 _NAMES: dict[Category, str] = {
-    "collective": r"""all_(reduce|gather|to_all).* reduce_scatter collective.* psum.* pmax pmin ppermute pbroadcast
-        ragged_all_to_all axis_index partition_id replica_id""",
+    "collective": r"""all_(reduce|gather|to_all).* reduce_scatter collective.* psum.* pmax.* pmin.* pxor ppermute
+        pbroadcast.* ragged_all_to_all axis_index partition_id replica_id""",
     "contraction": """.*dot(_general)? conv(olution|_general_dilated)? einsum matmul fft cholesky triangular_solve
         lu qr svd eigh?""",
     "reduction": r"reduce(?!_precision).* arg(max|min) cum\w+ sort top_?k select_and_\w+",
@@ -20,8 +20,9 @@ _NAMES: dict[Category, str] = {
         transpose squeeze split stack unstack tile copy.* bitcast.* convert.* iota tuple get_tuple_element
         device_put""",
     "elementwise": """add(_any)? sub(tract)? mul(tiply)? div(ide)? neg(ate)? (integer_)?pow(er)? exp.* log.*
-        a?(sin|cos|tan)h? (co)?sine r?sqrt square abs sign max(imum)? min(imum)? select(_n)? compare eq ne lt le
-        gt ge and or xor not clamp floor ceil round.* rem(ainder)? erf.* is_finite shift.*""",
+        a?(sin|cos|tan)(h|pi)? (co)?sine r?sqrt (one_minus_)?square fma fmuladd abs sign max(imum)? min(imum)?
+        select(_n)? compare eq ne lt le gt ge and or xor not clamp floor ceil round.* rem(ainder)? erf.*
+        is_finite shift.*""",
 }
 _PATTERNS = {category: "|".join(names.split()) for category, names in _NAMES.items()}
 

@@ -7,7 +7,7 @@ members of some box or wire, so no rule can lose one.
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -104,6 +104,17 @@ class Body:
 
     def live(self) -> list[DraftBox]:
         return [box for box in self.boxes if box.alive]
+
+    def inline(self, calls: Collection[DraftBox]) -> None:
+        """Put the boxes of these calls' sub-programs in their place, where all their wires can be led through."""
+        boxes = []
+        for box in self.boxes:
+            boxes.append(box)
+            if box in calls and (inside := box._dissolve()):
+                boxes += inside
+        self.boxes = boxes
+        for position, box in enumerate(boxes):
+            box.body, box.position = self, position
 
     def walk(self) -> Iterator[DraftBox]:
         """The live boxes here and in all sub-programs."""
@@ -310,6 +321,21 @@ class DraftBox:
                 use.continue_from(inner, "", ())
             self.members += output.members if uses[result] else (*output.members, *inner.members)
             output._remove()
+
+    def _dissolve(self) -> list[DraftBox]:
+        """Give way to the boxes of the only sub-program. Gives none if this box has to stay."""
+        [body] = self.bodies
+        first = next((box for box in body.live() if box.node.kind == "op"), None)
+        if first is None or any(wire.kind != "data" for wire in (*self.inputs, *self.uses)):
+            return []
+        self.splice_inputs()
+        self.splice_outputs()
+        if self.uses or any(box.alive for box in (*body.inputs, *body.outputs)):
+            return []
+        first.members += self.members
+        self.bodies, self.absorbed_by = (), first
+        self._remove()
+        return body.boxes
 
     def _remove(self) -> None:
         self.alive = False

@@ -79,8 +79,8 @@ def test_donation_shows_in_a_comparison():
 
 
 def test_a_model_too_big_to_run():
-    memory = gx.explore(lambda a: jnp.tanh(a @ a) @ a, abstract(1 << 18, 1 << 18)).memory()
-    assert memory.live_at_peak[0].bytes == 256 << 30
+    memory = gx.explore(lambda a: jnp.tanh(a @ a) @ a, abstract(1 << 17, 1 << 17)).memory()
+    assert memory.live_at_peak[0].bytes == 64 << 30
     assert "GiB" in repr(memory)
 
 

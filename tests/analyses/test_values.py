@@ -21,6 +21,7 @@ import graphviz_ext as gx
 from graphviz_ext.analyses.values.summary import History, merge, summarise
 from graphviz_ext.model import Chart, Table
 from tests import programs
+from tests.libraries import enable_x64
 
 
 def results(run, values):
@@ -267,7 +268,7 @@ def test_keys_integers_complex_numbers_and_empty_arrays():
 
 
 def test_the_context_of_the_call_is_kept():
-    with jax.enable_x64(True):
+    with enable_x64(True):
         run = gx.explore(lambda x: x + 1e-12, np.float64(1))
     assert results(run, run.values())[0].item() == 1 + 1e-12
 

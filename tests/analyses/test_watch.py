@@ -7,11 +7,11 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
-from flax import nnx
 from jax.sharding import Mesh, NamedSharding
 from jax.sharding import PartitionSpec as P
 
 import graphviz_ext as gx
+from tests.libraries import needs_nnx, nnx
 
 
 def fresh(**options):
@@ -121,7 +121,7 @@ def test_a_recompile_is_compared_in_the_executable():
     assert "all-reduce" in [node.op for node in watched.diff().added]
 
 
-def test_equinox_and_nnx():
+def test_equinox():
     apply = gx.watch(eqx.filter_jit(lambda model, x, gain: model(x) * gain))
     linear = eqx.nn.Linear(2, 2, key=jax.random.key(0))
     apply(linear, jnp.ones(2), 1.0)
@@ -129,6 +129,9 @@ def test_equinox_and_nnx():
     assert apply.compilations[1].reason.startswith("static value of gain: 1.0 → 2.0")
     assert apply.compilations[1].run["trace"].graph.find(name="model.weight")
 
+
+@needs_nnx
+def test_nnx():
     call = gx.watch(nnx.jit(lambda model, x: model(x)))
     for width in (2, 3):
         call(nnx.Linear(2, width, rngs=nnx.Rngs(0)), jnp.ones(2))

@@ -55,7 +55,7 @@ def new_page(browser, width=1280, height=1000, **options):
 
 
 class Jupyter:
-    """One server, with both JupyterLab and Notebook 7, that keeps all its files in ``folder``."""
+    """One server, with JupyterLab, Notebook 7 and the classic notebook, that keeps all its files in ``folder``."""
 
     def __init__(self, folder):
         self.folder, self.token = Path(folder), secrets.token_hex(16)
@@ -122,17 +122,18 @@ class Jupyter:
             return json.loads(reply.read() or "null")
 
     def open(self, page, app="lab", notebook=None):
-        """Opens a notebook, by default an empty one, in "lab" or "notebook"."""
+        """Opens a notebook, by default an empty one, in "lab", "notebook" or "classic"."""
         name = f"n{secrets.token_hex(4)}"
         notebook = notebook or nbformat.v4.new_notebook(cells=[nbformat.v4.new_code_cell()])
         notebook.metadata.kernelspec = {"name": "python3", "display_name": "Python 3", "language": "python"}
         nbformat.write(notebook, self.folder / f"{name}.ipynb")
-        page.goto(
-            self.url(
-                f"lab/workspaces/{name}/tree/{name}.ipynb" if app == "lab" else f"notebooks/{name}.ipynb"
-            )
-        )
-        opened = Notebook(page, self.folder / f"{name}.ipynb")
+        folder = {
+            "lab": f"lab/workspaces/{name}/tree",
+            "notebook": "notebooks",
+            "classic": "nbclassic/notebooks",
+        }
+        page.goto(self.url(f"{folder[app]}/{name}.ipynb"))
+        opened = (ClassicNotebook if app == "classic" else Notebook)(page, self.folder / f"{name}.ipynb")
         opened.wait_for_kernel()
         if app == "lab":
             page.evaluate("jupyterapp.shell.collapseLeft()")
@@ -201,6 +202,40 @@ class Notebook:
 
     def close(self):
         self.page.evaluate(f"{self._PANEL}.sessionContext.shutdown()")
+        self.page.close()
+
+
+class ClassicNotebook(Notebook):
+    """The front end that takes ipywidgets 7."""
+
+    def wait_for_kernel(self):
+        self.page.wait_for_function("window.Jupyter?.notebook?.kernel?.info_reply?.status == 'ok'")
+        self.page.wait_for_function("'jupyter.widget' in Jupyter.notebook.kernel.comm_manager.targets")
+
+    def run(self, code):
+        index, error = self.page.evaluate(
+            """(source) => new Promise((resolve) => {
+                const cell = Jupyter.notebook.insert_cell_at_bottom("code");
+                cell.set_text(source);
+                cell.events.on("finished_execute.CodeCell", (_, done) => {
+                    const error = cell.output_area.outputs.find((output) => output.output_type == "error");
+                    if (done.cell == cell) resolve([Jupyter.notebook.ncells() - 1, error?.traceback.join("\\n")]);
+                });
+                cell.execute();
+            })""",
+            code,
+        )
+        if error:
+            raise RuntimeError(error)
+        return self.page.locator("#notebook .cell").nth(index)
+
+    def value(self, expression):
+        return json.loads(
+            self.run(f"print(__import__('json').dumps({expression}))").locator("pre").last.inner_text()
+        )
+
+    def close(self):
+        self.page.evaluate("new Promise((done) => Jupyter.notebook.session.delete(done, done))")
         self.page.close()
 
 

@@ -161,6 +161,7 @@ def test_a_kernel_has_its_grid_and_blocks():
     ] * 2
 
 
+@pytest.mark.skipif(jax.__version_info__ >= (0, 11), reason="every jaxpr holds its constants")
 def test_an_open_jaxpr_does_not_invent_its_constants():
     jaxpr = jax.make_jaxpr(lambda x: x + np.arange(4.0))(X).jaxpr
     assert [node.attrs["value"] for node in read_jaxpr(jaxpr).find(op="const")] == ["unknown"]
@@ -179,6 +180,13 @@ def test_a_parameter_may_be_a_scalar_class():
     assert graph.find(op="bcoo_fromdense")[0].attrs["index_dtype"] == "int32"
 
 
+def test_values_cross_the_border_of_a_pmap():
+    graph = graph_of(lambda x: jax.pmap(jnp.sin)(x) + 1, X)
+    (call,) = graph.callers(graph.find(op="sin")[0].region)[0].calls
+    assert (call.operands, call.results) == ((0,), (0,))
+
+
+@pytest.mark.skipif(jax.__version_info__ < (0, 8), reason="pmap is a primitive of its own")
 def test_the_inside_of_a_pmap_has_the_names_of_its_arguments_and_results():
     def step(weights, row, scale):
         return {"out": weights["w"] * row * scale}

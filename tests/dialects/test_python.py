@@ -11,12 +11,12 @@ import flax.linen as nn
 import jax
 import jax.numpy as jnp
 import pytest
-from flax import nnx
 from IPython.core.interactiveshell import InteractiveShell
 
 import graphviz_ext as gx
 from graphviz_ext.dialects.python import read_python
 from tests import programs
+from tests.libraries import needs_nnx, nnx
 
 X = jnp.ones((2, 2))
 
@@ -336,9 +336,10 @@ def test_unpacking_an_array_leads_to_its_equations():
     ]
 
 
-@pytest.mark.parametrize("transform", [nnx.grad, nnx.value_and_grad, nnx.vmap, nnx.remat, nnx.jit])
+@needs_nnx
+@pytest.mark.parametrize("transform", ["grad", "value_and_grad", "vmap", "remat", "jit"])
 def test_it_sees_through_the_transformations_of_nnx(transform):
-    assert read(transform(helper)).name == "helper"
+    assert read(getattr(nnx, transform)(helper)).name == "helper"
 
 
 def test_a_module_that_was_edited_and_reloaded(tmp_path):

@@ -8,6 +8,7 @@ import pytest
 import graphviz_ext as gx
 from graphviz_ext.files import folder as folders
 from tests import oracles, samples
+from tests.programs import roundabout
 
 
 def small(x):
@@ -15,7 +16,7 @@ def small(x):
 
 
 def large(x, w):
-    y = jnp.log(jnp.exp(x))
+    y = roundabout(x)
     return jnp.tanh(y @ w).sum(0)
 
 

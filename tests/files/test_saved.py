@@ -20,7 +20,7 @@ KEPT = Path(__file__).parent / "data"
 
 
 def f(params, x):
-    y = jnp.log(jnp.exp(x)) * 0.4375  # a private remark
+    y = x * jnp.exp(x) ** 0.0 * 0.4375  # a private remark
     return jax.lax.scan(lambda h, w: (jnp.tanh(h @ w), None), y, params["w"])[0]
 
 

@@ -6,9 +6,9 @@ import jax.numpy as jnp
 import numpy as np
 import optax
 import pytest
-from flax import nnx
 
 import graphviz_ext as gx
+from tests.libraries import NNX_JITS, enable_x64, needs_nnx, nnx
 from tests.view.helpers import boxes, check
 
 X = np.arange(4.0, dtype="float32")
@@ -73,7 +73,7 @@ def test_the_program_is_never_run():
 
 
 def test_context_is_kept_for_later_stages():
-    with jax.enable_x64(True), jax.default_matmul_precision("highest"), jax.default_device(jax.devices()[2]):
+    with enable_x64(True), jax.default_matmul_precision("highest"), jax.default_device(jax.devices()[2]):
         run = gx.explore(lambda x: x @ x, np.ones((2, 2)))
     assert "f64[2,2]" in run["compile"].text and "HIGHEST" in run["lower"].text
     assert run["compile"].function(np.ones((2, 2))).devices() == {jax.devices()[2]}
@@ -122,7 +122,8 @@ def nnx_step(model, optimizer, x):
     return loss
 
 
-@pytest.mark.parametrize("step", [nnx.jit(nnx_step), nnx.jit(nnx_step, graph=False), nnx_step])
+@needs_nnx
+@pytest.mark.parametrize("step", [*(jit(nnx_step) for jit in NNX_JITS), nnx_step])
 def test_nnx_updates_are_outputs_and_the_model_is_unchanged(step):
     model = nnx.Linear(4, 2, rngs=nnx.Rngs(0))
     optimizer = nnx.Optimizer(model, optax.sgd(0.1), wrt=nnx.Param)
@@ -136,6 +137,7 @@ def test_nnx_updates_are_outputs_and_the_model_is_unchanged(step):
     assert optimizer.step[...] == 1 and (model.kernel[...] != kernel).any()
 
 
+@needs_nnx
 def test_an_nnx_model_as_the_function_is_left_unchanged():
     model = nnx.Sequential(nnx.BatchNorm(4, rngs=nnx.Rngs(0)), nnx.Dropout(0.5, rngs=nnx.Rngs(0)))
     for function in (model, model.__call__):

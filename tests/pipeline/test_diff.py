@@ -6,6 +6,7 @@ import pytest
 
 import graphviz_ext as gx
 from tests import programs
+from tests.programs import roundabout
 
 X = jnp.ones((4, 4))
 
@@ -101,9 +102,9 @@ def test_any_two_stages_make_a_sound_picture():
 
 
 def test_across_dialects_spelling_is_no_change():
-    run = gx.explore(lambda x: jnp.log(jnp.exp(x)) @ x, X)
+    run = gx.explore(lambda x: roundabout(x) @ x, X)
     assert not run.diff("trace", "hlo")
-    assert marked(run.diff("trace", "compile")) == [["exp", "log"], [], []]
+    assert marked(run.diff("trace", "compile")) == [["exp", "log", "pow", "mul"], [], []]
 
 
 def test_renaming_a_variable_is_no_change_in_the_source_either():

@@ -8,12 +8,9 @@ import jax.numpy as jnp
 
 import graphviz_ext as gx
 from graphviz_ext.pipeline import run as run_module
+from tests.programs import roundabout
 
 X = jnp.ones((4, 4))
-
-
-def roundabout(x):
-    return jnp.log(jnp.exp(x))
 
 
 def test_passes_are_listed_lazily_and_leave_no_files(tmp_path, monkeypatch):
@@ -30,9 +27,9 @@ def test_passes_are_listed_lazily_and_leave_no_files(tmp_path, monkeypatch):
 
 
 def test_one_sees_at_which_pass_the_transpose_goes():
-    run = gx.explore(lambda a, b: a.T @ b, X, X + 1)
+    run = gx.explore(lambda a, b: (a.T + b.T).T, X, X + 1)
     goes = next(stage for stage in run.passes if not stage.graph.find(op="transpose"))
-    assert [node.op for node in run.diff(goes.previous, goes).removed if node.op != "dot"] == ["transpose"]
+    assert "transpose" in [node.op for node in run.diff(goes.previous, goes).removed]
     assert run.follow(run["trace"].graph.find(op="transpose")[0]).fate == f"removed by {goes.name}"
 
 

@@ -9,6 +9,7 @@ import graphviz_ext as gx
 from graphviz_ext.dialects.hlo import read_hlo
 from graphviz_ext.pipeline import Run, Stored, run_of
 from tests import programs
+from tests.programs import roundabout
 
 X = jnp.ones((4, 4))
 PLUMBING = {"parameter", "constant", "tuple", "get-tuple-element", "bitcast", "copy"}
@@ -28,7 +29,7 @@ def instructions(text):
 
 
 def test_removed_by_algsimp():
-    [trail] = trails(gx.explore(lambda x: jnp.log(jnp.exp(x)), X), "exp")
+    [trail] = trails(gx.explore(lambda x: roundabout(x), X), "exp")
     assert ops(trail["lower"]) == ["stablehlo.exponential"] and ops(trail["hlo"]) == ["exponential"]
     assert trail["compile"] == [] and trail.fate == "removed by algsimp" and not trail.inferred
 
@@ -84,7 +85,7 @@ def test_a_rewritten_equation_is_marked_as_inferred():
 
 
 def test_an_operation_that_loses_its_metadata_is_found_again():
-    run = gx.explore(lambda a: (jnp.cumsum(a) + 1, jnp.cumsum(jnp.log(jnp.exp(a)) * 2)), X[0])
+    run = gx.explore(lambda a: (jnp.cumsum(a) + 1, jnp.cumsum(roundabout(a) * 2)), X[0])
     windows = [[n for n in trail["compile"] if n.op == "reduce-window"] for trail in trails(run, "cumsum")]
     assert [len(nodes) for nodes in windows] == [1, 1] and windows[0] != windows[1]
     assert trails(run, "exp")[0]["compile"] == []
@@ -148,13 +149,13 @@ def test_looking_keeps_donation_and_shardings():
 
 
 def test_a_bare_lowered_object_is_followed_by_its_metadata():
-    run = run_of(jax.jit(lambda a, b: jnp.log(jnp.exp(a.T @ b))).lower(X, X))
+    run = run_of(jax.jit(lambda a, b: roundabout(a.T @ b)).lower(X, X))
     assert trails(run, "stablehlo.exponential", "lower")[0].fate == "removed by algsimp"
     assert ops(trails(run, "stablehlo.dot_general", "lower")[0]["hlo"]) == ["dot"]
 
 
 def test_without_the_hlo_stage_the_pass_is_still_named():
-    run = gx.standard_pipeline.without_step("hlo").explore(lambda x: jnp.log(jnp.exp(x)), X)
+    run = gx.standard_pipeline.without_step("hlo").explore(lambda x: roundabout(x), X)
     assert trails(run, "exp")[0].fate == "removed by algsimp"
 
 
@@ -164,7 +165,7 @@ def test_an_iota_under_another_name():
 
 
 def test_programs_without_tokens_are_linked_by_likeness():
-    live = gx.explore(lambda x: jnp.log(jnp.exp(x)) * jnp.sin(x), X)
+    live = gx.explore(lambda x: roundabout(x) * jnp.sin(x), X)
 
     def stored(stage):
         return Stored(lambda prefix: read_hlo(stage.text, prefix), lambda: stage.text, changed=stage.changed)

@@ -7,12 +7,13 @@ import pytest
 
 import graphviz_ext as gx
 from graphviz_ext.pipeline import run_of
+from tests.programs import roundabout
 
 X = jnp.ones((4, 4))
 
 
 def f(x):
-    return jnp.where(x > 0, jnp.log(jnp.exp(x)), 0) @ x
+    return jnp.where(x > 0, roundabout(x), 0) @ x
 
 
 def test_stepping_shows_what_changed():

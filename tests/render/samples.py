@@ -18,7 +18,7 @@ HOSTILE = [
 def simplified(a, b):
     product = a.T @ b
     grown = jnp.exp(product)
-    return jnp.log(grown) + 1
+    return product + jnp.log(grown) ** 0.0
 
 
 def simplified_run():

@@ -182,11 +182,14 @@ def test_edges_go_straight_through_a_plain_call():
 
 
 def test_what_is_saved_for_a_derivative_stays_in_its_box():
-    gradient = jax.grad(lambda x: jnp.tanh(x).sum())
+    gradient = jax.grad(lambda x: jnp.tan(x).sum())
     view = view_of(gradient, X)
-    assert ops_behind(view, named(view.nodes, "tanh")) == ["sub", "tanh"]
-    assert "[∂ tanh]" in boxes(view)
-    assert "1 - _" in boxes(view_of(gradient, X, rules=gx.cosmetics.without("saved")))
+    assert ops_behind(view, named(view.nodes, "tan"))[::2] == ["add", "tan"]
+    assert len(view_of(gradient, X, rules=gx.cosmetics.without("saved")).nodes) > len(view.nodes)
+
+
+def test_a_derivative_of_several_operations_is_one_box():
+    assert "[∂ lax.abs]" in boxes(view_of(jax.grad(lambda x: jax.lax.abs(x).sum()), X))
 
 
 def test_recomputed_work_is_not_called_a_derivative():

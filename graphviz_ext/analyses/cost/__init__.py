@@ -8,9 +8,10 @@ from types import MappingProxyType
 from typing import TYPE_CHECKING, Any
 
 from ...model import Block, Facts, Graph, Overlay, Row, Table
+from ...pipeline.devices import Device
 from ..plain import count, figure, place
 from ..report import Report, traced_graph
-from .roofline import Device, device_of, roofline
+from .roofline import device_of, roofline
 from .totals import NodeCost, count_costs
 
 if TYPE_CHECKING:
@@ -19,9 +20,14 @@ if TYPE_CHECKING:
 _MOST_ROWS = 200
 
 
-def cost(run: Run, device: str | tuple[float, float] = "H100") -> Cost:
-    """``device`` is for the roofline: a name such as ``"TPU v5e"``, or its peak FLOP/s and bytes/s."""
-    return Cost(run, traced_graph(run, "cost"), device_of(device))
+def cost(run: Run, device: str | Device | tuple[float, float] | None = None) -> Cost:
+    """``device`` is for the roofline: a name such as ``"TPU v5e"``, or its peak FLOP/s and bytes/s.
+
+    By default it is the one that the run is for, or else an H100.
+    """
+    return Cost(
+        run, traced_graph(run, "cost"), device_of((run.device or "H100") if device is None else device)
+    )
 
 
 class Cost(Report):

@@ -8,7 +8,7 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from ...model import Type
-from ..kinds import ARITHMETIC, IDENTITIES, REDUCTIONS, TRANSCENDENTAL
+from ..kinds import ARITHMETIC, COMPOUND, IDENTITIES, REDUCTIONS, TRANSCENDENTAL
 
 
 class Operation(NamedTuple):
@@ -112,6 +112,7 @@ _SCATTERS = "scatter-add scatter-sub scatter-mul scatter-min scatter-max scatter
 #: The rules that are exact, and those that give the textbook's leading term.
 EXACT: dict[str, Callable[[Operation], float]] = {
     **dict.fromkeys(ARITHMETIC | TRANSCENDENTAL, lambda x: x.result_size),
+    **dict.fromkeys(COMPOUND, lambda x: COMPOUND[x.op] * x.result_size),
     **dict.fromkeys([*_MOVES, *_FREE, "copy"], lambda x: 0),
     **dict.fromkeys(REDUCTIONS, lambda x: max(x.size() - x.result_size, 0)),
     **dict.fromkeys(["reduce_window_sum", "reduce_window_max", "reduce_window_min"], _window),

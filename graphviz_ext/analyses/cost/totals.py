@@ -78,6 +78,8 @@ def _running(node: Node, around: NodeCost) -> tuple[tuple[Call, ...], NodeCost]:
         manual = node.attrs.get("newly_manual_axes") or node.attrs.get("manual_axes", ())
         sizes = dict(re.findall(r"'([^']*)': (\d+)", node.attrs["mesh"]))
         factors = [int(sizes[axis]) if axis in sizes else None for axis in manual]
+    elif node.op == "xla_pmap":
+        factors = [node.attrs.get("axis_size")]
     elif node.op == "pallas_call":
         factors = list(node.attrs.get("grid", [None]))
     elif node.op in CALLS or node.op in ("cond", "run_scoped", "run_state"):

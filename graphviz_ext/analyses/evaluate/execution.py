@@ -13,6 +13,7 @@ import jax
 import numpy as np
 
 from ...model import Error, Graph
+from ...pipeline.devices import needs_the_card
 from ..report import traced_graph
 from .machine import Effects, Machine, Observer, Where
 from .primitives import contents, equations, has_effect, writes_refs
@@ -29,6 +30,8 @@ _EXECUTIONS: WeakKeyDictionary[Run, Execution] = WeakKeyDictionary()
 
 def execution_of(run: Run, analysis: str) -> Execution:
     """The run's one execution, so that its effects happen once for all analyses."""
+    if run.device is not None:
+        raise needs_the_card(analysis, run.device)
     if run not in _EXECUTIONS:
         graph = traced_graph(run, analysis)
         if run.call is None:
@@ -51,6 +54,14 @@ class Execution:
                 f"explore the call again with real arguments"
             )
         self._require_alive(call.flat)
+        for name, x in (*zip(self._names, call.flat), *(("a constant", const) for const in jaxpr.consts)):
+            if isinstance(x, jax.Array) and not x.is_fully_addressable:
+                raise Error(
+                    f"{analysis} looks at every element from this one process, but parts of {name} are on the "
+                    f"devices of other processes. Gather the arguments with "
+                    f"jax.experimental.multihost_utils.process_allgather(args, tiled=True) in every process, "
+                    f"and explore the call with those. The stages, cost, memory and collectives work as it is."
+                )
         with self.context():
             self.program = build(jaxpr, graph.entry.id)
             #: Whatever the user could change afterwards, a ref or a NumPy array, is copied.

@@ -8,6 +8,7 @@ import jax
 import numpy as np
 from jax.extend import core
 
+from ..._jax.jaxprs import scan_counts
 from ...dialects.jaxpr import const_id, eqn_id, input_id, literal_id, output_id, region_id, sub_jaxprs
 from ...dialects.jaxpr_calls import bind
 from ...model import Error
@@ -158,8 +159,8 @@ class _Opener:
         named = {name: sub for (name, _), sub in subs.items()}
         params = self.step.eqn.params
         if self.step.op == "scan":
-            first = params["num_consts"]
-            self.step.loop = self._loop(named["jaxpr"], None, first, first + params["num_carry"])
+            first, carried = scan_counts(params)
+            self.step.loop = self._loop(named["jaxpr"], None, first, first + carried)
         elif self.step.op == "while":
             first = params["cond_nconsts"] + params["body_nconsts"]
             self.step.loop = self._loop(named["body_jaxpr"], named["cond_jaxpr"], first, len(self.keys))

@@ -13,7 +13,7 @@ from jax.sharding import PartitionSpec
 from .steps import Apply
 
 #: These only change what the type says about a value's variation over the shards, which is not checked here.
-_CASTS = frozenset({"pvary", "preduced", "vary_unreduced_cast", "reduced_vary_cast_p"})
+_CASTS = frozenset({"pvary", "preduced", "vary_unreduced_cast", "reduced_vary_cast", "reduced_vary_cast_p"})
 
 
 class Shards:

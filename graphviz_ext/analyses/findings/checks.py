@@ -7,6 +7,7 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
+from ..._jax import donates_across_shapes
 from ...model import Frame, Graph, Node, Port
 from ..plain import figure
 
@@ -140,7 +141,8 @@ def unused_donations(graph: Graph, donated: Sequence[bool]) -> Iterator[Finding]
     """A donated buffer can only become a result of its own size, and each result takes one."""
     spare = [graph[id] for id, gives in zip(graph.entry.inputs, donated) if gives]
     results = [graph[id] for id in graph.entry.outputs]
-    for key in (lambda node: (node.types[0].dtype, node.types[0].shape), lambda node: node.types[0].nbytes):
+    keys = [lambda node: (node.types[0].dtype, node.types[0].shape), lambda node: node.types[0].nbytes]
+    for key in keys if donates_across_shapes() else keys[:1]:
         spare, results = _unmatched(spare, results, key), _unmatched(results, spare, key)
     for name, leaves in _arguments(graph, [node.id for node in spare]).items():
         what = f"{len(leaves)} arrays of {name}"

@@ -9,7 +9,7 @@ import re
 from collections.abc import Iterator, Sequence
 
 from ...model import Graph, Node, Type
-from .lifetimes import Lifetime, Schedule
+from .lifetimes import Lifetime, Schedule, is_main_memory
 
 #: The buffers of an instruction's result: one, or a tuple of such.
 Value = Lifetime | tuple["Value", ...]
@@ -23,6 +23,7 @@ _SAME_BUFFER = {
     "all-reduce-done",
 }
 _TOKEN = re.compile(r"[()]|\w+(?:\[[^\]]*\])?")
+_SPACE = re.compile(r"S\((\d{1,9})\)")
 _DONATED = re.compile(r"\{(\d{0,9})\}: \(")
 
 
@@ -117,7 +118,9 @@ class _Walk:
 
     def _fresh(self, node: Node) -> Value:
         """New buffers in the shape of the node's type. Those in other memory spaces take no bytes."""
-        elsewhere = "S(" in str(node.attrs.get("layout", "")) and not node.types[0].startswith("(")
+        layout = "" if node.types[0].startswith("(") else str(node.attrs.get("layout", ""))
+        space = _SPACE.search(layout)
+        elsewhere = space is not None and not is_main_memory(int(space[1]), layout)
         nested: list[list[Value]] = [[]]
         for token in _TOKEN.findall(node.types[0]):
             if token == "(":

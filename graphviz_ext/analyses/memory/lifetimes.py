@@ -9,6 +9,17 @@ from typing import NamedTuple
 
 from ...model import Node, Type
 
+_HOST = 5
+
+
+def is_main_memory(space: int, layouts: str) -> bool:
+    """Whether a memory space, or buffer colour, is in the device's main memory.
+
+    A GPU keeps its collectives' and its scratch buffers there under numbers of their own, which vary with XLA's
+    version. On a TPU, whose layouts alone have tiles, the other numbers are the small memories on the chip.
+    """
+    return space == 0 or (space != _HOST and ":T(" not in layouts)
+
 
 @dataclass(eq=False)
 class Lifetime:

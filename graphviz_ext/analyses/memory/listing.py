@@ -3,19 +3,18 @@
 from __future__ import annotations
 
 import re
-import tempfile
 from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import nullcontext
 from dataclasses import replace
-from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple, cast
 
 from ...model import Graph, Type
-from .lifetimes import Lifetime, Schedule
+from .lifetimes import Lifetime, Schedule, is_main_memory
 
 if TYPE_CHECKING:
     from ...pipeline import Run, Stage
+    from ...pipeline.jax_programs import Executable
 
 _NUMBER = r"(\d{1,18})"
 _ALLOCATION_OR_VALUE = re.compile(
@@ -26,7 +25,7 @@ _ALLOCATION_OR_VALUE = re.compile(
 _STEP = re.compile(r"^    \d+:([\w.$-]+)$", re.MULTILINE)
 _RANGE = re.compile(rf"^    ([\w.$-]+\{{[\d,]*\}}):{_NUMBER}-{_NUMBER}$", re.MULTILINE)
 _RESERVED = re.compile(rf"^allocation \d+: (?:0x\w+, )?size {_NUMBER}(.*)", re.MULTILINE)
-_OTHER_SPACE = re.compile(r"color [1-9]")
+_COLOR = re.compile(rf"color {_NUMBER}")
 _OWN_PEAK = re.compile(r"Live ranges at \d+ \(peak\):\n((?:    .* bytes.*\n?)*)")
 
 
@@ -43,19 +42,12 @@ def known_listing(run: Run) -> str:
 
 
 def listing_of(stage: Stage) -> str:
-    """The listing of the compiled stage, from one more compilation if it was compiled here."""
-    run, lowering = stage.run, getattr(stage.program, "lowering", None)
-    if lowering is None:
+    """The listing of the compiled stage, which may take one more compilation."""
+    run, program = stage.run, cast("Executable", stage.program)
+    if getattr(program, "lowering", None) is None:
         return known_listing(run)
-    with tempfile.TemporaryDirectory(prefix="graphviz_ext-") as folder:
-        dump = {"xla_dump_to": folder, "xla_dump_hlo_as_text": True}
-        with run.call.context() if run.call else nullcontext():
-            lowering.compile({**getattr(stage.program, "options", {}), **dump})
-        # A backend may compile small modules of its own on the way.
-        found = max(Path(folder).glob("*buffer-assignment.txt"), key=lambda p: p.stat().st_size, default=None)
-        stem = found.name.removesuffix("buffer-assignment.txt") if found else None
-        paths = [Path(folder, f"{stem}{kind}.txt") for kind in ("buffer-assignment", "live-range")]
-        return _essence("\n".join(path.read_text(errors="replace") for path in paths if path.exists()))
+    with run.call.context() if run.call else nullcontext():
+        return _essence(program.buffer_listing())
 
 
 def _essence(listing: str) -> str:
@@ -68,7 +60,12 @@ def _essence(listing: str) -> str:
 
 def reserved_bytes(listing: str) -> int:
     """All that XLA sets aside in the device's main memory."""
-    return sum(int(size) for size, flags in _RESERVED.findall(listing) if not _OTHER_SPACE.search(flags))
+    main = _main_spaces(listing)
+    return sum(int(size) for size, flags in _RESERVED.findall(listing) if set(_COLOR.findall(flags)) <= main)
+
+
+def _main_spaces(listing: str) -> set[str]:
+    return {space for space in {"0", *_COLOR.findall(listing)} if is_main_memory(int(space), listing)}
 
 
 def own_peak(listing: str) -> int | None:
@@ -87,11 +84,12 @@ def read_schedule(listing: str, graph: Graph) -> Schedule | None:
     ranges = {
         name: (min(int(first), end), min(int(last), end)) for name, first, last in _RANGE.findall(listing)
     }
+    main = _main_spaces(listing)
     allocations: list[tuple[str, dict[str, list[_Value]]]] = []
     for number, flags, name, index, phi, space, size, offset, shape in _ALLOCATION_OR_VALUE.findall(listing):
         if number:
             allocations.append((flags, defaultdict(list)))
-        elif allocations and space == "0" and (span := ranges.get(name + (index or "{}"))):
+        elif allocations and space in main and (span := ranges.get(name + (index or "{}"))):
             type_ = Type(re.sub(r"\{[^{}]*\}|/\*.*?\*/", "", shape))
             allocations[-1][1][offset].append(
                 _Value(Lifetime(nodes.get(name), type_, int(size), *span), bool(phi))

@@ -23,6 +23,7 @@ if TYPE_CHECKING:
 Role = Literal["argument", "result", "temporary", "saved for the backward pass", "constant"]
 _MOST_POINTS = 600
 _MOST_ROWS = 500
+_SHARE_THAT_JAX_TAKES = 0.75
 
 
 @dataclass(frozen=True)
@@ -77,12 +78,32 @@ class Memory(Report):
         self.by_role = {role: sums[role] for role in get_args(Role)}
         #: What XLA sets aside for one call, where it is known: the figure that must fit on the device.
         self.reserved_bytes = None if self.estimated else listings.reserved_bytes(self.listing)
+        device = stage.run.device
+        #: Whether it fits the card that the run is for; ``None`` where the run is not from ``for_device``.
+        self.fits = self._needed <= device.memory if device and device.memory else None
         self._statistics = stage.value.memory_analysis() if hasattr(stage.value, "memory_analysis") else None
         super().__init__(stage.run, stage.name)
 
     def compare(self, other: Memory | Run) -> Comparison:
         """How the peak of another run differs from this one."""
         return Comparison(self, other if isinstance(other, Memory) else memory(other))
+
+    @property
+    def _needed(self) -> int:
+        return self.reserved_bytes or self.peak_bytes
+
+    def _verdict(self) -> str:
+        device = self.run.device
+        if device is None or device.memory is None:
+            return ""
+        needed, has = figure(self._needed, "bytes"), figure(device.memory, "bytes")
+        text = (
+            f"It {'fits' if self.fits else 'does not fit'} the {device.name}: it needs {needed} of its {has}"
+        )
+        if self.fits and self._needed > _SHARE_THAT_JAX_TAKES * device.memory:
+            share = f"{_SHARE_THAT_JAX_TAKES:.0%}"
+            text += f", more than the {share} that JAX takes unless XLA_PYTHON_CLIENT_MEM_FRACTION is raised"
+        return f"{text}. "
 
     def _sum(self, key: Callable[[Buffer], str]) -> Counter[str]:
         sums: Counter[str] = Counter()
@@ -96,7 +117,7 @@ class Memory(Report):
         at = self._schedule.steps[self._peak]
         basis = "our estimate from XLA's schedule" if self.estimated else "by XLA's own buffer assignment"
         summary = (
-            f"{figure(self.peak_bytes, 'bytes')} are live on one device at the peak, in "
+            f"{self._verdict()}{figure(self.peak_bytes, 'bytes')} are live on one device at the peak, in "
             f"{count(len(self.live_at_peak), 'buffer')}, {basis}."
         )
         if at:

@@ -17,6 +17,10 @@ Devices = NDArray[np.int64]
 MOST_DEVICES = 1 << 20
 _AXIS = re.compile(r"""\\?["']([^"'\\]+)\\?["']=(\d{1,9})""")
 _DECLARED = re.compile(r"sdy\.mesh(?: @\S+ = )?(<\[[^>]*>)")
+#: XLA's partitioner makes up meshes of its own, whose axes it numbers.
+_IN_HLO = re.compile(r"\bmesh\[(?!'axis_0')[^\]]+\](?:, device_ids=\((?:[^()]|\([^()]*\))*\))?")
+_AXIS_REFERENCE = re.compile(r'name = ("[^"]+")(?:, sub_axis_info = (\(\d+\)\d+))?')
+_ROWS = re.compile(r"[{\[]([-\d, ]+)[}\]]")
 _IOTA = re.compile(r"\[([\d, ]+)\](?:T\(([\d, ]+)\))?")
 _USED_AXIS = re.compile(r"""["']([^"']+)["'](?::\((\d{1,9})\)(\d{1,9}))?""")
 
@@ -93,7 +97,8 @@ def read_mesh(text: str) -> Mesh | None:
 def meshes_of(run: Run) -> list[Mesh]:
     """The meshes that the program declares, or else those of its arguments."""
     first = next((name for name in ("lower", "hlo", "compile") if name in run), None)
-    declared = _DECLARED.findall(run[first].text) if first else []
+    text = run[first].text if first else ""
+    declared = _DECLARED.findall(text) or _IN_HLO.findall(text)
     if meshes := [mesh for mesh in map(read_mesh, dict.fromkeys(declared)) if mesh]:
         return meshes
     return _of_arguments(run.call.flat if run.call else ())
@@ -108,10 +113,16 @@ def _of_arguments(leaves: Iterable[Any]) -> list[Mesh]:
     ]
 
 
-def replica_groups(value: Any, devices: int) -> Devices | None:
-    """A row for each group, in any of HLO's and MLIR's spellings; ``None`` where that cannot be read."""
+def replica_groups(value: Any, devices: int, named_mesh: str = "") -> Devices | None:
+    """A row for each group, in any of HLO's and MLIR's spellings; ``None`` where that cannot be read.
+
+    ``named_mesh`` is the declaration of the mesh that MLIR's spelling by axes refers to.
+    """
     text = str(value)
     try:
+        if text.startswith("#stablehlo.replica_group_mesh_axes"):
+            mesh = read_mesh(named_mesh)
+            return mesh.groups(",".join(map(":".join, _AXIS_REFERENCE.findall(text)))) if mesh else None
         if text.startswith("mesh["):
             declared, _, axes = text.rpartition("{")
             mesh = read_mesh(declared.strip())
@@ -119,9 +130,11 @@ def replica_groups(value: Any, devices: int) -> Devices | None:
         if "<=" in text:
             shape, _, order = text.partition("<=")
             return device_list(order).reshape(numbers(shape))
-        rows = [numbers(row) for row in re.findall(r"[{\[]([-\d, ]+)[}\]]", text)]
-        if not rows and text.startswith("dense<") and not text.startswith("dense<>"):
-            rows = [numbers(text)[:1]]
-        return np.array(rows or [list(range(min(devices, MOST_DEVICES)))], dtype=np.int64)
+        if value == () or text.startswith(("dense<>", "{{}}")):
+            return np.arange(min(devices, MOST_DEVICES)).reshape(1, -1)
+        if splat := re.match(r"dense<(\d{1,9})>", text):
+            return np.array([[int(splat[1])]])
+        listed = re.match(r"dense<\[|\{\s*\{", text)
+        return np.array([numbers(row) for row in _ROWS.findall(text)], dtype=np.int64) if listed else None
     except (ValueError, KeyError, ZeroDivisionError):
         return None

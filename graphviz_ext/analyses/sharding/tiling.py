@@ -12,6 +12,7 @@ from .mesh import Devices, Mesh, device_list, numbers
 
 _TILED = re.compile(r"\{devices=\[([\d,]+)\](?:<=)?([^\s}]+)(.*)")
 _DIMENSIONS = re.compile(r"\[\s*((?:\{[^{}]*\}\w*,?\s*)*)\]")
+_OWN_MESH = re.compile(r"^\{mesh\[[^\]]*\](?:, device_ids=\((?:[^()]|\([^()]*\))*\))?, ")
 _MOST_TILES = 256
 _MOST_LISTED = 8
 
@@ -51,10 +52,11 @@ def _listed(devices: Devices) -> str:
 def read_tiling(text: str, rank: int, meshes: Sequence[Mesh]) -> Tiling | None:
     """``None`` for a tuple's shardings, and for any that is not understood."""
     try:
-        if text.startswith("{replicated"):
+        kind = _OWN_MESH.sub("", text, count=1).lstrip("{")
+        if kind.startswith("replicated"):
             devices = meshes[0].devices.reshape(*[1] * rank, -1) if meshes else None
             return Tiling("P()", devices)
-        if text.startswith("{manual"):
+        if kind.startswith("manual"):
             return Tiling("per shard")
         if text.startswith("{maximal device="):
             return Tiling(f"on device {numbers(text)[0]}")

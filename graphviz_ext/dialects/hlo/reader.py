@@ -13,6 +13,7 @@ from ...model.node import NO_ATTRS, Kind
 from ..nodes import new_node
 from ..op_names import NOWHERE, Place, place_of
 from ..text import ParseError, check_calls, constant_attrs, plain_value, unquote, warn_truncated
+from .elements import with_elements
 from .metadata import Stacks, fields_of
 from .syntax import Computation, Instruction, Module, parse, split_attributes
 
@@ -24,7 +25,7 @@ _CALL_KEYS = (
 _ROLES = {"condition": "cond", "body": "body", "true_computation": "true", "false_computation": "false"}
 _APPLIED_AS = {"sort": "comparator", "map": "", "scatter": "update", "custom-call": "", "scan": ""}
 _KINDS: dict[str, Kind] = {"parameter": "input", "constant": "constant"}
-_NAMES = re.compile(r"[\w.$-]+")
+_NAMES = re.compile(r"[\w.$#-]+")
 _LAYOUT = re.compile(r"\{[^{}]*+\}")
 
 
@@ -101,7 +102,7 @@ class _Reader:
         self.callees[computation.name] = []
         input_names = paths[0] if paths and len(paths[0]) == self._arity[computation.name] else ()
         nodes: dict[str, Node] = {}
-        for instruction in computation.instructions:
+        for instruction in with_elements(computation.instructions):
             node = self._node(instruction, computation.name, region, nodes, input_names if paths else None)
             nodes[instruction.name] = node
         root = nodes[computation.root or computation.instructions[-1].name]

@@ -24,12 +24,12 @@ _INSTRUCTION = re.compile(
 )
 # How XLA prints nearly all: on one line, with an array's type, and operands that are bare names or a number.
 _PLAIN = re.compile(
-    r"\n *+(ROOT )?%?([\w.-]++) = (\w++\[[\d,]*+\](?:\{[\d,]*+\})?) ([\w-]++)\(([\w.%, -]*+)\)(.*+)(?=\n *+[^\s,])",
+    r"\n *+(ROOT )?%?([\w.-]++) = (\w++\[[\d,]*+\](?:\{[\d,]*+\})?) ([\w-]++)\(([\w.%#, -]*+)\)(.*+)(?=\n *+[^\s,])",
     re.ASCII,
 )
 _ATTRIBUTES = re.compile(rf"(?:,\s*+{_NAME}\s*+=\s*+{_VALUE})*+")
 _OPERAND = re.compile(rf'(?:[^,()\[\]{{}}"]++|{STRING}|{_GROUP})++')
-_BARE_NAMES = re.compile(rf"%?{_NAME}(?:, %?{_NAME})*+", re.ASCII)
+_BARE_NAMES = re.compile(r"%?[\w.$#-]++(?:, %?[\w.$#-]++)*+", re.ASCII)
 _HEADER = re.compile(rf"\s*+HloModule\s++%?((?:[^\s,\"]|{STRING})++)")
 _TABLE = re.compile(r"\s*+(FileNames|FunctionNames|FileLocations|StackFrames)\b")
 _ROW = re.compile(rf"\s*+(\d{{1,9}})\s++({STRING}|\{{[^{{}}]*+\}})")

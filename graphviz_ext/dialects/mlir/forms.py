@@ -11,7 +11,8 @@ from ..op_names import Place
 from .locations import Locations
 from .operation import Aliases, describe
 
-_MESH = re.compile(r"<(?:@([\w$.-]++))")
+_MESH = re.compile(r"<(?:mesh = )?@([\w$.-]++)")
+_NAMING_A_MESH = ("sharding", "out_shardings", "replica_groups")
 
 
 @dataclass(slots=True)
@@ -58,11 +59,11 @@ class Forms(dict[FormKey, Form]):
         return form
 
     def with_sharding(self, attrs: dict[str, Any]) -> dict[str, Any]:
-        """The attributes with any sharding as ``sharding``, and the axes of the mesh that it names."""
+        """The attributes with any sharding as ``sharding``, and the axes of the mesh that they name."""
         if not attrs:
             return attrs
         key = next(filter(attrs.get, ("sdy.sharding", "mhlo.sharding")), None)
         if key:
             attrs = {"sharding" if name == key else name: value for name, value in attrs.items()}
-        found = _MESH.search(str(attrs.get("sharding") or attrs.get("out_shardings") or ""))
+        found = _MESH.search(str(next(filter(None, map(attrs.get, _NAMING_A_MESH)), "")))
         return {**attrs, "mesh": self._meshes[found[1]]} if found and found[1] in self._meshes else attrs

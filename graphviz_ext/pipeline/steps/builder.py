@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from itertools import zip_longest
 from typing import Any
 
 from jax.extend import core
 
 from ..._jax import equations
+from ..._jax.jaxprs import add_scan_constants, like, opened, with_constants
 from ...dialects.jaxpr import sub_jaxprs
 from ...model import Error
 from ..stage import Stage
@@ -27,10 +29,13 @@ def _lead_jit(params: dict[str, Any], key: str, count: int) -> int:
     return 0
 
 
+def _lead_scan(params: dict[str, Any], key: str, count: int) -> int:
+    add_scan_constants(params, count)
+    return 0
+
+
 def _lead_counted(params: dict[str, Any], key: str, count: int) -> int:
     params["num_consts"] += count
-    if "linear" in params:
-        params["linear"] = (False,) * count + params["linear"]
     return 0
 
 
@@ -48,7 +53,7 @@ def _lead_remat(params: dict[str, Any], key: str, count: int) -> int:
 #: How a sub-program gets more leading inputs: each adjusts the parameters, and says where the operands go.
 _LEAD: dict[str, Callable[[dict[str, Any], str, int], int]] = {
     "jit": _lead_jit,
-    "scan": _lead_counted,
+    "scan": _lead_scan,
     "custom_jvp_call": _lead_counted,
     "while": _lead_while,
     "remat2": _lead_remat,
@@ -100,14 +105,14 @@ class Builder:
             results = self.rule(self, ready)
             env.update(zip(eqn.outvars, self.emit(ready) if results is None else results))
         outvars = [_read(atom, env) for atom in jaxpr.outvars]
-        constvars = self._free(outvars) if lifted else jaxpr.constvars
-        return remake(jaxpr, constvars, jaxpr.invars, outvars, self.eqns, jaxpr.debug_info)
-
-    def _free(self, outvars: Sequence[Any]) -> list[Any]:
-        atoms = [*(atom for eqn in self.eqns for atom in eqn.invars), *outvars]
-        return list(
-            dict.fromkeys(a for a in atoms if isinstance(a, core.Var) and a in (self.constants or ()))
+        constants = (
+            self._free(outvars) if lifted else dict(zip_longest(jaxpr.constvars, opened(jaxpr)[1] or ()))
         )
+        return remake(jaxpr, constants, jaxpr.invars, outvars, self.eqns, jaxpr.debug_info)
+
+    def _free(self, outvars: Sequence[Any]) -> dict[Any, Any]:
+        atoms, known = [*(atom for eqn in self.eqns for atom in eqn.invars), *outvars], self.constants or {}
+        return {atom: known[atom] for atom in atoms if isinstance(atom, core.Var) and atom in known}
 
     def _rewrite_inside(self, eqn: Any) -> Any:
         subs = sub_jaxprs(eqn)
@@ -124,8 +129,7 @@ class Builder:
         for key in dict.fromkeys(key for key, _, _ in subs):
             bodies = [body for body, (name, _, _) in zip(built, subs) if name == key]
             extra = list(dict.fromkeys(var for body in bodies for var in body.constvars))
-            new = [_taking(body, extra) for body in bodies]
-            new = new if isinstance(params[key], core.Jaxpr) else [core.ClosedJaxpr(body, ()) for body in new]
+            new = [like(params[key], _taking(body, extra), ()) for body in bodies]
             params[key] = tuple(new) if isinstance(params[key], tuple) else new[0]
             position = lead(params, key, len(extra))
             operands[position:position] = extra
@@ -135,10 +139,12 @@ class Builder:
         return eqn.replace(invars=operands, params=params, effects=effects)
 
 
-def remake(jaxpr: Any, constvars: Any, invars: Any, outvars: Any, eqns: Any, debug_info: Any) -> Any:
-    effects = equations.effects_of(constvars, invars, outvars, eqns)
-    return jaxpr.replace(
-        constvars=constvars, invars=invars, outvars=outvars, eqns=eqns, effects=effects, debug_info=debug_info
+def remake(
+    jaxpr: Any, constants: dict[Any, Any], invars: Any, outvars: Any, eqns: Any, debug_info: Any
+) -> Any:
+    effects = equations.effects_of(list(constants), invars, outvars, eqns)
+    return with_constants(
+        jaxpr, constants, invars=invars, outvars=outvars, eqns=eqns, effects=effects, debug_info=debug_info
     )
 
 
@@ -147,7 +153,7 @@ def with_leading(jaxpr: Any, extra: Sequence[Any]) -> Any:
     names = jaxpr.debug_info.arg_names
     added = tuple(f"constant{k}" for k in range(len(extra)))
     info = jaxpr.debug_info._replace(arg_names=names if names is None else added + tuple(names))
-    return remake(jaxpr, [], [*extra, *jaxpr.invars], jaxpr.outvars, jaxpr.eqns, info)
+    return remake(jaxpr, {}, [*extra, *jaxpr.invars], jaxpr.outvars, jaxpr.eqns, info)
 
 
 def _taking(jaxpr: Any, extra: Sequence[Any]) -> Any:

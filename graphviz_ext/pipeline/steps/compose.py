@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from ..._jax import equations
+from ..._jax.jaxprs import comparable_text
 from ...model import Error
 from ..jax_programs import Jaxpr, program_of
 from ..pipeline import Step
@@ -33,11 +34,11 @@ def fixpoint(*steps: Step, max_rounds: int = 50) -> Step:
         first = stage if isinstance(stage, Stage) else run_of(jaxpr_of(stage))["trace"]
         now, history = first, []
         for _ in range(max_rounds):
-            start = str(jaxpr_of(now))
+            start = comparable_text(jaxpr_of(now))
             for step in steps:
                 now = Stage(first.run, first.name, program_of(step(now, resources), now))
                 history.append(getattr(now.program, "sources", None))
-            if str(jaxpr_of(now)) == start:
+            if comparable_text(jaxpr_of(now)) == start:
                 if now is not first and isinstance(now.program, Jaxpr):
                     now.program.sources = _compose(history)
                 return now.program if first is stage else now.value

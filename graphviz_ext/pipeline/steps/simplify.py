@@ -7,6 +7,7 @@ import numpy as np
 from jax.extend import core
 
 from ..._jax import equations
+from ..._jax.jaxprs import is_jaxpr, opened
 from ..._jax.name_stack import prepend_scope, take_scopes
 from ...dialects.jaxpr import sub_jaxprs
 from ..origins import TOKEN
@@ -53,7 +54,7 @@ def _inline(builder: Builder, eqn: Any) -> Sequence[Any] | None:
 def _merge(builder: Builder, eqn: Any) -> Sequence[Any] | None:
     if not equations.is_pure(eqn) or _repeats(eqn):
         return None
-    key = _equation_key(eqn, {}), eqn.ctx.compute_type
+    key = _equation_key(eqn, {})
     if key not in builder.memo:
         builder.memo[key] = len(builder.eqns)
         return None
@@ -71,13 +72,13 @@ def _repeats(eqn: Any) -> bool:
 
 def _structure(value: Any) -> Hashable:
     """Equal for jaxprs and parameters that differ only in their variables' identity and source."""
-    if isinstance(value, core.ClosedJaxpr):
-        return _structure(value.jaxpr), tuple(map(id, value.consts))
-    if isinstance(value, core.Jaxpr):
-        defined = (*value.constvars, *value.invars, *(var for eqn in value.eqns for var in eqn.outvars))
+    if is_jaxpr(value):
+        jaxpr, consts = opened(value)
+        defined = (*jaxpr.constvars, *jaxpr.invars, *(var for eqn in jaxpr.eqns for var in eqn.outvars))
         numbers = {var: k for k, var in enumerate(defined)}
-        eqns = tuple(_equation_key(eqn, numbers) for eqn in value.eqns)
-        return tuple(var.aval for var in defined), eqns, tuple(_atom_key(a, numbers) for a in value.outvars)
+        eqns = tuple(_equation_key(eqn, numbers) for eqn in jaxpr.eqns)
+        results = tuple(_atom_key(atom, numbers) for atom in jaxpr.outvars)
+        return tuple(var.aval for var in defined), eqns, results, tuple(map(id, consts or ()))
     if isinstance(value, tuple | list):
         return tuple(map(_structure, value))
     try:
@@ -89,7 +90,8 @@ def _structure(value: Any) -> Hashable:
 
 def _equation_key(eqn: Any, numbers: dict[Any, int]) -> Hashable:
     params = tuple((key, _structure(value)) for key, value in eqn.params.items())
-    return eqn.primitive, params, tuple(_atom_key(atom, numbers) for atom in eqn.invars)
+    operands = tuple(_atom_key(atom, numbers) for atom in eqn.invars)
+    return eqn.primitive, params, operands, equations.context_key(eqn)
 
 
 def _atom_key(atom: Any, numbers: dict[Any, int]) -> Hashable:

@@ -15,7 +15,7 @@ from ..paths import split_path
 from ..tree import Category
 from . import lanes, parts, phases, repeats
 from .calls import restarts
-from .group import MOST_BOXES, Group, Item, Why, needs_of, stem
+from .group import MOST_BOXES, Group, Item, Needs, Why, needs_of, stem
 from .ordering import authors_order, keep_together
 from .places import Place, Places, function_name
 
@@ -134,6 +134,8 @@ class _Arranger:
         ):
             items = only.children
         items = self._fold(items)
+        if len(items) > FEW and boxes[0].draft.graph.dialect != "jaxpr":
+            items = _with_inlined_calls(items, self.needs)
         if len(items) > MOST_BOXES and sum(isinstance(item, DraftBox) for item in items) > MOST_BOXES // 2:
             items = self._lanes(boxes, level, "each") or items
         return parts.split(items, self.needs)
@@ -307,6 +309,21 @@ def _without_inner_functions(items: list[Item]) -> list[Item]:
         return not any(isinstance(child, Group) and child.why == "part" for child in item.children)
 
     return [child for item in items for child in (item.children if inner(item) else [item])]
+
+
+def _with_inlined_calls(items: list[Item], needs: Needs) -> list[Item]:
+    """A group again for each call of a function of JAX's, such as ``jax.random.normal``, that XLA has inlined."""
+
+    def call_of(item: Item) -> tuple[str, Hashable] | None:
+        box = item if isinstance(item, DraftBox) else item.owners[0] if item.owners else None
+        return (box.node.api, box.node.stack) if box and box.node.api else None
+
+    found: list[Item] = []
+    for call, same in groupby(items, call_of):
+        run = list(same)
+        whole = 2 < len(run) < len(items)
+        found += [Group(call[0], parts.split(run, needs), "library")] if call and whole else run
+    return found
 
 
 def _used_within(box: DraftBox) -> bool:

@@ -6,14 +6,14 @@ from itertools import groupby
 
 from ..draft import DraftBox
 from .group import Needs
-from .places import Places
+from .places import Places, phase_of
 
 
 def phase_keys(boxes: Sequence[DraftBox], places: Places, needs: Needs) -> list[str]:
     """``forward``, ``backward``, ``after`` or nothing for each box. Without a gradient, nothing for all."""
     phases = [places[box].phase for box in boxes]
     if boxes and not boxes[0].body.region.ordered:
-        phases = _shared_work_forward(boxes, phases, needs)
+        phases = _fused_work_backward(boxes, _shared_work_forward(boxes, phases, needs), needs)
     if "backward" not in phases or len(set(phases)) == 1:
         return [""] * len(boxes)
     # Under an outer forward-mode derivative, as in a Hessian, everything has a "jvp" in its name.
@@ -40,6 +40,22 @@ def _shared_work_forward(boxes: Sequence[DraftBox], phases: list[str], needs: Ne
     return ["forward" if box in shared else phase for box, phase in zip(boxes, phases)]
 
 
+def _fused_work_backward(boxes: Sequence[DraftBox], phases: list[str], needs: Needs) -> list[str]:
+    """A fusion that takes a gradient is of the backward pass, unless a second forward pass starts with it."""
+    phase_by_box = dict(zip(boxes, phases))
+    needed = {before for box, phase in zip(boxes, phases) if phase == "forward" for before in needs[box]}
+    for box in boxes:
+        if phase_by_box[box] == "forward" and "backward" in map(phase_by_box.get, needs[box]):
+            inside = (phase_of(inner.node) for inner in _with_insides(box)) if box.op == "fusion" else ()
+            if "backward" in inside or box not in needed:
+                phase_by_box[box] = "backward"
+    return list(phase_by_box.values())
+
+
+def _with_insides(box: DraftBox) -> list[DraftBox]:
+    return [box, *(inner for body in box.bodies for inner in body.walk())]
+
+
 def _fill_gaps(boxes: Sequence[DraftBox], keys: list[str], places: Places) -> None:
     """What JAX hoists out of a loop forgets where it was. In the middle of a pass, it goes with what follows."""
     start = 0
@@ -60,9 +76,9 @@ def is_optax(boxes: Sequence[DraftBox]) -> bool:
 
 def is_optimizer(run: Sequence[DraftBox]) -> bool:
     """Whether work after the backward pass is an optimizer's: Optax's, or new values for most of its arguments."""
-    if any(frame.library == "optax" for box in run for frame in box.node.stack):
+    inside = [inner for box in run for inner in _with_insides(box)]
+    if any(frame.library == "optax" for box in inside for frame in box.node.stack):
         return True
-    inside = [inner for box in run for inner in (box, *(b for body in box.bodies for b in body.walk()))]
     wires = [wire for box in inside for wire in box.inputs if wire.source is not None]
     depth = run[0].body.depth
     arguments = {

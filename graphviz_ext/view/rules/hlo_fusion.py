@@ -17,6 +17,7 @@ _MOST_STEPS = 5
 _LONGEST_FORMULA = 34
 _MOST_NAMES = 4
 _PLUMBING = {"broadcast", "reshape", "bitcast", "copy", "convert", "transpose", "tuple", "get_tuple_element"}
+_MAKERS = {"__triton": "Triton", "__cudnn$fusion": "cuDNN"}
 _CATEGORIES: dict[str, Category] = {
     **dict.fromkeys(("dot", "convolution", "ragged_dot", "scaled_dot"), "contraction"),
     **dict.fromkeys(COLLECTIVES, "collective"),
@@ -35,10 +36,16 @@ def describe(box: DraftBox) -> None:
     for parameter, port in zip(box.bodies[0].inputs if box.bodies and formula else (), node.inputs):
         parameter.label = letters.get(port.id, parameter.label)
     box.closed = True
-    box.label = f"fusion: {formula or _names(graph, work or inside) or 'constant'}"
+    box.label = f"{_maker(node)}fusion: {formula or _names(graph, work or inside) or 'constant'}"
     ops = {plain_op(each) for each in work}
     plain: Category = "elementwise" if any(map(operator_of, work)) else "movement"
     box.category = next((category for op, category in _CATEGORIES.items() if op in ops), plain)
+
+
+def _maker(fusion: Node) -> str:
+    """Who writes the kernel, if not XLA itself."""
+    config = str(fusion.attrs.get("backend_config", ""))
+    return next((f"{name} " for kind, name in _MAKERS.items() if kind in config), "")
 
 
 def _operations(graph: Graph, fusion: Node, depth: int = 0) -> Iterator[Node]:

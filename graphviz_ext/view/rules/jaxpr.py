@@ -18,19 +18,27 @@ _OPERATORS = {
 }  # fmt: skip
 _FUNCTIONS = """abs acos acosh asin asinh atan atan2 atanh cbrt ceil clamp conj cos cosh digamma erf erf_inv erfc exp
     exp2 expm1 floor imag integer_pow is_finite lgamma log log1p max min real rem round rsqrt select_n sign sin sinh
-    sqrt square tan tanh""".split()
+    sqrt square tan tanh acospi asinpi atan2pi atanpi cospi exp2m1 fma fmuladd log2 log2p1 one_minus_square sinpi
+    tanpi""".split()
 _REDUCTIONS = {
     "reduce_sum": "sum", "reduce_prod": "prod", "reduce_max": "max", "reduce_min": "min", "reduce_and": "all",
     "reduce_or": "any", "reduce_xor": "xor", "argmax": "argmax", "argmin": "argmin",
 }  # fmt: skip
 _PLAIN_CALLS = {
-    "jit": "", "pjit": "", "closed_call": "", "call": "", "core_call": "",
+    "jit": "", "pjit": "", "closed_call": "", "call": "", "core_call": "", "eval_jaxpr": "",
     "remat2": "jax.checkpoint", "checkpoint": "jax.checkpoint",
     "custom_jvp_call": "custom_jvp", "custom_vjp_call": "custom_vjp", "custom_vjp_call_jaxpr": "custom_vjp",
 }  # fmt: skip
 _RESHAPES = ("broadcast_in_dim", "reshape", "squeeze", "expand_dims")
 _COLLECTIVES = """psum psum2 psum_invariant pmax pmin all_gather all_gather_invariant all_to_all ppermute
-    reduce_scatter axis_index""".split()
+    reduce_scatter axis_index pxor pmax_scatter pmin_scatter""".split()
+
+
+def _inlined(box: DraftBox) -> None:
+    """Up to JAX 0.10 tracing takes away a ``jit`` with ``inline=True``. Later ones leave that to lowering."""
+    if box.attrs.get("inline") == "JAX_LATE" and len(box.bodies) == 1:
+        alike = (other for other in box.body.live() if other.attrs.get("inline") == "JAX_LATE")
+        box.body.inline({other for other in alike if len(other.bodies) == 1})
 
 
 def _arguments(box: DraftBox) -> None:
@@ -41,7 +49,7 @@ def _arguments(box: DraftBox) -> None:
     elif box.op == "scan":
         box.splice_inputs(range(box.attrs.get("num_consts", 0)))
     elif box.op == "while":
-        box.splice_inputs(range(box.attrs["cond_nconsts"] + box.attrs["body_nconsts"]))
+        box.splice_inputs(range(box.attrs.get("cond_nconsts", 0) + box.attrs.get("body_nconsts", 0)))
 
 
 def _selector(box: DraftBox) -> None:
@@ -162,6 +170,8 @@ def _call(box: DraftBox) -> None:
     elif box.op == "shard_map":
         box.label = "jax.pmap" if node.api == "jax.pmap" else f"shard_map {function}".strip()
         box.detail = "mesh " + ", ".join(map("=".join, re.findall(r"'(\w+)': (\d+)", str(attrs.get("mesh")))))
+    elif box.op == "xla_pmap":
+        box.label, box.detail = "jax.pmap", f"{attrs.get('axis_size')} devices"
     elif box.op == "pallas_call":
         box.label = f"pallas_call {function}".strip()
         box.detail = "grid " + ("×".join(map(str, attrs.get("grid", ()))) or "1")
@@ -169,7 +179,9 @@ def _call(box: DraftBox) -> None:
 
 def _name_scanned(box: DraftBox) -> None:
     """Say which inputs of a scan's body are carried, where JAX has no names for them."""
-    first, carried = box.attrs.get("num_consts", 0), box.attrs.get("num_carry", 0)
+    if "num_carry" not in box.attrs:
+        return
+    first, carried = box.attrs["num_consts"], box.attrs["num_carry"]
     for position, input in enumerate(box.bodies[0].inputs[first:]):
         if input.label == "input":
             input.label = f"carry {position}" if position < carried else f"xs {position - carried}"
@@ -190,6 +202,7 @@ def _plain_name(box: DraftBox) -> None:
 RULES = table(
     "jaxpr",
     ("array_map", ("jit", "pjit", "custom_jvp_call", "custom_vjp_call"), library.wrapper),
+    ("arguments", "jit", _inlined),
     ("array_map", "*", library.call),
     ("saved", "*", library.saved_for_backward),
     ("arguments", "kind:call", _arguments),

@@ -1,6 +1,7 @@
 // The source whose state is the traits of an Explorer widget in a kernel.
 import type { Status, Wish } from "../schema";
 import type { Ahead, Packet, Shared, Source, State } from "../source";
+import { Poller } from "./poll";
 
 export type Receiver = (message: { type: string }, buffers: Packet[]) => void;
 
@@ -48,11 +49,14 @@ export class KernelSource implements Source {
     this.listener = listener;
     const answered = () => this.wait(undefined);
     this.model.on("change:_status", answered);
-    const received: Receiver = ({ type }, [graph, tree]) => type === "ahead" && this.ahead?.(graph, tree);
+    const poller = new Poller(() => this.reach(() => this.model.send({ type: "poll" })));
+    const received: Receiver = ({ type }, buffers) =>
+      type === "ahead" ? this.ahead?.(buffers[0], buffers[1]) : poller.hear(type);
     this.model.on("change", listener);
     this.model.on("msg:custom", received);
     return () => {
       clearTimeout(this.timer);
+      poller.stop();
       this.model.off("change:_status", answered);
       this.model.off("change", listener);
       this.model.off("msg:custom", received);

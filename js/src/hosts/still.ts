@@ -1,13 +1,14 @@
 // The still picture that follows a widget, for readers without a kernel. It is hidden while the widget lives.
 
-/** Where JupyterLab, the classic notebook and nbconvert put one output. */
-const OUTPUT = ".jp-OutputArea-child, .output_area";
+/** Where JupyterLab and nbconvert, the classic notebook, and VS Code put one output. */
+const OUTPUT = ".jp-OutputArea-child, .output_area, .output_container";
 /** It is drawn after the widget has been sent. A notebook may also have lost it. */
 const PATIENCE_MS = 60_000;
 
 export class Still {
   private element: HTMLElement | undefined;
   private hidden = true;
+  private readonly seen = new WeakSet<Element>();
   private timer: ReturnType<typeof setTimeout> | undefined;
   private readonly outputs = new MutationObserver(() => this.look());
   /** A notebook may make an output long before it puts it in the page. */
@@ -32,17 +33,20 @@ export class Still {
 
   private look(): void {
     const output = this.widget.closest(OUTPUT);
-    const scope = output ? output.nextElementSibling : document;
-    const candidates = scope?.querySelectorAll<HTMLElement>(`img, svg#${this.token}`) ?? [];
-    const found = [...candidates].find((each) => each.id === this.token || isStill(each, this.token));
-    if (found) {
-      this.element = found.closest<HTMLElement>(OUTPUT) ?? found;
-      this.stopLooking();
-      this.hide(this.hidden);
-    } else {
-      this.outputs.observe(output?.parentElement ?? document.body, { childList: true, subtree: true });
-      this.timer ??= setTimeout(() => this.outputs.disconnect(), PATIENCE_MS);
+    const scope = output?.parentElement ?? document.body;
+    this.outputs.observe(scope, { childList: true, subtree: true });
+    this.timer ??= setTimeout(() => this.outputs.disconnect(), PATIENCE_MS);
+    for (const image of scope.querySelectorAll<HTMLElement>(`img, svg#${this.token}`)) {
+      if (this.seen.has(image)) continue;
+      this.seen.add(image);
+      void headOf(image).then((head) => head.includes(this.token) && this.take(image));
     }
+  }
+
+  private take(image: HTMLElement): void {
+    this.element = image.closest<HTMLElement>(OUTPUT) ?? image;
+    this.stopLooking();
+    this.hide(this.hidden);
   }
 
   private stopLooking(): void {
@@ -52,10 +56,14 @@ export class Still {
   }
 }
 
-/** The token is at the start of the SVG, which hosts put in an address as text or in base64. */
-function isStill(image: Element, token: string): boolean {
-  const [kind, start = ""] = (image.getAttribute("src") ?? "").slice(0, 400).split(",");
-  if (!kind.startsWith("data:image/svg")) return false;
-  const base64 = /^[A-Za-z0-9+/]{200}/.exec(start.replace(/\s/g, ""));
-  return (base64 ? atob(base64[0]) : start).includes(token);
+/** The start of a picture's file, which has the token. Hosts inline it, or put it in a data or blob address. */
+async function headOf(image: Element): Promise<string> {
+  const address = image.getAttribute("src") ?? "";
+  if (address.startsWith("blob:")) {
+    const file = fetch(address).then((response) => response.blob());
+    return file.then((blob) => blob.slice(0, 150).text()).catch(() => "");
+  }
+  const start = address.startsWith("data:") ? address.slice(0, 400).split(",")[1] : image.id;
+  const base64 = /^[A-Za-z0-9+/]{200}/.exec(start?.replace(/\s/g, "") ?? "");
+  return base64 ? atob(base64[0]) : (start ?? "");
 }

@@ -35,7 +35,11 @@ function fetchViewer(model: Model): Promise<Packet> {
 
 export default {
   async render({ model, el }: { model: Model; el: HTMLElement }) {
-    const viewer = await importViewer(model.get("_version"), () => fetchViewer(model));
-    return viewer.mountWidget(model, el);
+    try {
+      const viewer = await importViewer(model.get("_version"), () => fetchViewer(model));
+      return viewer.mountWidget(model, el);
+    } catch (error) {
+      el.textContent = `The explorer could not start here; this host may forbid its scripts. ${error}`;
+    }
   },
 };

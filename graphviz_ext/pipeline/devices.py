@@ -1,0 +1,89 @@
+"""The accelerators that we know, a row each."""
+
+from dataclasses import dataclass
+
+from ..model import Error
+
+_MIB = 1 << 20
+
+
+@dataclass(frozen=True)
+class Device:
+    """One chip. With a ``compute_capability`` it is an NVIDIA GPU, for which XLA can compile here."""
+
+    name: str
+    flops: float
+    """Peak FLOP/s."""
+    bandwidth: float
+    """Peak bytes/s to main memory."""
+    memory: int | None = None
+    """Bytes of main memory."""
+    compute_capability: tuple[int, int] | None = None
+    cores: int | None = None
+    """Streaming multiprocessors."""
+    l2_cache: int = 4 * _MIB
+    clock_ghz: float = 1.5
+    cuda_name: str = ""
+    """What ``nvidia-smi`` calls it. XLA has tables for some cards under these names."""
+
+    def __post_init__(self) -> None:
+        needed = ["flops", "bandwidth", "l2_cache", "clock_ghz"]
+        if self.compute_capability is not None:
+            needed += ["memory", "cores"]
+            match self.compute_capability:
+                case (int(), int()):
+                    pass
+                case other:
+                    raise Error(f"compute_capability must be a pair such as (9, 0), not {other!r}")
+        for name in needed:
+            if not isinstance(value := getattr(self, name), int | float) or not 0 < value < 2**63:
+                raise Error(f"the {name} of the device {self.name} must be a positive number, not {value!r}")
+
+
+# name, FLOP/s, bytes/s, memory, compute capability, cores, L2 cache, GHz, CUDA's name
+_GPUS = (
+    ("T4", 65e12, 0.32e12, 15_095 * _MIB, (7, 5), 40, 4 * _MIB, 1.59, "Tesla T4"),
+    ("L4", 121e12, 0.3e12, 22_692 * _MIB, (8, 9), 58, 48 * _MIB, 2.04, "NVIDIA L4"),
+    ("A100", 312e12, 2.04e12, 81_157 * _MIB, (8, 0), 108, 40 * _MIB, 1.41, "NVIDIA A100-SXM4-80GB"),
+    ("A100-40GB", 312e12, 1.555e12, 40_339 * _MIB, (8, 0), 108, 40 * _MIB, 1.41, "NVIDIA A100-SXM4-40GB"),
+    ("H100", 989e12, 3.35e12, 81_007 * _MIB, (9, 0), 132, 50 * _MIB, 1.98, "NVIDIA H100 80GB HBM3"),
+    ("H200", 989e12, 4.8e12, 144_384 * _MIB, (9, 0), 132, 50 * _MIB, 1.98, "NVIDIA H200 141GB HBM3e"),
+    ("B200", 2250e12, 7.67e12, 182_631 * _MIB, (10, 0), 148, 253 * _MIB // 2, 1.965, "NVIDIA B200"),
+)
+#: The makers' peaks for dense bfloat16 (float16 on the T4). A GPU's memory is what CUDA reports of it, which is
+#: less than its name says. A100 to B200 are the SXM models.
+DEVICES = (
+    *(Device(*row) for row in _GPUS),
+    Device("TPU v4", 275e12, 1.23e12),
+    Device("TPU v5e", 197e12, 0.82e12),
+    Device("TPU v5p", 459e12, 2.765e12),
+    Device("TPU v6e", 920e12, 1.64e12),
+    Device("TPU7x", 2307e12, 7.38e12),
+)
+
+
+def known_device(given: object) -> Device | None:
+    """The row itself, or the one of this name in any case."""
+    if isinstance(given, Device):
+        return given
+    return next(
+        (row for row in DEVICES if isinstance(given, str) and row.name.lower() == given.lower()), None
+    )
+
+
+def gpu_of(given: object) -> Device:
+    device = known_device(given)
+    if device is not None and device.compute_capability is not None:
+        return device
+    problem = f"there is no device {given!r}"
+    if device is not None:
+        problem = f"only NVIDIA's GPUs can be compiled for, and {device.name} has no compute capability"
+    names = ", ".join(row.name for row in DEVICES if row.compute_capability)
+    raise Error(f"{problem}; the GPUs are {names}, or give a gx.Device of your own")
+
+
+def needs_the_card(what: str, device: Device) -> Error:
+    return Error(
+        f"{what} runs the program, which needs a real {device.name}: this run is only compiled for one. "
+        "The run from gx.explore runs on this machine's own hardware."
+    )
