@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from .model import Graph as Graph
     from .model import GraphWarning as GraphWarning
     from .model import Node as Node
+    from .model.ownership import mark_as_own as mark_as_own
     from .pipeline import Device as Device
     from .pipeline import Diff as Diff
     from .pipeline import Pipeline as Pipeline
@@ -39,6 +40,7 @@ _HOMES = {
     "Graph": "model",
     "GraphWarning": "model",
     "Node": "model",
+    "mark_as_own": "model.ownership",
     "Rule": "view",
     "View": "view",
     "cosmetics": "view",

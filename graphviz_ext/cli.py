@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import argparse
-import gc
 import os
 import sys
 import time
@@ -86,8 +85,6 @@ def main(argv: Sequence[str] | None = None) -> int:
         with warnings.catch_warnings(), in_bulk():
             warnings.showwarning = lambda message, *_, **__: _say(f"warning: {message}")
             _work(arguments)
-            if argv is None:  # The process is about to end, and collecting a large graph first takes seconds.
-                gc.freeze()
     except Error as error:
         _say(f"error: {error}")
         return 1

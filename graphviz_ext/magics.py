@@ -9,9 +9,8 @@ from IPython.core.error import UsageError
 from IPython.core.interactiveshell import InteractiveShell
 from IPython.core.magic import Magics, line_cell_magic, magics_class, needs_local_scope, no_var_expand
 
-from .api import graph
 from .model import Error
-from .pipeline import Run, Stage, explore, run_of
+from .pipeline import Run, run_of
 from .pipeline.devices import gpu_of
 from .view import Options
 
@@ -89,18 +88,9 @@ class GraphMagics(Magics):
         def evaluate(expression: ast.expr) -> Any:
             return eval(compile(ast.fix_missing_locations(ast.Expression(expression)), file, "eval"), *names)
 
-        if not isinstance(last.value, ast.Call):
-            return _run_of_value(evaluate(last.value))
-        function = evaluate(last.value.func)
-        collect = ast.parse("lambda *args, **kwargs: (args, kwargs)", mode="eval").body
-        args, kwargs = evaluate(ast.Call(collect, last.value.args, last.value.keywords))
-        return explore(function, *args, **kwargs)
+        from .magic_call import run_of_expression  # It imports JAX.
 
-
-def _run_of_value(value: object) -> Run:
-    if isinstance(value, Run):
-        return value
-    return run_of(graph(value) if isinstance(value, Stage) or hasattr(value, "is_multigraph") else value)
+        return run_of_expression(last.value, evaluate, {**names[0], **(local_ns or {})})
 
 
 def _split_options(line: str) -> tuple[dict[str, Any], str]:

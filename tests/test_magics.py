@@ -166,3 +166,31 @@ def test_a_device_is_named(shell):
     run = shell.run_cell("%graph --device H100 --stage compile jnp.sin(jnp.ones(3))").result
     assert (run.device.name, run.display_options) == ("H100", {"stage": "compile"})
     assert "the GPUs are T4" in str(shell.run_cell("%graph --device H1 jnp.sin(1.0)").error_in_exec)
+
+
+@pytest.mark.parametrize(
+    "code", ["g(x).sum()", "g(x)[0]", "(g(x) + 1).mean()", "-g(x).T", "g(x).at[0].set(1)"]
+)
+def test_work_on_a_calls_result_is_explored_whole_and_not_run(shell, code):
+    shell.run_cell("ran = []\ndef g(a):\n    jax.debug.callback(ran.append, a)\n    return jnp.sin(a)")
+    run = shell.run_cell(f"%graph {code}").result
+    assert run["trace"].graph.find(op="sin") and input_names(run) == ["x"] and shell.user_ns["ran"] == []
+
+
+@pytest.mark.parametrize(
+    ("code", "stage"),
+    [
+        ("jax.jit(f).lower(x)", "lower"),
+        ("jax.jit(f).trace(x)", "trace"),
+        ("jax.jit(f).lower(x).compile()", "compile"),
+        ("jax.jit(f).trace(x).lower()", "lower"),
+        ("jax.make_jaxpr(f)(x)", "trace"),
+        ("jax.make_jaxpr(f)(x).jaxpr", "trace"),
+        ("__import__('equinox').filter_jit(f).lower(x)", "lower"),
+        ("__import__('graphviz_ext').explore(f, x)", "trace"),
+        ("jax.grad(lambda a: f(a).sum())(x)", "trace"),
+    ],
+)
+def test_a_call_that_gives_a_program_draws_that_program(shell, code, stage):
+    run = shell.run_cell(f"%graph {code}").result
+    assert run.current == stage and any("sin" in node.op for node in run[stage].graph.nodes)

@@ -58,6 +58,20 @@ def donates_across_shapes() -> bool:
     return release(import_module("jax").__version__) >= (0, 8)
 
 
+_primitives: set[str] = set()
+
+
+def is_jaxs_own(primitive: str) -> bool:
+    """Whether a primitive of this name is defined in the parts of JAX that have been imported."""
+    if primitive not in _primitives:
+        kind = import_module("jax.extend.core").Primitive
+        modules = [module for name, module in list(sys.modules.items()) if name.startswith("jax.") and module]
+        _primitives.update(
+            x.name for each in modules for x in list(vars(each).values()) if issubclass(type(x), kind)
+        )
+    return primitive in _primitives
+
+
 @contextmanager
 def naming_tested_versions(feature: str) -> Iterator[None]:
     """On a JAX newer than the tested one, an error from our own use of it becomes a :class:`Moved`."""

@@ -14,4 +14,11 @@ def read_bytecode(data: bytes) -> Any:
     if b"StableHLO_v" in data[:64]:
         deserialize = private(_FEATURE, "jaxlib.mlir.dialects.stablehlo:deserialize_portable_artifact")
         return deserialize(context, data)
-    return private(_FEATURE, "jaxlib.mlir.ir:Module").parse(data, context)
+    module = private(_FEATURE, "jaxlib.mlir.ir:Module").parse(data, context)
+    if any(
+        op.operation.name.startswith("vhlo.") for op in module.body.operations
+    ):  # From before it had that mark.
+        return private(_FEATURE, "jaxlib.mlir.dialects.stablehlo:deserialize_portable_artifact")(
+            context, data
+        )
+    return module

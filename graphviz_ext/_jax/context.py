@@ -1,5 +1,6 @@
 """JAX's flags and meshes as they are now, to be put back for a moment later on."""
 
+import logging
 import warnings
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
@@ -44,6 +45,23 @@ def use_context(context: Mapping[str, Any]) -> Iterator[None]:
 
 def _mesh(name: str) -> Any:
     return private(_FEATURE, f"jax._src.mesh:{name}", f"jax._src.config:{name}")
+
+
+@contextmanager
+def quiet_callbacks() -> Iterator[None]:
+    """JAX logs the traceback of a callback that raises, and then raises it too. Here it only raises."""
+    loggers = [logging.getLogger(f"jax._src.{name}") for name in ("callback", "debugging")]
+
+    def is_no_failure(record: logging.LogRecord) -> bool:
+        return record.exc_info is None
+
+    for logger in loggers:
+        logger.addFilter(is_no_failure)
+    try:
+        yield
+    finally:
+        for logger in loggers:
+            logger.removeFilter(is_no_failure)
 
 
 @contextmanager

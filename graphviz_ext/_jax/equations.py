@@ -3,9 +3,11 @@
 from collections.abc import Callable, Sequence
 from typing import Any
 
+import jax
 from jax.extend import core
 
 from . import private
+from .jaxprs import is_jaxpr
 
 _FEATURE = "Rewriting a jaxpr"
 
@@ -43,14 +45,29 @@ def unspecified() -> Any:
     return private(_FEATURE, "jax._src.sharding_impls:UNSPECIFIED")
 
 
+def not_donating(eqn: Any) -> Any:
+    """The equation, but so that it leaves its operands alive."""
+    changed = {}
+    if any(eqn.params.get("donated_invars", ())):
+        changed["donated_invars"] = (False,) * len(eqn.params["donated_invars"])
+    if ways := eqn.params.get("copy_semantics"):
+        changed["copy_semantics"] = tuple(
+            type(way).ALWAYS_COPY if way.name == "DONATE_INPUT" else way for way in ways
+        )
+    return eqn.replace(params={**eqn.params, **changed}) if changed else eqn
+
+
 def evaluate(eqn: Any, operands: Sequence[Any]) -> list[Any]:
-    """The results of one equation."""
+    """The results of one equation. Nothing in it donates or consumes an operand."""
     variables = [core.Var(atom.aval) for atom in eqn.invars]
     info = private(_FEATURE, "jax.extend.core:DebugInfo", "jax.core:DebugInfo")(
         "evaluate", "equation", None, None
     )
     alone = core.Jaxpr([], variables, eqn.outvars, [eqn.replace(invars=variables)], eqn.effects, info)
-    return core.jaxpr_as_fun(core.ClosedJaxpr(alone, []))(*operands)
+    function = core.jaxpr_as_fun(core.ClosedJaxpr(alone, []))
+    with jax.debug_key_reuse(False):
+        # Under a jit, the donations of the jits inside count for nothing.
+        return (jax.jit(function) if any(map(is_jaxpr, jax.tree.leaves(eqn.params))) else function)(*operands)
 
 
 def check(jaxpr: Any) -> None:

@@ -29,6 +29,11 @@ def is_jitted(function: Any) -> bool:
     return type(function).__name__ == "PjitFunction"
 
 
+def is_make_jaxpr(function: Any) -> bool:
+    """Whether it is what ``jax.make_jaxpr`` gave."""
+    return inspect.isfunction(function) and function.__name__.startswith("make_jaxpr(")
+
+
 def split_static(jitted: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> tuple[Any, dict[Any, Any]]:
     """The traced ``(args, kwargs)`` of a call, and its static arguments by position or name."""
     info = field(jitted, "_jit_info", "Exploring a jitted function")

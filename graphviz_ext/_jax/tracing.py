@@ -11,6 +11,7 @@ from jax.extend import core
 from . import Moved, private
 
 _FEATURE = "Drawing a failed trace"
+_LEAKS = "Finding leaked tracers"
 
 
 class Unfinished(NamedTuple):
@@ -52,6 +53,21 @@ def unfinished_in(frame: FrameType) -> Unfinished | None:
     names = built.debug_info._replace(result_paths=None)
     jaxpr = core.Jaxpr(list(constants), built.invars, [], built.get_eqns(), debug_info=names)
     return Unfinished(trace, core.ClosedJaxpr(jaxpr, list(constants.values())), built.debug_info.traced_for)
+
+
+def has_escaped(value: Any) -> bool:
+    """Whether it is a tracer though no trace is under way."""
+    return issubclass(type(value), jax.core.Tracer) and private(_LEAKS, "jax._src.core:trace_state_clean")()
+
+
+def escape_error(tracer: Any) -> Exception:
+    """What JAX raises when it is handed this tracer."""
+    return private(_LEAKS, "jax._src.core:escaped_tracer_error")(tracer)
+
+
+def birth_of(tracer: Any) -> Any:
+    """The traceback of where a tracer was made, if JAX has kept it."""
+    return getattr(getattr(tracer, "_line_info", None), "traceback", None)
 
 
 def staged(tracer: Any) -> Any:

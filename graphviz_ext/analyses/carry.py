@@ -29,8 +29,9 @@ def carry(overlay: Overlay, run: Run, home: str, stage: str) -> Overlay:
     heat: dict[str, float] = defaultdict(float)
     for id, value in overlay.heat.items():
         bearers = _bearers(graph, targets[id])
-        for target in bearers:
-            heat[target] += value / len(bearers)
+        for k, target in enumerate(bearers):
+            whole_bytes = (value + k) // len(bearers)  # These add up to the value.
+            heat[target] += whole_bytes if overlay.unit == "bytes" else value / len(bearers)
     summary = overlay.summary
     if overlay.heat:
         summary += f" Carried from the {home} stage: a node with several counterparts is shared equally."
@@ -65,14 +66,14 @@ def _bearers(graph: Graph, ids: Sequence[str]) -> Sequence[str]:
     """In Python source a figure goes to the explored function's own expression, not to all that was running."""
     if graph.dialect != "python":
         return ids
+    return [max(ids, key=lambda id: _depth(graph, graph[id].region))] if ids else []
 
-    def depth(region: str) -> float:
-        callers = graph.callers(region)
-        if not callers:
-            return 0
-        return -math.inf if callers[0].calls[0].role == "reference" else 1 + depth(callers[0].region)
 
-    return [max(ids, key=lambda id: depth(graph[id].region))] if ids else []
+def _depth(graph: Graph, region: str) -> float:
+    callers = graph.callers(region)
+    if not callers:
+        return 0
+    return -math.inf if callers[0].calls[0].role == "reference" else 1 + _depth(graph, callers[0].region)
 
 
 def _ids(overlay: Overlay) -> Iterator[str]:

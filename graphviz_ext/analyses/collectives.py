@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, overload
@@ -10,9 +11,10 @@ from typing import TYPE_CHECKING, overload
 from ..dialects.hlo import read_header
 from ..dialects.op_names import primitives_of
 from ..model import Error, Frame, Graph, Node, Overlay, Row, Table, Type
-from .plain import count, figure, place
+from .plain import count, figure, where
 from .report import Report
 from .sharding.mesh import Mesh, meshes_of, replica_groups
+from .unknown import caveat, none_or_unknown
 
 if TYPE_CHECKING:
     from ..pipeline import Run, Stage
@@ -82,25 +84,46 @@ class Collectives(Report, Sequence[Collective]):
             for each in items
         }
         unknown = frozenset(each.node.id for each in items if None in (each.bytes, each.times))
-        summary = "No collectives."
+        graph = self.run[self.stage].graph
+        summary = none_or_unknown("collectives", graph)
         added = sum(each.user_written is False for each in items)
         if items:
             summary = (
                 f"{count(len(items), 'collective')}, {added} known to be the partitioner's. Their results "
                 f"come to {'at least ' if unknown else ''}{figure(sum(heat.values()), 'bytes')} "
-                "on each device in one call, by XLA's shapes."
+                f"on each device in one call, by XLA's shapes.{caveat(graph)}"
             )
         if self.stage != "compile" and not added:
             summary += " The program is not compiled, so the partitioner may yet add some."
-        columns = ("Kind", "Bytes", "Times", "Over", "Put in by", "Source")
-        table = Table("Collectives", columns, tuple(map(_row, items)), ("", "bytes", "", "", "", ""))
+        columns: tuple[str, ...] = (
+            "Kind",
+            "Bytes",
+            "Times",
+            "Over",
+            "Put in by",
+            "Source",
+            "Shapes",
+            "Also from",
+        )
+        rows = tuple(_row(each, graph) for each in items)
+        if not any(row.cells[-1] for row in rows):
+            columns, rows = columns[:-1], tuple(Row(row.cells[:-1], row.nodes) for row in rows)
+        table = Table("Collectives", columns, rows, ("", "bytes"))
         captions = {each.node.id: f"over {_over(each) or '?'}" for each in items}
         return Overlay(self.name, summary, "xla", heat, "bytes", unknown, captions=captions, blocks=(table,))
 
 
-def _row(each: Collective) -> Row:
+def _row(each: Collective, graph: Graph) -> Row:
     author = {True: "you", False: "the partitioner", None: None}[each.user_written]
-    return Row((each.op, each.bytes, each.times, _over(each), author, place(each.source)), (each.node.id,))
+    node = each.node
+    done = next((user for user in graph.users(node) if user.op.endswith("-done")), node)
+    arrays = Counter(re.findall(r"\w+\[[^\]]*\]", "".join(done.types)))
+    largest = sorted(arrays, key=lambda type_: -(Type(type_).nbytes or 0))
+    shapes = ", ".join(type_ + (f" ×{arrays[type_]}" if arrays[type_] > 1 else "") for type_ in largest)
+    others = "; ".join(node.attrs.get("also_from", ()))
+    return Row(
+        (each.op, each.bytes, each.times, _over(each), author, where(node), shapes, others), (node.id,)
+    )
 
 
 def _over(each: Collective) -> str | None:

@@ -1,6 +1,8 @@
 """Figures and overlays as plain text, for terminals and for ``repr``."""
 
-from ..model import Block, Facts, Frame, Overlay, Table, Text
+import math
+
+from ..model import Block, Facts, Frame, Node, Overlay, Table, Text
 from ..model.overlay import Cell, Unit
 
 _MAX_ROWS = 10
@@ -20,7 +22,7 @@ def figure(value: Cell, unit: Unit = "") -> str:
         return value
     if not unit:
         return f"{value:,}" if isinstance(value, int) else f"{value:.4g}"
-    scales = _SCALES[unit]
+    scales, value = _SCALES[unit], round(value) if unit == "bytes" and math.isfinite(value) else value
     scale, suffix = next((pair for pair in reversed(scales) if abs(value) >= pair[0]), scales[0])
     scaled = value / scale
     return f"{scaled:,.0f} {suffix}" if abs(scaled) >= 100 else f"{scaled:.3g} {suffix}"
@@ -29,6 +31,14 @@ def figure(value: Cell, unit: Unit = "") -> str:
 def place(source: Frame | None) -> str:
     """A source line for a table's cell."""
     return str(source) if source else "no source line"
+
+
+def where(node: Node | None) -> str:
+    """A node's source line. One that is not the user's says little, so the module path goes before it."""
+    if node is None or (node.source and node.source.library is None) or not node.scope:
+        return place(node.source if node else None)
+    path = "/".join(node.scope[-3:])
+    return f"{path} ({node.source})" if node.source else path
 
 
 def count(number: int, noun: str) -> str:

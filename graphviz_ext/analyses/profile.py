@@ -11,11 +11,11 @@ from typing import Any
 
 import jax
 
-from ..model import Error, Facts, Frame, Graph, Overlay, Row, Table
+from ..model import Error, Facts, Frame, Overlay, Row, Table
 from ..pipeline import Progress, Run
 from ..pipeline.devices import needs_the_card
 from ..pipeline.jax_programs import Executable
-from .plain import count, figure, place
+from .plain import count, figure, place, where
 from .profile_events import Span, covered, own_seconds, read_spans
 from .report import Report
 
@@ -44,10 +44,9 @@ class Profile(Report):
         self.unplaced = max(0.0, wall - covered(known)) / repeats
         self._ids_by_line: dict[Frame | None, dict[str, float]] = defaultdict(lambda: defaultdict(float))
         for id, seconds in self.by_node.items():
-            sources = _sources(run, graph, id)
-            for source in sources:
-                self._ids_by_line[source][id] += seconds / len(sources)
-        #: By the user's source line. A fusion's time is shared equally among the equations in it.
+            source = graph[id].source
+            self._ids_by_line[source and Frame(source.file, source.line, source.function)][id] += seconds
+        #: By the source line of each instruction. A fusion's is that of most of its work.
         self.by_line = {line: sum(ids.values()) for line, ids in self._ids_by_line.items()}
         super().__init__(run, "compile")
 
@@ -75,7 +74,7 @@ class Profile(Report):
         )
         slowest = [(graph[id], seconds) for id, seconds in Counter(self.by_node).most_common(_MAX_ROWS)]
         instructions = tuple(
-            Row((node.name, seconds, share(seconds), node.op, place(node.source)), (node.id,))
+            Row((node.name, seconds, share(seconds), node.op, where(node)), (node.id,))
             for node, seconds in slowest
         )
         return Overlay(
@@ -92,7 +91,7 @@ class Profile(Report):
             },
             blocks=(
                 Table(
-                    "By source line (a fusion's time is shared equally: an estimate)",
+                    "By source line (a fusion counts for the line of most of its work)",
                     ("source", "time", "share"),
                     lines,
                     ("", "seconds", ""),
@@ -153,14 +152,14 @@ def _callables(run: Run, progress: Progress | None) -> tuple[Callable[[], list[A
     jaxpr = program.lowering.jaxpr
 
     def prepare() -> list[Any]:
-        with call.context():
+        with call.context(), jax.debug_key_reuse(False):
             return jax.block_until_ready(jaxpr.inputs(list(map(_spare, call.flat, call.donated))))
 
     def execute(inputs: list[Any]) -> float:
         # The executable is tied to the refs that the function closes over, so those are put back.
         saved = [(value, value[...]) for value in run["trace"].value.consts if isinstance(value, jax.Ref)]
         try:
-            with call.context():
+            with call.context(), jax.debug_key_reuse(False):
                 start = time.perf_counter()
                 jax.block_until_ready(program.run_flat(inputs))
                 return time.perf_counter() - start
@@ -177,10 +176,3 @@ def _spare(leaf: Any, donated: bool) -> Any:
     if isinstance(leaf, jax.Array) and leaf.is_deleted():
         raise Error("an argument has been donated or deleted since the call was explored; explore it again")
     return leaf.copy() if donated and isinstance(leaf, jax.Array) else leaf
-
-
-def _sources(run: Run, graph: Graph, id: str) -> list[Frame | None]:
-    """The line of each equation behind an instruction."""
-    trace = run["trace"].graph
-    found = [trace[other].source for other in run.follow_all([id], "trace")[id].ids] or [graph[id].source]
-    return [source and Frame(source.file, source.line, source.function) for source in found]

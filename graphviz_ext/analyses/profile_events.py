@@ -59,20 +59,21 @@ def own_seconds(spans: Sequence[Span], graph: Graph, prefix: str) -> dict[str, f
     for span in spans:
         by_node[f"{prefix}:{span.instruction}"].append(span)
 
-    def timed_inside(id: str) -> Iterable[Span]:
-        for call in graph[id].calls:
-            for node in graph.nodes_in(call.region):
-                yield from by_node.get(node.id) or timed_inside(node.id)
-
     own = {}
     devices = len(_devices(spans))
     for id, executions in by_node.items():
-        inner = list(timed_inside(id))
+        inner = list(_timed_inside(graph, id, by_node))
         seconds = sum(
             _length([*executions, *inner], device) - _length(inner, device) for device in _devices(executions)
         )
         own[id] = max(0.0, seconds) / devices
     return own
+
+
+def _timed_inside(graph: Graph, id: str, by_node: dict[str, list[Span]]) -> Iterator[Span]:
+    for call in graph[id].calls:
+        for node in graph.nodes_in(call.region):
+            yield from by_node.get(node.id) or _timed_inside(graph, node.id, by_node)
 
 
 def covered(spans: Iterable[Span]) -> float:

@@ -7,6 +7,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING
 
 from ..model import Error, Graph, Overlay
+from ..pipeline.parts import Part
 from .carry import carry
 from .plain import overlay_text
 
@@ -23,7 +24,7 @@ def traced_graph(run: Run, analysis: str) -> Graph:
     return run["trace"].graph
 
 
-class Report:
+class Report(Part):
     """The result of an analysis. A subclass sets ``name``, adds its figures and writes ``_draw``.
 
     The run keeps its latest report of each name, for the explorer and for saved and exported files.
@@ -36,7 +37,7 @@ class Report:
         self.run = run
         #: The name of the stage whose nodes the report speaks of.
         self.stage = stage
-        run.reports[self.name] = self
+        run.keep_report(self.name, self)
 
     def overlay(self, stage: str | None = None) -> Overlay:
         """The report as an overlay on its own stage, or carried to another through provenance."""

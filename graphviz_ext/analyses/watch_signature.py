@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import inspect
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
@@ -12,9 +11,10 @@ import numpy as np
 from .._jax.context import current_context, use_context
 from .._jax.libraries import holds_numbers_static
 from ..pipeline import Run, explore
-from ..pipeline.callables import unbind
+from ..pipeline.callables import positional_names, unbind
 from ..pipeline.held import refused, split_arguments
 from ..pipeline.names import spell
+from ..pipeline.reachable import slots_below
 
 
 class Difference(NamedTuple):
@@ -41,7 +41,13 @@ class Signature:
         self._trees: dict[str, Any] = {}
         self._leaves: dict[str, _Static | dict[str, Any]] = {}
         static = split_arguments(self._function, args, kwargs)[1]
-        names = _positional_names(self._function, len(args))
+        names = positional_names(self._function, len(args))
+        #: The settings inside the arguments' objects, which a library may hand to JAX as one opaque value.
+        self._settings = {
+            slot.path: slot.value
+            for slot in slots_below([*zip(names, args), *kwargs.items()])
+            if type(slot.value) in (bool, int, float, str, type(None))
+        }
         self._passed = ", ".join([*names, *(f"{name}=" for name in sorted(kwargs))])
         self._args = [self._take(names[k], arg, k in static) for k, arg in enumerate(args)]
         self._kwargs = {name: self._take(name, arg, name in static) for name, arg in kwargs.items()}
@@ -60,12 +66,27 @@ class Signature:
         for path, now in self._leaves.items():
             if path in old._leaves:
                 found += _leaf_differences(path, old._leaves[path], now)
+        found = [finer for each in found for finer in self._settings_behind(each, old) or [each]]
         for flag, value in self._flags.items():
             if flag in old._flags and value != old._flags[flag]:
                 is_mesh = not flag.startswith("jax_") and ("mesh" in flag or "device" in flag)
                 name = "the mesh" if is_mesh else flag
                 found.append(Difference("config flag", name, _brief(old._flags[flag]), _brief(value)))
         return found
+
+    def _settings_behind(self, difference: Difference, old: Signature) -> list[Difference]:
+        """For two descriptions that are too long to tell apart, the settings below that place that differ."""
+        if (
+            difference.kind not in ("tree structure", "static value")
+            or "…" not in difference.before + difference.after
+        ):
+            return []
+        return [
+            Difference("static value", path, _brief(old._settings[path]), _brief(value))
+            for path, value in self._settings.items()
+            if path.startswith((f"{difference.path}.", f"{difference.path}["))
+            and old._settings.get(path, value) != value
+        ]
 
     def _take(self, name: str, argument: Any, static: bool) -> Any:
         """Note an argument's facts, and give it without its arrays."""
@@ -80,16 +101,6 @@ class Signature:
             self._leaves[name + spell(path)] = _Static(leaf) if fixed else _facts(leaf)
             abstract.append(leaf if fixed or isinstance(leaf, int | float | complex) else _abstract(leaf))
         return self._trees[name].unflatten(abstract)
-
-
-def _positional_names(function: Any, count: int) -> list[str]:
-    try:
-        parameters = inspect.signature(getattr(function, "__wrapped__", function)).parameters.values()
-    except (TypeError, ValueError):
-        return [f"args[{k}]" for k in range(count)]
-    names = [p.name for p in parameters if p.kind in (p.POSITIONAL_ONLY, p.POSITIONAL_OR_KEYWORD)]
-    rest = next((p.name for p in parameters if p.kind is p.VAR_POSITIONAL), "args")
-    return [*names, *(f"{rest}[{k}]" for k in range(count))][:count]
 
 
 def _committed(leaf: Any) -> bool:
@@ -121,7 +132,7 @@ def _facts(leaf: Any) -> dict[str, Any]:
 def _placement(sharding: Any) -> dict[str, str]:
     memory = "" if sharding.memory_kind in (None, "device") else f" in {sharding.memory_kind}"
     devices = sorted(sharding.device_set, key=lambda device: device.id)
-    how = "one device" if isinstance(sharding, jax.sharding.SingleDeviceSharding) else str(sharding)
+    how = "one device" if len(devices) == 1 else str(sharding)
     if isinstance(sharding, jax.sharding.NamedSharding):
         axes = ", ".join(f"{name}={size}" for name, size in sharding.mesh.shape.items())
         how, devices = f"P{tuple(sharding.spec)} on mesh({axes})", list(sharding.mesh.devices.flat)
@@ -142,7 +153,8 @@ def _leaf_differences(path: str, old: Any, new: Any) -> Iterator[Difference]:
         before, after = (
             _brief(side.value) if isinstance(side, _Static) else "an array" for side in (old, new)
         )
-        note = " (it looks the same, but does not compare equal)" if before == after else ""
+        same = before == after and not before.endswith("…")
+        note = " (it looks the same, but does not compare equal)" if same else ""
         yield Difference("static value", path, before, after + note)
 
 

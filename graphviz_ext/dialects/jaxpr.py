@@ -16,6 +16,7 @@ from .._jax.params import only_reads
 from .._jax.source import split_name_stack
 from ..model import Call, Frame, Graph, GraphWarning, Node, Port, Region, Type, in_bulk, user_frame
 from .jaxpr_calls import SubJaxpr, bind, sub_jaxprs, unbound
+from .jaxpr_limits import check_size
 from .jaxpr_pmap import with_outer_names
 from .jaxpr_source import definition_of, join_stacks, origin_of, public_name
 from .jaxpr_values import describe_constant, describe_params, type_of
@@ -59,6 +60,7 @@ def region_id(eqn: str, position: int) -> str:
 @in_bulk()
 def read_jaxpr(jaxpr: core.ClosedJaxpr | core.Jaxpr, prefix: str = "trace", name: str | None = None) -> Graph:
     """The graph of a jaxpr. The entry region's id is the prefix and a colon."""
+    check_size(opened(jaxpr)[0])
     reader = _Reader()
     reader.read_region(f"{prefix}:", *opened(jaxpr), _Place())
     for message in reader.unknown_forms:

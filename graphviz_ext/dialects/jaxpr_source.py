@@ -52,7 +52,7 @@ def origin_of(traceback: Any) -> tuple[tuple[Frame, ...], str]:
         return (), ""
     frames: list[Frame] = []
     inside_jax: list[tuple[str, str]] = []
-    traced = None
+    traced, mapping = None, False
     for file, function, handle in raw_frames(traceback):
         library = library_of(file)
         if library == "graphviz_ext":
@@ -60,9 +60,12 @@ def origin_of(traceback: Any) -> tuple[tuple[Frame, ...], str]:
         elif library == "jax" and not _path_in_jax(file).startswith(_PROGRAMS):
             if not frames:
                 inside_jax.append((file, function))
+            mapping |= function.startswith("tree_map")
         elif library != "python":
             line, column, end_line, end_column = position(handle)
-            frames.append(Frame(file, line, function, column, end_line, end_column, library, in_loop(handle)))
+            span = column, end_line, end_column
+            frames.append(Frame(file, line, function, *span, library, in_loop(handle), mapping))
+            mapping = False
     return tuple(reversed(frames[:traced])), _called(inside_jax[::-1])
 
 

@@ -1,13 +1,15 @@
 """From a file's bytes to its text: the size limit, gzip, and encodings."""
 
-import codecs
 import gzip
 import io
+import json
 import warnings
 import zlib
 from collections.abc import Iterator
 from pathlib import Path
 from typing import IO, Any
+
+from bs4 import UnicodeDammit
 
 from ..model import Error, GraphWarning
 
@@ -15,12 +17,6 @@ MAX_BYTES = 512 << 20
 """The most that a file may hold, before or after it is unpacked."""
 _CHUNK = 1 << 20
 _GZIP = b"\x1f\x8b"
-_MARKS = (
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-)
 _FOREIGN = {
     b"\x28\xb5\x2f\xfd": "compressed with zstd; unpack it first",
     b"\xfd7zXZ\x00": "compressed with xz; unpack it first",
@@ -87,33 +83,18 @@ def _gunzip(data: bytes, label: str) -> bytes:
 
 
 def decode(data: bytes, label: str) -> str:
-    """The text in UTF-8, UTF-16 or UTF-32, with or without a byte order mark, or else in Windows-1252."""
-    encoding = next((name for mark, name in _MARKS if data.startswith(mark)), None) or _unmarked(data[:256])
-    if encoding:
-        text = data.decode(encoding, errors="ignore")
-    else:
-        try:
-            # Not final: a truncated file may end inside a character.
-            text = codecs.getincrementaldecoder("utf-8")().decode(data)
-        except UnicodeDecodeError:
-            text = data.decode("cp1252", errors="replace")
-    text = text.rstrip("\0\x1a")
-    if "\0" in text or data.startswith(tuple(_FOREIGN)):
-        raise Error(f"{label}:{text.count(chr(10), 0, text.find(chr(0))) + 1}: {_not_text(data)}")
-    return text
+    if data.startswith(tuple(_FOREIGN)) or data[257:262] == b"ustar":
+        raise not_text(data, label)
+    text = UnicodeDammit(
+        data, user_encodings=[json.detect_encoding(data), "cp1252", "latin-1"]
+    ).unicode_markup
+    return (text or "").replace("\0", "").rstrip("\x1a")  # A file that was being written may end in zeros.
 
 
-def _unmarked(head: bytes) -> str | None:
-    """UTF-16 shows in the zero byte that goes with each ASCII character."""
-    even, odd = head[::2].count(0), head[1::2].count(0)
-    if min(even, odd) == 0 and max(even, odd) > len(head) // 3:
-        return "utf-16-be" if even else "utf-16-le"
-    return None
-
-
-def _not_text(data: bytes) -> str:
+def not_text(data: bytes, label: str) -> Error:
     what = next((name for mark, name in _FOREIGN.items() if data.startswith(mark)), None)
     if data[257:262] == b"ustar":
         what = "a tar archive; unpack it and open the folder"
     what = what or "binary data (for an HLO proto, dump again with --xla_dump_hlo_as_text)"
-    return f"expected HLO or MLIR text, MLIR bytecode, an export or a saved run, but the file is {what}"
+    expected = "HLO or MLIR text, MLIR bytecode, an export or a saved run"
+    return Error(f"{label}:1: expected {expected}, but the file is {what}")

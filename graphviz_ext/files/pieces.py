@@ -1,14 +1,12 @@
-"""Finds the modules in a text that has been through terminals, web pages and chat, and tells their dialect."""
+"""Finds the modules in a text that may have prose around them, and tells their dialect."""
 
-import ast
-import html
 import re
 from collections.abc import Iterator
-from contextlib import suppress
 from itertools import pairwise
 from typing import NamedTuple
 
 from ..dialects.text import ParseError
+from .pasted import tidy
 
 _NAME = r"%?[\w.$-]++"
 _MLIR = (
@@ -31,13 +29,9 @@ _BOUNDARY = re.compile(
     r'\n(?=[ \t]*+HloModule[ \t]|// -----|(?:builtin\.)?module[ \t]*+(?:@|\{|attributes\b)|"builtin\.module")'
 )
 _FENCE = re.compile(r"^[ \t]*+(?:```++|~~~++)[^\n`]*+$", re.MULTILINE)
-_HASH_COMMENT = re.compile(r"\n[ \t]*+#(?:[ \t#][^\n]*+|(?=\n))")
 _CODE = re.compile(r"^[ \t]*+(?:[%})^]|ROOT |[#!][\w$.-]++ =|\{-#|#-\}|\*/)|[{}][ \t]*+$", re.MULTILINE)
 _ONLY_COMMENTS = re.compile(r"(?:\s++|//[^\n]*+|/\*[\s\S]*?\*/)*+")
 _ALIAS = re.compile(r"[#!][\w$.-]++ = ")
-_COLOUR = re.compile(r"\x1b\[[\d;]*+m")
-_BLANKS = re.compile("[\u00a0\u2000-\u200a\u202f\u205f\u3000]")
-_INVISIBLE = re.compile("[\ufeff\u200b-\u200f\u2060\u00ad]")
 # A line that begins like HLO's header, but has none of its attributes: a bare header, or somebody's heading.
 _HEADING = re.compile(r"HloModule\b[^\n={]*+(?:\n|\Z)")
 _BARE_HEADER = re.compile(rf"HloModule[ \t]++{_NAME}[ \t]*+(?:$|//|/\*)", re.MULTILINE)
@@ -76,25 +70,6 @@ def pieces_of(text: str) -> list[Piece]:
 
 def has_module(text: str) -> bool:
     return _first(tidy(text)) is not None
-
-
-def tidy(text: str) -> str:
-    """The text without what editors, terminals and web pages add. Lines keep their numbers."""
-    if not text.isascii():
-        text = _BLANKS.sub(" ", _INVISIBLE.sub("", text))
-        text = text if '"' in text else text.replace("“", '"').replace("”", '"')
-    if "\r" in text:
-        text = text.replace("\r\r\n", "\n").replace("\r\n", "\n").replace("\r", "\n")
-    if "\x1b" in text:
-        text = _COLOUR.sub("", text)
-    if text[:1] in "'\"" and text.count("\n") < 2 and "\\n" in text:  # a string's repr, from a notebook
-        with suppress(SyntaxError, ValueError, MemoryError, RecursionError):
-            text = str(ast.literal_eval(text.strip()))
-    if "-&gt;" in text and "->" not in text:
-        text = html.unescape(text)
-    if text.startswith(">") and not re.search(r"\n[^>\n]", text):  # quoted in a reply
-        text = re.sub(r"(?m)^> ?", "", text)
-    return _HASH_COMMENT.sub("\n", "\n" + text)[1:] if "#" in text else text
 
 
 def _boundaries(text: str) -> list[int]:

@@ -12,16 +12,17 @@ from ..model import Error, Graph
 from ..pipeline import Stored
 from . import reopen
 from .bytecode import bytecode_text, find_bytecode
-from .content import decode
+from .content import decode, not_text
 from .pieces import Piece, pieces_of
 from .run import FileRun, Module
+
+_CONTROL_CHARACTER = re.compile(r"[\x01-\x08]")
 
 
 def modules_in(data: bytes, label: str, buffers: Callable[[], str] | None = None) -> list[Module]:
     """``label`` names the file in messages. ``buffers`` gives XLA's buffer listing, if one lies beside it."""
     if data.startswith(reopen.MAGIC):
-        run = reopen.reopen(data, label)
-        return [Module(run.name, len(data), lambda: run)]
+        return [Module(reopen.reopen(data, label).name, len(data), partial(reopen.reopen, data, label))]
     stem = re.split(r"[/\\]", label)[-1].partition(".")[0]
     return [
         Module(piece.name or stem, len(piece.text), partial(_open, piece, label, piece.name or stem, buffers))
@@ -32,7 +33,19 @@ def modules_in(data: bytes, label: str, buffers: Callable[[], str] | None = None
 def pieces_in(data: bytes, label: str) -> list[Piece]:
     bytecode = find_bytecode(data)
     with _errors_in(label, 0):
-        return pieces_of(bytecode_text(bytecode, label) if bytecode else decode(data, label))
+        text = bytecode_text(bytecode, label) if bytecode else decode(data, label)
+        try:
+            pieces = pieces_of(text)
+        except ParseError:
+            if _CONTROL_CHARACTER.search(text):
+                raise not_text(data, label) from None
+            raise
+    return [_unversioned(piece, label) if "vhlo.func_v" in piece.text else piece for piece in pieces]
+
+
+def _unversioned(piece: Piece, label: str) -> Piece:
+    """An export's text, which is in a dialect of versioned operations, as StableHLO."""
+    return piece._replace(text=bytecode_text(piece.text.encode(), label), skipped=0)
 
 
 def graph_of(piece: Piece, label: str, prefix: str) -> Graph:

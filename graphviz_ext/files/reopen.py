@@ -5,7 +5,7 @@ import json
 import zipfile
 import zlib
 from collections.abc import Sequence
-from functools import lru_cache, partial
+from functools import partial
 from typing import Any
 
 from ..analyses.report import FixedReport
@@ -52,7 +52,7 @@ class _Archive:
 
     def __init__(self, data: bytes, label: str) -> None:
         self._label = label
-        self._stage_file = lru_cache(maxsize=2)(self._read_stage_file)
+        self._last_read: tuple[tuple[str, ...], StageFile] | None = None
         try:
             self._zip = zipfile.ZipFile(io.BytesIO(data))
         except _DAMAGE as error:
@@ -97,7 +97,7 @@ class _Archive:
             error = run[before].error if before else None
             raise error or Error(f"{name} was not reached when the run was saved")
         program = self._program(number, self.index.stages[number])
-        return Stage(run, name, program, partial(run.stage, before) if before else None)
+        return Stage(run, name, program, before)
 
     def passes(self, run: Run, progress: Progress | None) -> tuple[Stage | None, list[tuple[str, Stored]]]:
         start, numbered = self.index.passes_start, enumerate(self.index.passes, len(self.names))
@@ -121,11 +121,17 @@ class _Archive:
             overlay=file().overlay if entry.error else None,
         )
 
-    def _read_stage_file(self, member: str, key: str, new_key: str) -> StageFile:
-        text = self.text(member)
-        if key != new_key:
-            text = text.replace(json.dumps(f"{key}:")[:-1], json.dumps(f"{new_key}:")[:-1])
-        return self._record(StageFile, member, self._json(member, text))
+    def _stage_file(self, member: str, key: str, new_key: str) -> StageFile:
+        last = self._last_read
+        if last is None or last[0] != (member, new_key):
+            text = self.text(member)
+            if key != new_key:
+                text = text.replace(json.dumps(f"{key}:")[:-1], json.dumps(f"{new_key}:")[:-1])
+            last = self._last_read = (
+                (member, new_key),
+                self._record(StageFile, member, self._json(member, text)),
+            )
+        return last[1]
 
     def _origins(self, file: StageFile, number: int) -> Origins | None:
         earlier = [entry.key for entry in (*self.index.stages, *self.index.passes)[:number]]

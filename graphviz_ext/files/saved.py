@@ -2,8 +2,6 @@
 
 import io
 import json
-import linecache
-import re
 import zipfile
 from collections import defaultdict
 from collections.abc import Sequence
@@ -20,12 +18,10 @@ from ..model import Facts, Frame, Node, Overlay, Table, Text
 from ..pipeline import Progress, Run, Stage
 from ..pipeline.error_text import error_text
 from . import records
-from .private import without_paths
+from .private import REPORTS_WITHOUT_VALUES, short_path, without_paths, without_values
+from .reopen import SavedError
 from .run import FileRun
 from .saved_format import BUFFERS, FORMAT, INDEX, VERSION, Index, ReportEntry, StageEntry
-
-_OF_VALUES = ("values", "nan")
-_CONSTANT_ATTRS = ("value", "min", "max", "checksum")
 
 
 def save(
@@ -41,8 +37,8 @@ def save(
     """Save the run's stages, computing those that are not yet, with the overlays that it has.
 
     ``stages`` names the only ones to save. XLA's passes are saved if they have been asked for or came with the
-    run's files, or as ``passes`` says. ``source=False`` leaves out all Python text. ``values=False`` leaves out
-    what the program computed, its constants' values, and the stages' text, which spells those.
+    run's files, or as ``passes`` says. ``source=False`` leaves out all Python text. ``values=False`` keeps only
+    what is known to hold no values: the operations with their types and wiring, and the reports made from those.
     """
     names = run.stages if stages is None else [run.stage(name, progress).name for name in stages]
     names = [name for name in run.stages if name in names and (source or name != "parse")]
@@ -55,7 +51,10 @@ def save(
     content = io.BytesIO()
     with zipfile.ZipFile(content, "w", zipfile.ZIP_DEFLATED) as archive:
         writer = _Writer(run, archive, {stage.key for stage in (*reached, *steps)}, source, values)
-        entries = [*map(_entry, reached), *(StageEntry(n, n, reached=False) for n in names[len(reached) :])]
+        entries = [
+            *(_entry(stage, values) for stage in reached),
+            *(StageEntry(n, n, reached=False) for n in names[len(reached) :]),
+        ]
         for number, stage in enumerate(reached):
             writer.add_stage(number, stage, progress, number / (len(names) + len(steps)))
         written = None
@@ -63,7 +62,7 @@ def save(
             if written is None or stage.changed:
                 written = number
                 writer.add_stage(number, stage, progress, number / (len(names) + len(steps)))
-            entries.append(replace(_entry(stage), same_as=None if written == number else written))
+            entries.append(replace(_entry(stage, values), same_as=None if written == number else written))
         start = steps[0].previous if steps else None
         start_key = start.key if start and start.key in names else None
         of_stages, of_passes = tuple(entries[: len(names)]), tuple(entries[len(names) :])
@@ -81,9 +80,15 @@ def _reach(run: Run, names: Sequence[str], progress: Progress | None) -> list[St
     return reached
 
 
-def _entry(stage: Stage) -> StageEntry:
-    error = None if stage.error is None else error_text(stage.error)
+def _entry(stage: Stage, values: bool) -> StageEntry:
+    error = None if stage.error is None else error_text(stage.error) if values else _kind_of(stage.error)
     return StageEntry(stage.name, stage.key, stage.seconds, stage.changed, error)
+
+
+def _kind_of(error: BaseException) -> str:
+    """An error without its message, which may quote values."""
+    kind = str(error).partition(":")[0] if isinstance(error, SavedError) else type(error).__name__
+    return f"{kind}: (its message was left out)"
 
 
 class _Writer:
@@ -103,11 +108,12 @@ class _Writer:
         graph, origins = stage.graph, stage.origins
         stacks: dict[tuple[Frame, ...], int] = {}
         frames: dict[Frame, int] = {}
-        nodes = [self._node(node, frames, stacks) for node in graph.nodes]
+        is_source = graph.dialect == "python"
+        nodes = [self._node(node, frames, stacks, is_source) for node in graph.nodes]
         listed = [[frames.setdefault(frame, len(frames)) for frame in stack] for stack in stacks]
-        has_text = self._values or graph.dialect == "python"
+        has_text = self._values or is_source
         data = {
-            "name": self._text(graph.name),
+            "name": graph.name,
             "dialect": graph.dialect,
             "regions": records.write(tuple(graph.regions.values()), str),
             "nodes": nodes,
@@ -115,19 +121,22 @@ class _Writer:
             "stacks": listed,
             "lines": dict(stage.lines) if has_text else {},
             "origins": records.write(origins, str) if origins and origins.stage in self._keys else None,
-            "overlay": self._plain(self._overlay(stage.overlay)) if stage.error and stage.overlay else None,
+            "overlay": self._plain(self._error_overlay(stage)),
         }
         self._add(f"{number}.json", json.dumps(data, separators=(",", ":")))
-        self._add(f"{number}.txt", without_paths(stage.text) if has_text else "")
+        self._add(
+            f"{number}.txt", (stage.text if is_source else without_paths(stage.text)) if has_text else ""
+        )
 
     def add_index(self, index: Index) -> None:
         reports = [
             ReportEntry(report.stage, self._overlay(report.overlay()))
             for report in catalog.computed(self._run)
-            if report.stage in self._keys and (self._values or report.name not in _OF_VALUES)
+            if report.stage in self._keys and (self._values or report.name in REPORTS_WITHOUT_VALUES)
         ]
         lines = {file: tuple(sorted(lines.items())) for file, lines in self._lines.items()}
-        self._add(INDEX, json.dumps(self._plain(replace(index, reports=tuple(reports), source_lines=lines))))
+        data = self._plain(replace(index, reports=tuple(reports))) | {"source_lines": lines}
+        self._add(INDEX, json.dumps(data))
         if "compile" in self._keys and (listing := known_listing(self._run)):
             self._add(BUFFERS, listing)
 
@@ -139,18 +148,19 @@ class _Writer:
         self._archive.writestr(zipfile.ZipInfo(name), text.encode(errors="replace"), zipfile.ZIP_DEFLATED)
 
     def _node(
-        self, node: Node, frames: dict[Frame, int], stacks: dict[tuple[Frame, ...], int]
+        self, node: Node, frames: dict[Frame, int], stacks: dict[tuple[Frame, ...], int], is_source: bool
     ) -> dict[str, Any]:
         attrs = node.attrs
-        if node.kind == "constant" and not self._values:
-            attrs = {key: value for key, value in attrs.items() if key not in _CONSTANT_ATTRS}
-            attrs |= {"value": "elided", "elided": True}
+        if not (self._values or is_source):
+            attrs = without_values(attrs) | (
+                {"value": "elided", "elided": True} if node.kind == "constant" else {}
+            )
         fields = {
-            "name": self._text(node.name),
+            "name": node.name,
             "inputs": node.inputs,
             "types": node.types,
-            "attrs": self._plain(attrs),
-            "scope": self._plain(node.scope),
+            "attrs": records.write(attrs, str) if is_source else self._plain(attrs),
+            "scope": node.scope,
             "transforms": node.transforms,
             "api": node.api,
             "calls": node.calls,
@@ -167,8 +177,7 @@ class _Writer:
         """The frame with a short name for its file. Its line is noted, if it is the user's."""
         self._frames.add(frame)
         if frame.file not in self._files:
-            short = without_paths(frame.file)
-            short = re.split(r"[/\\]", short)[-1] if re.match(r"[/\\]|\w:", short) else short
+            short = short_path(frame.file)
             taken = short in self._files.values()  # by a file of the same name in another folder
             self._files[frame.file] = f"{len(self._files)}/{short}" if taken else short
         if self._source and frame.library is None:
@@ -181,8 +190,16 @@ class _Writer:
         """A file that only a dump names is never read: the dump may be a stranger's."""
         known = getattr(self._run, "source_lines", None)
         if known is None:
-            return linecache.getline(file, number).rstrip()
+            return self._run.source_files.line(file, number)
         return known.get(file, {}).get(number, "")
+
+    def _error_overlay(self, stage: Stage) -> Overlay | None:
+        if stage.error is None or (overlay := stage.overlay) is None:
+            return None
+        if not self._values:
+            tables = tuple(block for block in overlay.blocks if isinstance(block, Table))
+            overlay = replace(overlay, summary=_kind_of(stage.error), blocks=tables)
+        return self._overlay(overlay)
 
     def _overlay(self, overlay: Overlay) -> Overlay:
         if self._source:

@@ -5,7 +5,8 @@ from .errors import Error, GraphWarning
 from .graph import Graph
 from .node import Call, Node, Port, Region
 from .overlay import Block, Chart, Facts, Grid, Overlay, Row, Series, Table, Text
-from .source import Frame, library_of, user_frame
+from .ownership import library_of
+from .source import Frame, user_frame
 from .types import Type
 
 __all__ = [

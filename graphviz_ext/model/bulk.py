@@ -21,10 +21,6 @@ def in_bulk() -> Iterator[None]:
         yield
     finally:
         if enabled:
-            if not gc.get_freeze_count():
-                # This files the new objects as old ones without walking them.
-                gc.freeze()
-                gc.unfreeze()
             gc.enable()
 
 

@@ -1,19 +1,15 @@
-"""Places in Python source, and whether they are the user's or a library's."""
+"""Places in Python source."""
 
 import linecache
-import os
 import re
 import sys
-import sysconfig
 from collections.abc import Sequence
-from functools import lru_cache
 from typing import Any, NamedTuple
 
-_INSTALLED = re.compile(r".*/(?:site|dist)-packages/([^/.]+)")
-_CHECKOUT = re.compile(r"(?:.*/)?(jax|flax|optax|equinox)/(?:_src|experimental|linen|nnx)/")
-_FRAMEWORKS = {"jax", "flax", "optax", "equinox", "haiku", "chex", "jaxtyping", "python", "graphviz_ext"}
-_STDLIB = sysconfig.get_path("stdlib").replace("\\", "/") + "/"
-_OURS = os.path.dirname(os.path.dirname(os.path.abspath(__file__))).replace("\\", "/") + "/"
+from .ownership import FRAMEWORKS
+
+#: Parts of libraries that only pass a call on to JAX.
+_PASSING_ON = re.compile(r"keras/src/(?:backend|ops|activations|utils)/")
 
 
 class Frame(NamedTuple):
@@ -29,9 +25,11 @@ class Frame(NamedTuple):
     """The package that the code belongs to; ``None`` for the user's own."""
     looping: bool | None = None
     """Whether the place lies in a loop of its function, where that is known."""
+    mapping: bool = False
+    """Whether it calls ``jax.tree.map``, so that what lies below is done once for each leaf."""
 
     def __str__(self) -> str:
-        return f"{file_name(self.file)}:{self.line} in {self.function}"
+        return f"{file_name(self.file)}:{self.line}" + (f" in {self.function}" if self.function else "")
 
 
 def file_name(path: str) -> str:
@@ -55,22 +53,17 @@ def _prompt_in_ipython_7(shell: Any, path: str) -> str:
     return next((f"In[{number}]" for number, cell in cells if text and cell.strip() == text), "")
 
 
-@lru_cache(maxsize=4096)
-def library_of(file: str) -> str | None:
-    """The package that a file belongs to, told from its path alone; ``None`` for the user's code."""
-    path = file.replace("\\", "/")
-    if path.startswith(_OURS):
-        return "graphviz_ext"
-    if match := _INSTALLED.match(path) or _CHECKOUT.match(path):
-        return match[1]
-    return "python" if path.startswith((_STDLIB, "<frozen ")) else None
-
-
 def user_frame(stack: Sequence[Frame]) -> Frame | None:
-    """The innermost of the user's frames, in a stack given outermost first.
+    """The frame to name for a stack, which is given outermost first: the innermost of the user's.
 
-    A program that was installed as a package has none; then the frames outside the frameworks count as its own.
+    Without one it is the innermost library call. A lambda that only hands a library's program to us is none.
     """
     own = [frame for frame in stack if frame.library is None]
-    own = own or [frame for frame in stack if frame.library not in _FRAMEWORKS]
-    return own[-1] if own else None
+    if own and (len(own) > 1 or own[0] is not stack[0] or not own[0].function.endswith("<lambda>")):
+        return own[-1]
+    calls = [
+        frame for frame in stack if frame.library and not _PASSING_ON.search(frame.file.replace("\\", "/"))
+    ]
+    programs = [frame for frame in calls if frame.library not in FRAMEWORKS]
+    frameworks = [frame for frame in calls if frame.library not in ("jax", "python", "graphviz_ext")]
+    return next((frames[-1] for frames in (programs, own, frameworks) if frames), None)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import sys
+import warnings
 from collections.abc import Callable
 from contextlib import AbstractContextManager, suppress
 from typing import Any
@@ -13,10 +14,12 @@ import jax
 from .._jax import jit
 from .._jax.context import current_context, use_context
 from .._jax.libraries import Wrapped, copy_state, has_variables, take_apart
-from ..model import Error
-from .callables import name_of, unbind
-from .held import flatten_call, hold_arguments, release, releasing
-from .names import LeafNames, rename
+from .._jax.tracing import escape_error, has_escaped
+from ..model import Error, GraphWarning
+from .callables import name_of, positional_names, unbind
+from .held import flatten_call, hold_arguments, refused, refused_or_whole, release, releasing
+from .leaks import keeping_objects_clean
+from .names import LeafNames, rename, spell
 
 JAX_STAGES = jax.stages.Traced, jax.stages.Lowered, jax.stages.Compiled
 
@@ -37,6 +40,8 @@ class Call:
         self.donated: tuple[bool, ...] = ()
         #: Where a library stands between the function and ``jit``: the arguments' own paths.
         self.leaf_names = LeafNames(())
+        #: If the trace went through, but uses a tracer from one that has ended: its jaxpr, and that tracer.
+        self.leak: tuple[Any, Any] | None = None
         self._flags = current_context()
         self._inner, self._bound_args, self._bound_kwargs = unbind(function)
         self._inner = jit.as_shard_map(self._inner)
@@ -45,6 +50,7 @@ class Call:
         self._library = take_apart(self._inner)
         self._traced: Any = None
         self._fixed: Any = None
+        self._holds = refused
 
     def context(self) -> AbstractContextManager[None]:
         """JAX's flags and mesh as they were when the call was explored."""
@@ -52,11 +58,60 @@ class Call:
 
     def trace(self) -> Any:
         """The ``Traced`` object, with pytree paths as the names of its inputs and outputs."""
+        with keeping_objects_clean(self.name, self.roots()):
+            traced = self._trace_through_library()
+        for value in (*self.flat, *traced.jaxpr.consts):
+            if has_escaped(value):
+                self.leak = traced.jaxpr, value
+                raise escape_error(value)
+        return traced
+
+    def roots(self) -> list[tuple[str, Any]]:
+        """The function and its arguments, each with its name."""
+        return [(self.name, self.function), *self._named_arguments()]
+
+    def _named_arguments(self) -> list[tuple[str, Any]]:
+        return [*zip(positional_names(self.function, len(self.args)), self.args), *self.kwargs.items()]
+
+    def _trace_plain(self, args: Any, kwargs: Any) -> Any:
+        """A function that nobody has jitted may need the values of its Python numbers, as for a shape."""
+        try:
+            return self._trace(self._inner, args, kwargs)
+        except Exception:
+            names = [
+                name + spell(path)
+                for name, value in self._named_arguments()
+                for path, leaf in jax.tree.leaves_with_path(value)
+                if type(leaf) in (int, bool)
+            ]
+            if (
+                jit.is_jitted(self._inner)
+                or not names
+                or (traced := self._with_numbers_held(args, kwargs)) is None
+            ):
+                raise
+        message = (
+            f"{self.name} cannot be traced in {', '.join(names)}, so the graph is for the value given. "
+            f"jax.jit would need static_argnames, a lambda or a partial."
+        )
+        warnings.warn(message, GraphWarning, stacklevel=2)
+        return traced
+
+    def _with_numbers_held(self, args: Any, kwargs: Any) -> Any:
+        before = self.flat, self._fixed, self._holds
+        self._holds = refused_or_whole
+        try:
+            return self._trace(self._inner, args, kwargs)
+        except Exception:
+            self.flat, self._fixed, self._holds = before
+            return None
+
+    def _trace_through_library(self) -> Any:
         if self._library is None and not jit.is_jitted(self._inner):
             self._keep_nnx_updates()
         args, kwargs = self._complete(self.args, self.kwargs)
         if self._library is None:
-            return self._trace(self._inner, args, kwargs)
+            return self._trace_plain(args, kwargs)
         if "nnx" in type(self._inner).__module__:
             args, kwargs = copy_state((args, kwargs))
         inputs = self.leaf_names = LeafNames.of_call(self._inner, args, kwargs)
@@ -82,7 +137,7 @@ class Call:
         library = self._library or Wrapped(self._inner, lambda call, args, kwargs: call(*args, **kwargs))
 
         def stand_in(*args: Any, **kwargs: Any) -> Any:
-            leaves, fixed = flatten_call(library.jitted, args, kwargs)
+            leaves, fixed = flatten_call(library.jitted, args, kwargs, self._holds)
             if fixed != self._fixed:
                 raise Error(
                     f"this stage of {self.name} was traced for other static values or another tree of "
@@ -128,8 +183,8 @@ class Call:
         return (*self._bound_args, *args), {**self._bound_kwargs, **kwargs}
 
     def _trace(self, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-        self.flat, self._fixed = flatten_call(function, args, kwargs)
-        held_args, held_kwargs, any_held = hold_arguments(function, args, kwargs)
+        self.flat, self._fixed = flatten_call(function, args, kwargs, self._holds)
+        held_args, held_kwargs, any_held = hold_arguments(function, args, kwargs, self._holds)
         if not jit.is_jitted(function):
             # A new wrapper each time: JAX would answer from its cache though a global has changed since.
             function = jax.jit(releasing(function, any_held))

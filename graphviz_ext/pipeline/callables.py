@@ -50,3 +50,13 @@ def name_of(function: Any) -> str:
         function = function.func
     name = getattr(function, "__name__", None)
     return name if isinstance(name, str) else type(function).__name__
+
+
+def positional_names(function: Any, count: int) -> list[str]:
+    try:
+        parameters = inspect.signature(getattr(function, "__wrapped__", function)).parameters.values()
+    except (TypeError, ValueError):
+        return [f"args[{k}]" for k in range(count)]
+    names = [p.name for p in parameters if p.kind in (p.POSITIONAL_ONLY, p.POSITIONAL_OR_KEYWORD)]
+    rest = next((p.name for p in parameters if p.kind is p.VAR_POSITIONAL), "args")
+    return [*names, *(f"{rest}[{k}]" for k in range(count))][:count]

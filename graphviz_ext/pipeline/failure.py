@@ -2,18 +2,22 @@
 
 from __future__ import annotations
 
-import linecache
 import re
 import traceback
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from ..model import Block, Frame, Graph, Node, Overlay, Port, Row, Table, Text
+from .._jax.tracing import birth_of
+from ..dialects.jaxpr import const_id, read_jaxpr
+from ..dialects.jaxpr_source import frames_of
+from ..model import Block, Facts, Frame, Graph, Node, Overlay, Port, Row, Table, Text, user_frame
 from ..model.overlay import Mark
+from .call import Call
 from .error_text import error_text
 from .failed_trace import read_failed_trace
 from .origins import TOKEN, strip_tokens
 from .program import empty_graph
+from .run import Run
 from .stage import Stage
 from .tagging import OPAQUE
 
@@ -22,8 +26,10 @@ _INSTRUCTION = re.compile(r"%([\w.\-]+)|\b([a-z][\w\-]*\.\d+)\b")
 
 def explain(error: Exception, step: str, before: Stage) -> tuple[Graph, Overlay]:
     """Called straight after the failure. The graph's ids have the step's name as their prefix."""
+    call = before.run.call
+    if before.graph.dialect == "python" and call and call.leak:
+        return _leak(error, step, before.run, call)
     if before.graph.dialect == "python":
-        call = before.run.call
         names = call.leaf_names.take(call.flat) if call else []
         graph, culprit = read_failed_trace(error, step, before.run.name, names)
     else:
@@ -31,31 +37,58 @@ def explain(error: Exception, step: str, before: Stage) -> tuple[Graph, Overlay]
         if not all(node.id.startswith(f"{step}:") for node in graph.nodes):
             graph = empty_graph(graph.name, graph.dialect, step)
         culprit = _equation_in_frames(error, graph) or _named_in_message(error, graph)
-        if culprit is not None:  # Cosmetic rules leave a failed node as a box of its own.
-            failed = replace(culprit, attrs={**culprit.attrs, "failed": True}, api="")
-            nodes = [failed if node is culprit else node for node in graph.nodes]
-            graph = Graph(graph.name, graph.dialect, nodes, graph.regions.values())
-    return graph, _overlay(error, step, graph, culprit)
+        if culprit is not None:
+            graph = _with_failure(graph, culprit)
+    return graph, _overlay(error, step, graph, culprit, before.run)
+
+
+def _with_failure(graph: Graph, culprit: Node) -> Graph:
+    """Cosmetic rules leave a failed node as a box of its own."""
+    failed = replace(culprit, attrs={**culprit.attrs, "failed": True}, api="")
+    nodes = [failed if node is culprit else node for node in graph.nodes]
+    return Graph(graph.name, graph.dialect, nodes, graph.regions.values())
+
+
+def _leak(error: Exception, step: str, run: Run, call: Call) -> tuple[Graph, Overlay]:
+    """The whole jaxpr, with the error on the first use of a tracer from a trace that has ended."""
+    assert call.leak is not None
+    jaxpr, tracer = call.leak
+    graph = read_jaxpr(jaxpr, step, run.name)
+    borders = [*graph.entry.inputs, *(const_id(graph.entry.id, k) for k in range(len(jaxpr.consts)))]
+    entrance = graph[next(id for id, value in zip(borders, (*call.flat, *jaxpr.consts)) if value is tracer)]
+    culprit = next(iter(graph.users(entrance)), entrance)
+    made = user_frame(frames_of(birth_of(tracer)))
+    summary = (
+        f"A tracer has leaked: it was made {f'at {made}, ' if made else ''}in a trace that has ended, and is used "
+        f"{f'at {culprit.source}' if culprit.source else 'here'}. Return such a value; do not store it."
+    )
+    overlay = _overlay(error, step, graph, culprit, run)
+    birth = (
+        Facts("Made at", ((str(made), run.source_files.line(made.file, made.line).strip()),))
+        if made
+        else None
+    )
+    blocks = (birth, *overlay.blocks) if birth else overlay.blocks
+    return _with_failure(graph, culprit), replace(overlay, summary=summary, blocks=blocks)
 
 
 def _equation_in_frames(error: Exception, graph: Graph) -> Node | None:
     """The innermost equation that JAX was lowering, known by its token: tokens number them in reading order."""
     if graph.dialect != "jaxpr":
         return None
-
-    def tagged(region: str) -> Iterator[Node]:
-        for node in graph.nodes_in(region):
-            if node.kind == "op":
-                yield node
-                if node.op not in OPAQUE:
-                    for call in node.calls:
-                        yield from tagged(call.region)
-
     for frame, _ in reversed(list(traceback.walk_tb(error.__traceback__))):
         info = getattr(frame.f_locals.get("eqn"), "source_info", None)
         if info is not None and (numbers := TOKEN.findall(str(info.name_stack))):
-            return list(tagged(graph.entry.id))[int(numbers[-1])]
+            return list(_tagged(graph, graph.entry.id))[int(numbers[-1])]
     return None
+
+
+def _tagged(graph: Graph, region: str) -> Iterator[Node]:
+    for node in graph.nodes_in(region):
+        if node.kind == "op":
+            yield node
+            for call in node.calls if node.op not in OPAQUE else ():
+                yield from _tagged(graph, call.region)
 
 
 def _named_in_message(error: Exception, graph: Graph) -> Node | None:
@@ -75,7 +108,7 @@ def error_overlay(error: Exception) -> Overlay:
     return Overlay("error", message.partition("\n")[0], blocks=(Text(message, code=True),))
 
 
-def _overlay(error: Exception, step: str, graph: Graph, culprit: Node | None) -> Overlay:
+def _overlay(error: Exception, step: str, graph: Graph, culprit: Node | None, run: Run) -> Overlay:
     plain = error_overlay(error)
     if culprit is None:
         return plain
@@ -90,7 +123,7 @@ def _overlay(error: Exception, step: str, graph: Graph, culprit: Node | None) ->
         )
         blocks.append(Table(f"What came into {culprit.op}", ("type", "from", "line"), tuple(rows)))
     if culprit.stack:
-        calls = (Row((str(f), linecache.getline(f.file, f.line).strip()), ()) for f in _chain(culprit))
+        calls = (Row((str(f), run.source_files.line(f.file, f.line).strip()), ()) for f in _chain(culprit))
         blocks.append(Table("Calls, outermost first", ("in", "line"), tuple(calls)))
     marks: dict[str, Mark] = {**{node.id: "path" for node in origins}, culprit.id: "error"}
     where = f" at {culprit.source}" if culprit.source else ""

@@ -10,6 +10,7 @@ from ..model import Graph, Node
 from .flow import inside, needed
 from .inference import is_plumbing
 from .match import label
+from .parts import Part
 
 if TYPE_CHECKING:
     from .run import Run
@@ -23,18 +24,18 @@ class _Census(NamedTuple):
     fused: frozenset[str]
 
 
-class Fates:
+class Fates(Part):
     """Finds passes by bisection, so that one question reads only a few of their snapshots."""
 
     def __init__(self, run: Run) -> None:
-        self._run = run
+        self.run = run
         self._censuses: dict[str, _Census] = {}
         self._needed: dict[str, set[str]] = {}
         self._twins: dict[str, dict[str, str]] = {}
 
     def of(self, id: str, passes: bool = True) -> str:
         """With ``passes=False`` nothing is computed that the run does not have already."""
-        run = self._run
+        run = self.run
         start = run.linker.stage_of(id)
         stages = run.working_stages(compute=passes)
         if start.error is not None or not stages:
@@ -59,13 +60,13 @@ class Fates:
         return self._survived(id, there, before, changed)
 
     def _exact(self, id: str, stage: Stage) -> list[Node]:
-        reached = self._run.linker.reach(id, stage)
+        reached = self.run.linker.reach(id, stage)
         exact = [other for other, doubt in reached.items() if not doubt]
         # After a step that records nothing, every link is inferred; that is no reason to call the node gone.
         return [stage.graph[other] for other in exact or reached]
 
     def _of_source(self, id: str, trace: Stage, passes: bool) -> str:
-        ids = list(self._run.linker.reach(id, trace))
+        ids = list(self.run.linker.reach(id, trace))
         if not ids:
             return "made no equation: Python settled it while tracing"
         if len(ids) == 1:
@@ -73,7 +74,7 @@ class Fates:
         return f"traced to {len(ids)} nodes: {_list(trace.graph[other].op for other in ids)}"
 
     def _of_last(self, node: Node, stage: Stage, first: Stage) -> str:
-        reached = self._run.linker.reach(node.id, first)
+        reached = self.run.linker.reach(node.id, first)
         if not reached:
             return f"in the {stage.name} stage, from an unknown origin"
         origins = _list(_spell(first.graph[id]) for id in reached)
@@ -81,7 +82,7 @@ class Fates:
 
     def _rewritten(self, id: str, node: Node, before: Stage, now: list[Node], stage: Stage) -> str | None:
         """What a step made of a jaxpr's node that still has counterparts; ``None`` if it left it alone."""
-        reach = self._run.linker.reach
+        reach = self.run.linker.reach
         origins = list(reach(now[0].id, before))
         if node.calls and node.id not in origins:
             return f"inlined by {stage.name}"
@@ -114,7 +115,7 @@ class Fates:
             return "removed by XLA"
         twins = self._twins_at(passes[k]) if "cse" in passes[k].name else {}
         if twin := next((twins[origin] for origin in origins if origin in twins), None):
-            return f"merged with {_spell(self._run.linker.stage_of(twin).graph[twin])} by {passes[k].name}"
+            return f"merged with {_spell(self.run.linker.stage_of(twin).graph[twin])} by {passes[k].name}"
         return f"removed by {passes[k].name}"
 
     def _lost_in_lowering(self, node: Node, before: Stage, stage: Stage) -> str:
@@ -134,7 +135,7 @@ class Fates:
     def _survived(self, id: str, there: list[Node], stage: Stage, passes: Sequence[Stage]) -> str:
         graph = stage.graph
         origins = self._origins(id, stage)
-        doubt = _doubt(self._run.linker.reach(id, stage))
+        doubt = _doubt(self.run.linker.reach(id, stage))
         main = [node for node in there if not is_plumbing(node)] or there
         names = _list(f"{node.op} {node.name}".strip() for node in main)
         if doubt and (k := self._first(passes, lambda census: census.alive.isdisjoint(origins))) is not None:
@@ -144,15 +145,15 @@ class Fates:
             k = self._first(passes, lambda census: not census.fused.isdisjoint(origins))
             by = "" if k is None else f" by {passes[k].name}"
             return f"fused into {_list(fusion.name for fusion in fusions)}{by}{doubt}"
-        end = "" if stage.name == self._run.stages[-1] else f", as far as the {stage.name} stage"
+        end = "" if stage.name == self.run.stages[-1] else f", as far as the {stage.name} stage"
         return f"kept as {names}{end}{doubt}"
 
     def _origins(self, id: str, last: Stage) -> set[str]:
         """The node in the stage that the passes are linked to."""
         if last.origins is None:
             return set()
-        base = self._run[last.origins.stage]
-        nodes = [base.graph[other] for other in self._run.linker.reach(id, base)]
+        base = self.run[last.origins.stage]
+        nodes = [base.graph[other] for other in self.run.linker.reach(id, base)]
         return {part.id for node in nodes for part in (node, *inside(base.graph, node))}
 
     def _first(self, passes: Sequence[Stage], holds: Callable[[_Census], bool]) -> int | None:

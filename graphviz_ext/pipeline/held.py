@@ -44,27 +44,36 @@ def split_arguments(function: Any, args: Any, kwargs: Any) -> tuple[Any, dict[An
     return jit.split_static(jitted, args, kwargs) if jit.is_jitted(jitted) else ((args, kwargs), {})
 
 
-def hold_arguments(function: Any, args: Any, kwargs: Any) -> tuple[tuple[Any, ...], dict[str, Any], bool]:
-    """The arguments with their refused leaves held, and whether there were any."""
+def refused_or_whole(leaf: Any) -> bool:
+    """Python's whole numbers and truth values are often sizes and switches."""
+    return type(leaf) in (int, bool) or refused(leaf)
+
+
+def hold_arguments(
+    function: Any, args: Any, kwargs: Any, holds: Callable[[Any], bool]
+) -> tuple[tuple[Any, ...], dict[str, Any], bool]:
+    """The arguments with these leaves held, and whether there were any."""
     traced, static = split_arguments(function, args, kwargs)
-    if not any(map(refused, jax.tree.leaves(traced))):
+    if not any(map(holds, jax.tree.leaves(traced))):
         return args, kwargs, False
 
     def hold(key: int | str, value: Any) -> Any:
-        return value if key in static else _held(value)
+        return value if key in static else _held(value, holds)
 
     return tuple(map(hold, range(len(args)), args)), {k: hold(k, v) for k, v in kwargs.items()}, True
 
 
-def flatten_call(function: Any, args: Any, kwargs: Any) -> tuple[list[Any], Any]:
+def flatten_call(
+    function: Any, args: Any, kwargs: Any, holds: Callable[[Any], bool]
+) -> tuple[list[Any], Any]:
     """The leaves that are traced, and everything about the call that is not."""
-    traced, static = split_arguments(function, *hold_arguments(function, args, kwargs)[:2])
+    traced, static = split_arguments(function, *hold_arguments(function, args, kwargs, holds)[:2])
     leaves, tree = jax.tree.flatten(traced)
     return leaves, (tree, static)
 
 
-def _held(tree: Any) -> Any:
-    return jax.tree.map(lambda leaf: _Held(leaf) if refused(leaf) else leaf, tree)
+def _held(tree: Any, holds: Callable[[Any], bool] = refused) -> Any:
+    return jax.tree.map(lambda leaf: _Held(leaf) if holds(leaf) else leaf, tree)
 
 
 def release(value: Any) -> Any:

@@ -3,15 +3,17 @@
 from __future__ import annotations
 
 import tempfile
+import threading
 from collections.abc import Callable, Mapping, Sequence
+from concurrent.futures import Future, wait
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import jax
 from jax.extend import core
 
 from .._jax import jit
-from .._jax.context import past_persistent_cache
+from .._jax.context import current_context, past_persistent_cache, use_context
 from .._jax.jaxprs import is_open
 from ..dialects.jaxpr import read_jaxpr
 from ..model import Error, Graph
@@ -21,10 +23,14 @@ from .dumps import LISTING, read_dump
 from .jaxpr_text import jaxpr_lines
 from .origins import Tags, recorded, recover, strip_tokens
 from .program import Program, Reading, Stored, empty_graph
-from .tagging import Rewritten, tag
+from .tagging import Rewritten, tag, without_donation
 
 if TYPE_CHECKING:
     from .stage import Stage
+
+
+_as_array = jax.jit(lambda x: x)
+_Result = TypeVar("_Result")
 
 
 class Function(Program):
@@ -84,8 +90,11 @@ class Jaxpr(Program):
                     aval.dtype,
                 ):
                     raise Error(f"this stage was traced for {aval}, not {given}; explore the new call")
-            return core.jaxpr_as_fun(self.value)(*leaves)
+            results = core.jaxpr_as_fun(harmless)(*leaves)
+            return [x if isinstance(x, jax.Array | jax.Ref) else _as_array(x) for x in results]
 
+        # Operation by operation, an inner jit would really donate, which under an outer one it does not.
+        harmless = core.ClosedJaxpr(without_donation(self.value.jaxpr), self.value.consts)
         return self.as_function(run)
 
     def inputs(self, leaves: Sequence[Any]) -> list[Any]:
@@ -114,7 +123,7 @@ class Jaxpr(Program):
             kept = [k if self.traced and type(k) is int else None for k in self.arguments]
             traced = jit.with_signature(traced, tagged, kept)
         lowered = traced.lower(lowering_platforms=(platform,) if platform else None)
-        return Lowering(lowered, Tags(stage, ids), self, platform)
+        return Lowering(lowered, Tags(stage.key, ids), self, platform)
 
     def _has_signature_of(self, other: Any) -> bool:
         in_place = all(type(k) is int and k == position for position, k in enumerate(self.arguments))
@@ -139,7 +148,7 @@ class Lowering(Program):
         lines = self.value.as_text(debug_info=True).splitlines()
         lines.sort(key=lambda line: line.startswith("#loc"))
         graph = read_mlir("\n".join(lines), stage.key, name=stage.run.name)
-        return recover(graph, self.tags)
+        return recover(graph, self.tags, stage.run)
 
     def text(self) -> str:
         return self.value.as_text()
@@ -153,6 +162,32 @@ class Lowering(Program):
         with past_persistent_cache():
             return Executable(self.value.compile({**alone, **options} or None), self, options)
 
+    def dump(self, options: Mapping[str, Any], read: Callable[[Path], _Result]) -> _Result:
+        """Compile with a dump, and read its folder, which is then removed.
+
+        XLA goes on writing after an interrupt, so the folder belongs to a thread that sees it through.
+        """
+        flags, outcome = current_context(), Future[_Result]()
+
+        def work() -> None:
+            try:
+                with use_context(flags):
+                    result = self._dump(options, read)
+            except BaseException as error:
+                outcome.set_exception(error)
+            else:
+                outcome.set_result(result)
+
+        threading.Thread(target=work, daemon=True).start()
+        while not wait([outcome], 0.1).done:  # A wait without end misses a signal that another thread takes.
+            continue
+        return outcome.result()
+
+    def _dump(self, options: Mapping[str, Any], read: Callable[[Path], _Result]) -> _Result:
+        with tempfile.TemporaryDirectory(prefix="graphviz_ext-") as folder:
+            self.compile({**options, "xla_dump_to": folder, "xla_dump_hlo_as_text": True})
+            return read(Path(folder))
+
 
 class HloText(Program):
     """A program that is read from the HLO text which ``dump`` gives, tokens and all."""
@@ -163,7 +198,8 @@ class HloText(Program):
     def read(self, stage: Stage) -> Reading:
         from ..dialects.hlo import read_hlo
 
-        return recover(read_hlo(self.dump(), stage.key), self.lowering.tags if self.lowering else None)
+        tags = self.lowering.tags if self.lowering else None
+        return recover(read_hlo(self.dump(), stage.key, attribute=tags is None), tags, stage.run)
 
     def text(self) -> str:
         return strip_tokens(self.dump())
@@ -175,8 +211,8 @@ class Hlo(HloText):
     lowering: Lowering
 
     def __init__(self, lowering: Lowering) -> None:
-        self.value = lowering.value.compiler_ir("hlo")
-        super().__init__(lambda: self.value.get_hlo_module().to_string(), lowering)
+        self.value = computation = lowering.value.compiler_ir("hlo")
+        super().__init__(lambda: computation.get_hlo_module().to_string(), lowering)
 
     def function(self) -> Callable[..., Any]:
         return self.lowering.function()
@@ -194,9 +230,7 @@ class Executable(HloText):
     def buffer_listing(self) -> str:
         """XLA's buffer assignment and live ranges, from one more compilation."""
         assert self.lowering is not None
-        with tempfile.TemporaryDirectory(prefix="graphviz_ext-") as folder:
-            self.lowering.compile({**self.options, "xla_dump_to": folder, "xla_dump_hlo_as_text": True})
-            return read_dump(Path(folder), LISTING)
+        return self.lowering.dump(self.options, lambda folder: read_dump(folder, LISTING))
 
     def run_flat(self, leaves: Sequence[Any]) -> list[Any]:
         """Run on the inputs of the jaxpr that was lowered."""

@@ -31,19 +31,17 @@ def jaxpr_lines(closed: Any, graph: Graph) -> dict[str, int]:
             first.setdefault(source.file_name, line)
 
     lines: dict[str, int] = {}
-
-    def place(jaxpr: Any, region: str, start: int, end: int) -> None:
+    header = next((k for k, line in enumerate(text, 1) if line.startswith("{ lambda")), len(text))
+    regions = [(closed.jaxpr, graph.entry.id, header, len(text))]
+    for jaxpr, region, start, end in regions:
         for k, eqn in enumerate(jaxpr.eqns):
             id = eqn_id(region, k)
             lines[id] = first.get(markers[jaxpr, k].file_name, start)
             for position, (_, sub, _) in enumerate(sub_jaxprs(eqn)):
-                place(sub, region_id(id, position), lines[id], lines[id])
+                regions.append((sub, region_id(id, position), lines[id], lines[id]))
         for node in graph.nodes_in(region):
             # A literal stands in its user; inputs and outputs of a sub-program at the call.
             lines.setdefault(
                 node.id, lines.get(node.id.partition("#")[0], end if node.kind == "output" else start)
             )
-
-    header = next((k for k, line in enumerate(text, 1) if line.startswith("{ lambda")), len(text))
-    place(closed.jaxpr, graph.entry.id, header, len(text))
     return lines

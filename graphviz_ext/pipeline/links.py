@@ -11,6 +11,7 @@ from ..model import Error, Graph, Node
 from .flow import inside
 from .inference import infer, is_plumbing
 from .match import Matching
+from .parts import Part
 from .program import Origins
 
 if TYPE_CHECKING:
@@ -79,19 +80,19 @@ def _local(id: str) -> str:
     return id.partition(":")[2]
 
 
-class Linker:
+class Linker(Part):
     def __init__(self, run: Run) -> None:
-        self._run = run
+        self.run = run
         self._inverses: WeakKeyDictionary[Graph, dict[str, list[str]]] = WeakKeyDictionary()
         self._source_links: Mapping[str, Iterable[str]] | None = None
 
     def stage_of(self, id: str) -> Stage:
         key = id.partition(":")[0]
-        stage = self._run.peek(key) or (self._run[key] if key in self._run or "#" in key else None)
-        if stage is None and len(self._run) == 1:
-            stage = self._run[0]
+        stage = self.run.peek(key) or (self.run[key] if key in self.run or "#" in key else None)
+        if stage is None and len(self.run) == 1:
+            stage = self.run[0]
         if stage is None or id not in stage.graph:
-            raise Error(f"{self._run.name} has no node {id!r}")
+            raise Error(f"{self.run.name} has no node {id!r}")
         return stage
 
     def follow(self, ids: Iterable[str], target: Stage) -> dict[str, Followed]:
@@ -112,13 +113,13 @@ class Linker:
 
         way_down = [target]
         while (origins := way_down[-1].origins) is not None and way_down[-1] is not start:
-            way_down.append(self._run[origins.stage])
+            way_down.append(self.run[origins.stage])
         reached, stage = {id: False}, start
         while stage not in way_down:
             if stage.origins is None:
                 return {}
             reached = self._up(reached, stage.graph, stage.origins)
-            stage = self._run[stage.origins.stage]
+            stage = self.run[stage.origins.stage]
         for below in reversed(way_down[: way_down.index(stage)]):
             reached, stage = self._down(reached, stage.graph, below), below
         return reached
@@ -159,13 +160,13 @@ class Linker:
 
     def _through_source(self, id: str, start: Stage, target: Stage) -> Reached:
         """The Python source is linked to the ``trace`` stage, by line and column."""
-        if "trace" not in self._run:
+        if "trace" not in self.run:
             return {}
-        trace = self._run["trace"]
+        trace = self.run["trace"]
         if self._source_links is None:
             from ..dialects.python import link
 
-            self._source_links = link(self._run["parse"].graph, trace.graph)
+            self._source_links = link(self.run["parse"].graph, trace.graph)
         found: Reached = {}
         if start.key == "parse":
             for equation in self._source_links.get(id, ()):

@@ -14,7 +14,7 @@ from ..model import Graph, Node
 _NAMES = frozenset(
     {"name", "op_name", "instruction", "metadata", "sym_name", "callee", "calls", "to_apply", "body"}
     | {"condition", "branch_computations", "true_computation", "false_computation", "called_computations"}
-    | {"select", "scatter", "control-predecessors", "number", "operands", "test"}
+    | {"select", "scatter", "control-predecessors", "number", "operands", "test", "also_from"}
 )
 Key = Callable[[Node], Hashable | None]
 

@@ -7,6 +7,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, NamedTuple
 
+from ..dialects.hlo.attribution import attributed
 from ..dialects.nodes import new_node
 from ..dialects.op_names import merged_names
 from ..model import Graph, Node
@@ -14,6 +15,7 @@ from .inference import Links, find_merged_products, find_rewritten, infer
 from .program import Origins, Reading
 
 if TYPE_CHECKING:
+    from .run import Run
     from .stage import Stage
 
 TOKEN = re.compile(r"gxeq(\d+)q")
@@ -22,8 +24,8 @@ _LAST_PART = re.compile(r"(#\d+|\.\d+/\w+)$")
 
 
 class Tags(NamedTuple):
-    stage: Stage
-    """The jaxpr stage that was lowered."""
+    stage: str
+    """The key of the jaxpr stage that was lowered."""
     ids: Sequence[str]
     """For each token's number, the equation."""
 
@@ -37,11 +39,12 @@ def strip_tokens(text: str) -> str:
     return _WITH_SLASH.sub("", text)
 
 
-def recover(graph: Graph, tags: Tags | None) -> Reading:
+def recover(graph: Graph, tags: Tags | None, run: Run) -> Reading:
     """The graph without tokens, each node placed where its equation was written, and its origins."""
-    if tags is None:
+    lowered = run.peek(tags.stage) if tags else None
+    if tags is None or lowered is None:
         return Reading(graph)
-    source = tags.stage.graph
+    source = lowered.graph
     links: Links = {}
     for node in (node for node in graph.nodes if "op_name" in node.attrs):
         # In each of the merged names, the outer tokens are those of the enclosing calls.
@@ -54,7 +57,7 @@ def recover(graph: Graph, tags: Tags | None) -> Reading:
     )
     guessed.update(find_merged_products(graph, source, links | guessed))
     guessed.update(infer(graph, links | guessed))
-    return _reading(graph, tags.stage, links | guessed, frozenset(guessed))
+    return _reading(graph, lowered, links | guessed, frozenset(guessed))
 
 
 def _can_stand_for(node: Node, source: Graph, equation: str) -> bool:
@@ -91,6 +94,8 @@ def _reading(graph: Graph, before: Stage, links: Links, inferred: frozenset[str]
         api = _api_called(source, origin) if origin and graph.dialect != "jaxpr" else (origin or node).api
         nodes.append(_placed(node, origin, order, api))
     placed = Graph(source.name, graph.dialect, nodes, graph.regions.values())
+    if graph.dialect == "hlo":
+        placed = attributed(placed, lambda node: [source[id] for id in links.get(node.id, ())])
     return Reading(placed, Origins(before.key, links, inferred))
 
 

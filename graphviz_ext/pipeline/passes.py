@@ -4,11 +4,9 @@ from __future__ import annotations
 
 import difflib
 import re
-import tempfile
 import zlib
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Iterable, Mapping
 from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -23,6 +21,8 @@ from .run import Passes
 _SNAPSHOT = re.compile(r"(.*)\.(\d{4,})\.([^.]*)\.after_(.*)\.before_.*\.txt")
 #: Above this many operations only the passes that report a change are dumped, to spare the disk.
 _DUMP_ALL_UP_TO = 20_000
+# XLA takes ".*" to mean the passes that changed something, and any other pattern literally.
+_EVERY_PASS, _EACH_CHANGE = {"xla_dump_hlo_pass_re": ".+"}, {"xla_dump_hlo_pass_re": ".*"}
 
 
 class _File(NamedTuple):
@@ -41,11 +41,10 @@ class Snapshot(HloText):
 
 
 def dump_passes(lowering: Lowering, options: Mapping[str, Any]) -> Passes:
-    passes: list[tuple[str, Snapshot]] = []
-    small = lowering.tags is None or len(lowering.tags.ids) <= _DUMP_ALL_UP_TO
-    with _dumped(lowering, options, everything=small) as files:
+    def read(folder: Path) -> Passes:
+        passes: list[tuple[str, Snapshot]] = []
         last = packed = b""
-        for file in files:
+        for file in _files(folder):
             text = file.path.read_bytes()
             changed = bool(last) and text != last
             if text != last:
@@ -54,7 +53,10 @@ def dump_passes(lowering: Lowering, options: Mapping[str, Any]) -> Passes:
             if file.after != "pipeline-start" or changed:
                 name = file.pipeline if file.after == "pipeline-start" else file.after
                 passes.append((name, Snapshot(packed, lowering, changed)))
-    if not passes:
+        return passes
+
+    small = lowering.tags is None or len(lowering.tags.ids) <= _DUMP_ALL_UP_TO
+    if not (passes := lowering.dump({**options, **(_EVERY_PASS if small else _EACH_CHANGE)}, read)):
         raise Error(f"XLA dumped no passes on {jax.default_backend()}")
     return passes
 
@@ -64,8 +66,8 @@ def check_pass_names(names: Iterable[str], lowering: Lowering, options: Mapping[
     unknown, known = set(names), set()
     tiny = Lowering(jax.jit(lambda x: -x).lower(np.float32(0)))
     for program in (lowering,) if lowering.device else (tiny, lowering):
-        with _dumped(program, options if program is lowering else {}, everything=True) as files:
-            known |= {name for file in files for name in (file.pipeline, file.after)}
+        files = program.dump({**(options if program is lowering else {}), **_EVERY_PASS}, _files)
+        known |= {name for file in files for name in (file.pipeline, file.after)}
         unknown -= known
         if not unknown:
             return
@@ -75,19 +77,14 @@ def check_pass_names(names: Iterable[str], lowering: Lowering, options: Mapping[
     raise Error(f"XLA runs no pass named {name!r} on this program; {hint}")
 
 
-@contextmanager
-def _dumped(lowering: Lowering, options: Mapping[str, Any], everything: bool) -> Iterator[list[_File]]:
-    with tempfile.TemporaryDirectory(prefix="graphviz_ext-") as folder:
-        # XLA takes ".*" to mean the passes that changed something, and any other pattern literally.
-        dump = {"xla_dump_to": folder, "xla_dump_hlo_pass_re": ".+" if everything else ".*"}
-        lowering.compile({**options, **dump, "xla_dump_hlo_as_text": True})
-        modules = defaultdict(list)
-        for path in Path(folder).iterdir():
-            if match := _SNAPSHOT.fullmatch(path.name):
-                modules[match[1]].append(_File(int(match[2]), match[3], match[4], path))
-        # A backend may compile small modules of its own on the way.
-        main: list[_File] = max(modules.values(), key=len, default=[])
-        yield sorted(main)
+def _files(folder: Path) -> list[_File]:
+    modules = defaultdict(list)
+    for path in folder.iterdir():
+        if match := _SNAPSHOT.fullmatch(path.name):
+            modules[match[1]].append(_File(int(match[2]), match[3], match[4], path))
+    # A backend may compile small modules of its own on the way.
+    main: list[_File] = max(modules.values(), key=len, default=[])
+    return sorted(main)
 
 
 def _unpack(packed: bytes) -> str:

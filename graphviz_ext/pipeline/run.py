@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import threading
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from functools import partial
 from os import PathLike
 from typing import TYPE_CHECKING, Any, Protocol, Self
 
@@ -15,7 +14,9 @@ from .diff import Diff
 from .error_text import error_text
 from .fates import Fates
 from .links import Followed, Linker
+from .parts import Kept, Part
 from .program import Program
+from .source_files import SourceFiles
 from .stage import Stage
 from .trail import Trail
 
@@ -71,16 +72,15 @@ class Run:
         self.device = device
         #: The function and its arguments; ``None`` for a file.
         self.call = call
-        #: The analyses that have been made, by name.
-        self.reports: dict[str, Any] = {}
-        self.linker = Linker(self)
+        self.source_files = SourceFiles()
+        self._reports: dict[str, Kept[Any]] = {}
+        self._linker, self._fates = Kept(Linker(self)), Kept(Fates(self))
         #: The stage and view options with which it displays at the end of a cell.
         self.display_options: dict[str, Any] = {}
-        self.fates = Fates(self)
         self._maker = maker
-        self._stages: dict[str, Stage] = {}
-        self._passes: tuple[Stage, ...] | None = None
-        self._held: dict[Stage, int] = {}
+        self._stages: dict[str, Kept[Stage]] = {}
+        self._passes: dict[str, Kept[Stage]] | None = None
+        self._held: dict[str, int] = {}
         self._stepped: str | None = None
         self._lock = threading.RLock()
 
@@ -88,6 +88,22 @@ class Run:
     def of(cls, name: str, stages: Mapping[str, Program], passes: Callable[[], Passes] | None = None) -> Self:
         """A run of programs that are there already. The passes lead up to its last stage."""
         return cls(name, _Fixed(stages, passes))
+
+    @property
+    def linker(self) -> Linker:
+        return self._linker.of(self)
+
+    @property
+    def fates(self) -> Fates:
+        return self._fates.of(self)
+
+    @property
+    def reports(self) -> Mapping[str, Any]:
+        """The analyses that have been made, by name."""
+        return {name: kept.of(self) for name, kept in list(self._reports.items())}
+
+    def keep_report(self, name: str, report: Part) -> None:
+        self._reports[name] = Kept(report)
 
     @property
     def stages(self) -> list[str]:
@@ -119,13 +135,13 @@ class Run:
         name = names[key] if isinstance(key, int) and -len(names) <= key < len(names) else key
         if isinstance(name, str):
             if name in self._stages:  # Without the lock, which another thread holds while it compiles.
-                return self._stages[name]
+                return self._stages[name].of(self)
             if name in names:
                 with self._lock:
                     if name not in self._stages:
-                        self._stages[name] = self._maker.stage(self, name, progress)
-                    return self._stages[name]
-            if "#" in name:
+                        self._stages[name] = Kept(self._maker.stage(self, name, progress))
+                    return self._stages[name].of(self)
+            if "#" in name and self._passes is None:
                 self.load_passes(progress)
             if found := self.peek(name):
                 return found
@@ -133,7 +149,8 @@ class Run:
 
     def peek(self, key: str) -> Stage | None:
         """The stage or pass, if it has been computed."""
-        return self._stages.get(key) or next((s for s in self._passes or () if s.key == key), None)
+        kept = self._stages.get(key) or (self._passes or {}).get(key)
+        return kept.of(self) if kept else None
 
     def working_stages(self, compute: bool = True) -> list[Stage]:
         """The stages after ``parse``, up to any that fails or, without ``compute``, is not there yet."""
@@ -171,22 +188,22 @@ class Run:
         with self._lock:
             if self._passes is None:
                 before, programs = self._maker.passes(self, progress)
-                stages: list[Stage] = []
+                passes = {}
                 for k, (name, program) in enumerate(programs):
-                    previous = partial(self.stage, before) if before else None
+                    previous = before.key if before else None
                     before = Stage(self, name, program, previous, key=f"{name.replace(':', '_')}#{k}")
-                    stages.append(before)
-                self._passes = tuple(stages)
-            return self._passes
+                    passes[before.key] = Kept(before)
+                self._passes = passes
+            return tuple(kept.of(self) for kept in self._passes.values())
 
     def keep(self, stage: Stage, size: int) -> None:
         """Note that a stage holds so many nodes. Of the passes only the last few read stay in memory."""
         if stage.is_pass:
-            self._held[stage] = max(size, self._held.pop(stage, 0))
+            self._held[stage.key] = max(size, self._held.pop(stage.key, 0))
         while len(self._held) > 3 and sum(self._held.values()) > _NODES_HELD:
             oldest = next(iter(self._held))
             del self._held[oldest]
-            oldest.release()
+            self[oldest].release()
 
     def follow(self, node: Node | str) -> Trail:
         """What a node, or the node with this id, is in every stage."""
@@ -274,7 +291,7 @@ class Run:
         return findings(self, **options)
 
     def __repr__(self) -> str:
-        done = [self._stages.get(name) for name in self.stages]
+        done = [self.peek(name) for name in self.stages]
         names = [name if stage else f"({name})" for name, stage in zip(self.stages, done)]
         failed = [
             f"; {stage.name} failed with {error_text(stage.error)}"
@@ -299,8 +316,7 @@ class _Fixed:
         self._passes = passes
 
     def stage(self, run: Run, name: str, progress: Progress | None) -> Stage:
-        before = name_before(self.names, name)
-        return Stage(run, name, self._programs[name], partial(run.stage, before) if before else None)
+        return Stage(run, name, self._programs[name], name_before(self.names, name))
 
     def passes(self, run: Run, progress: Progress | None) -> tuple[Stage | None, Passes]:
         if self._passes is None:

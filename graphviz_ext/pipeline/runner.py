@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import time
+import traceback
 import warnings
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, nullcontext
-from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from .._jax import naming_tested_versions
@@ -80,6 +80,7 @@ class Runner:
         self._start = start
         self._given = given
         self._original: Run | None = None
+        self._attempts: list[Iterator[object]] = []
 
     def continuing(self, run: Run) -> Runner:
         """One that takes the stages before ``lower`` from a run, so that the function is not traced again."""
@@ -94,27 +95,40 @@ class Runner:
         before = run.stage(earlier, progress) if earlier else Stage(run, "call", self._start)
         if before.error is not None:
             raise before.error
-        previous = partial(run.stage, before) if earlier else None
         if self._original is not None and name in self.names[: self.names.index("lower")]:
             same = self._original.stage(name, progress)
-            run.call = self._original.call
-            return Stage(run, name, same.program, previous, same.seconds)
+            run.call, run.source_files = self._original.call, self._original.source_files
+            return Stage(run, name, same.program, earlier, same.seconds)
         if progress:
             progress(f"Running {name}", None)
         self._tell(Event("start", name, before))
         began = time.perf_counter()
         with _context_of(run):
-            try:
-                with whole_tracebacks(), naming_tested_versions(f"The step {name}"):
-                    program = program_of(self._pipeline.steps[name](before, self._pipeline.resources), before)
-                seconds = time.perf_counter() - began
-            except Exception as error:
-                seconds = time.perf_counter() - began
-                program = _wreck(error, name, before)
-                shorten_traceback(error)
-        stage = Stage(run, name, program, previous, seconds)
+            attempt = self._attempt(name, before)
+            outcome = next(attempt)
+            seconds = time.perf_counter() - began
+            if isinstance(outcome, Exception):
+                program: Program = _wreck(outcome, name, before)
+                self._attempts.append(attempt)
+                _let_go_of_stages(outcome)
+                shorten_traceback(outcome)
+            else:
+                program = outcome
+        stage = Stage(run, name, program, earlier, seconds)
         self._tell(Event("end" if stage.error is None else "fail", name, stage))
         return stage
+
+    def _attempt(self, name: str, before: Stage) -> Iterator[Program | Exception]:
+        """An exception's frames hold those of all their callers, which hold the run. A suspended generator has none."""
+        try:
+            with whole_tracebacks(), naming_tested_versions(f"The step {name}"):
+                outcome: Program | Exception = program_of(
+                    self._pipeline.steps[name](before, self._pipeline.resources), before
+                )
+        except Exception as error:
+            outcome = error
+        del self, before
+        yield outcome
 
     def passes(self, run: Run, progress: Progress | None) -> tuple[Stage | None, Passes]:
         if "compile" not in run:
@@ -141,6 +155,14 @@ class Runner:
 
 def _context_of(run: Run) -> AbstractContextManager[Any]:
     return run.call.context() if run.call else nullcontext()
+
+
+def _let_go_of_stages(error: Exception) -> None:
+    """The run keeps the error, whose frames must not keep the run."""
+    for frame, _ in traceback.walk_tb(error.__traceback__):
+        if any(isinstance(value, Stage) for value in frame.f_locals.values()):
+            frame.clear()
+            len(frame.f_locals)  # Before Python 3.13 this is a copy, which asking for it brings up to date.
 
 
 def _wreck(error: Exception, name: str, before: Stage) -> Stored:

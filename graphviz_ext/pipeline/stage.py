@@ -12,6 +12,7 @@ from ..model import Graph, Overlay, in_bulk
 from .changes import changes_overlay, has_changed
 from .error_text import error_text
 from .links import matched_origins
+from .parts import Part
 from .program import Origins, Program, Reading, Stored
 
 if TYPE_CHECKING:
@@ -19,7 +20,7 @@ if TYPE_CHECKING:
     from .run import Run
 
 
-class Stage:
+class Stage(Part):
     """A program on its way through the compiler. Its graph and text are made when first asked for."""
 
     def __init__(
@@ -27,10 +28,11 @@ class Stage:
         run: Run,
         name: str,
         program: Program,
-        before: Callable[[], Stage] | None = None,
+        before: str | None = None,
         seconds: float | None = None,
         key: str | None = None,
     ) -> None:
+        """``before`` is the key of the stage that it was made from."""
         self.run = run
         self.name = name
         #: Names the stage in ``run[key]`` and starts its node ids: the name, or ``algsimp#12`` for a pass.
@@ -48,7 +50,7 @@ class Stage:
     @property
     def previous(self) -> Stage | None:
         """The stage that this one was made from."""
-        return self._before() if self._before else None
+        return self.run.stage(self._before) if self._before else None
 
     @property
     def value(self) -> Any:

@@ -2,14 +2,18 @@
 
 from __future__ import annotations
 
+import itertools
+import operator
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from jax.extend import core
 
+from .._jax.equations import not_donating
 from .._jax.jaxprs import is_jaxpr, like, opened
 from .._jax.name_stack import prepend_scope, take_scopes
 from ..dialects.jaxpr import eqn_id, region_id
+from ..dialects.jaxpr_limits import check_size
 from .origins import TOKEN, token
 
 #: A kernel's name scopes are part of its program: they become tracing instructions on the device.
@@ -28,6 +32,7 @@ class Rewritten(core.ClosedJaxpr):
 
 def tag(closed: Any, entry: str) -> tuple[Any, list[str]]:
     """A copy with its own sub-programs at each call site, and for each token's number the node's id."""
+    check_size(closed.jaxpr)
     ids: list[str] = []
 
     def visit(jaxpr: Any, region: str) -> Any:
@@ -60,28 +65,43 @@ def untag(jaxpr: Any, ids: Sequence[str]) -> tuple[Any, dict[str, tuple[str, ...
     return visit(jaxpr, ""), sources
 
 
+def without_donation(jaxpr: Any) -> Any:
+    """A copy that can be evaluated operation by operation, and deletes no array."""
+    check_size(jaxpr)
+    return map_equations(jaxpr, not_donating)
+
+
+def map_equations(jaxpr: Any, change: Callable[[Any], Any]) -> Any:
+    """A copy with each equation changed, nested ones too."""
+
+    def inside(eqn: Any) -> Any:
+        return eqn.replace(params=map_sub_jaxprs(eqn, lambda inner, _: map_equations(inner, change)))
+
+    return jaxpr.replace(eqns=[change(inside(eqn)) for eqn in jaxpr.eqns])
+
+
 def _map_regions(eqn: Any, id: str, rewrite: Callable[[Any, str], Any]) -> dict[str, Any]:
     return map_sub_jaxprs(eqn, lambda sub, k: rewrite(sub, region_id(id, k)))
 
 
 def map_sub_jaxprs(eqn: Any, rewrite: Callable[[Any, int], Any], kernels: bool = False) -> dict[str, Any]:
     """The equation's parameters with each open sub-jaxpr rewritten, numbered as the reader numbers them."""
-    count = 0
+    if eqn.primitive.name in OPAQUE and not kernels:
+        return eqn.params
+    numbers = itertools.count()
+    return _map_within(eqn.params, lambda jaxpr: rewrite(jaxpr, next(numbers)))
 
-    def visit(value: Any) -> Any:
-        nonlocal count
-        if is_jaxpr(value):
-            count += 1
-            jaxpr, consts = opened(value)
-            return like(value, rewrite(jaxpr, count - 1), consts)
-        if not isinstance(value, dict | tuple | list):
-            return value
-        before = count
-        items = [visit(item) for item in (value.values() if isinstance(value, dict) else value)]
-        if count == before:
-            return value
-        if isinstance(value, dict):
-            return dict(zip(value, items))
-        return type(value)(*items) if hasattr(value, "_fields") else type(value)(items)
 
-    return eqn.params if eqn.primitive.name in OPAQUE and not kernels else visit(eqn.params)
+def _map_within(value: Any, rewrite: Callable[[Any], Any]) -> Any:
+    if is_jaxpr(value):
+        jaxpr, consts = opened(value)
+        return like(value, rewrite(jaxpr), consts)
+    if not isinstance(value, dict | tuple | list):
+        return value
+    old = value.values() if isinstance(value, dict) else value
+    items = [_map_within(item, rewrite) for item in old]
+    if all(map(operator.is_, items, old)):
+        return value
+    if isinstance(value, dict):
+        return dict(zip(value, items))
+    return type(value)(*items) if hasattr(value, "_fields") else type(value)(items)

@@ -71,7 +71,7 @@ def make_archive(
         "outline": _private(outline),
         "origin": origin.key,
         "selection": first.selection,
-        "expanded": _private(sorted(first.expanded)),
+        "expanded": sorted(first.expanded),
         "packets": writer.packets,
     }
 
@@ -84,14 +84,17 @@ class _Writer:
     def add_stage(self, stage: Stage, overlays: Sequence[str]) -> None:
         wish: Wish = {**self.subject.start, "stage": stage.key, "against": "", "overlay": ""}
         sight = self.add_picture(wish)
-        self._put(packets.listing_packet(stage.graph, stage.text, stage.lines), "listing", stage.key, "")
+        text = stage.text if stage.graph.dialect == "python" else without_paths(stage.text)
+        self._put(packets.listing_packet(stage.graph, text, stage.lines), "listing", stage.key, "")
         for name in overlays:
             self._put_overlay(self.subject.overlay({**wish, "overlay": name}, sight), stage.key, "", name)
 
     def add_picture(self, wish: Wish) -> Sight:
         sight = self.subject.sight(wish)
         key = wish["stage"], wish["against"]
-        self._put(packets.graph_packet(sight.view.graph, file_reader(self.subject.run)), "graph", *key)
+        graph = sight.view.graph
+        spelt = str if graph.dialect == "python" else without_paths
+        self._put(packets.graph_packet(graph, file_reader(self.subject.run), spelt), "graph", *key)
         self._put(packets.tree_packet(sight.view), "tree", *key)
         self._put_overlay(self.subject.overlay(wish, sight), *key, "")
         return sight
@@ -133,22 +136,20 @@ class _Writer:
 
     def _put_overlay(self, overlay: Overlay | None, *key: str) -> None:
         if overlay is not None:
-            self._put(packets.layer_packet(overlay), "layer", *key)
+            self._put(_private(packets.layer_packet(overlay)), "layer", *key)
             if overlay.notes:
-                self._put(packets.plain(overlay.notes), "notes", *key)
+                self._put(_private(packets.plain(overlay.notes)), "notes", *key)
 
     def _put(self, content: object, *key: str) -> None:
-        data = packets.to_json(_private(content)).encode()
+        data = packets.to_json(content).encode()
         packet = gzip.compress(data, compresslevel=8 if len(data) < 8 << 20 else 4, mtime=0)
         self.packets["|".join(key)] = base64.b64encode(packet).decode()
 
 
 def _private(content: Any) -> Any:
-    """JSON data without the absolute paths in its texts."""
+    """Reports and errors as JSON data, without the paths in the messages that they quote."""
     if isinstance(content, str):
         return without_paths(content)
     if isinstance(content, dict):
-        return {
-            key: value if key in ("steps", "counters") else _private(value) for key, value in content.items()
-        }
+        return {key: _private(value) for key, value in content.items()}
     return [_private(item) for item in content] if isinstance(content, list | tuple) else content

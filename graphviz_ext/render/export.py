@@ -13,7 +13,6 @@ from ..files.private import without_paths
 from ..model import Error
 from ..pipeline import Diff, Run, Stage
 from ..pipeline.run import Progress
-from ..view import Tree, View
 from .archive import make_archive
 from .cytoscape import to_cytoscape
 from .dot import to_dot
@@ -61,7 +60,7 @@ def export(
         steps = [subject.run[step.key] for step in steps]
     if is_page:
         archive = make_archive(subject, main, steps, progress or (lambda message, fraction: None))
-        return atomic_write(path, to_html(without_paths(subject.run.name), archive))
+        return atomic_write(path, to_html(subject.run.name, archive))
     return atomic_write(path, _picture(subject, suffix))
 
 
@@ -118,23 +117,10 @@ def _redacted(subject: Subject, names: Sequence[str], passes: bool, source: bool
 
 def _picture(subject: Subject, suffix: str) -> str | bytes:
     screen = Screen.first(subject)
-    view, overlay = _without_paths(screen.view), screen.overlay
+    view, overlay = screen.view, screen.overlay
     if suffix == ".json":
         return json.dumps(to_cytoscape(view, overlay), indent=1, default=str)
     caption = without_paths(screen.caption)
     if suffix in (".dot", ".gv"):
         return to_dot(view, overlay, caption=caption)
     return draw(to_dot(view, overlay, picture=True, caption=caption), suffix[1:])[0]
-
-
-def _without_paths(view: View) -> View:
-    boxes = tuple(
-        box._replace(
-            label=without_paths(box.label),
-            detail=without_paths(box.detail),
-            tooltip=without_paths(box.tooltip),
-        )
-        for box in view.tree.boxes
-    )
-    edges = tuple(edge._replace(label=without_paths(edge.label)) for edge in view.tree.edges)
-    return View(view.graph, Tree(boxes, edges), view.expanded, view.options)

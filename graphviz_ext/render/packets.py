@@ -93,7 +93,8 @@ def anchored(ids: Sequence[str], rows: Mapping[str, int]) -> tuple[int, tuple[in
 
 
 @in_bulk()
-def graph_packet(graph: Graph, read_file: ReadFile) -> GraphPacket:
+def graph_packet(graph: Graph, read_file: ReadFile, spelt: Callable[[str], str] = str) -> GraphPacket:
+    """``spelt`` may change the text of the nodes' parameters."""
     rows = row_numbers(graph)
     frames: dict[Frame, int] = {}
     stacks: dict[int, tuple[int, ...]] = {}
@@ -104,7 +105,9 @@ def graph_packet(graph: Graph, read_file: ReadFile) -> GraphPacket:
         if id(node.stack) not in stacks:
             stacks[id(node.stack)] = tuple(frames.setdefault(frame, len(frames)) for frame in node.stack)
         if id(node.attrs) not in attrs:
-            attrs[id(node.attrs)] = tuple((name, _spell(value)) for name, value in node.attrs.items())
+            attrs[id(node.attrs)] = tuple(
+                (name, _spell(spelt(str(value)))) for name, value in node.attrs.items()
+            )
         inputs = tuple([(k - rows[port.id], port.result) for port in node.inputs if port.id in rows])
         source = frames.setdefault(node.source, len(frames)) if node.source else -1
         described = node.id, node.kind, node.op, node.name, node.types, node.api, node.scope
@@ -123,8 +126,7 @@ def graph_packet(graph: Graph, read_file: ReadFile) -> GraphPacket:
     }
 
 
-def _spell(value: object) -> str:
-    text = str(value)
+def _spell(text: str) -> str:
     return text if len(text) <= _LONGEST_VALUE else f"{text[:_LONGEST_VALUE]} …"
 
 

@@ -22,11 +22,11 @@ class PolledWidget(anywidget.AnyWidget):
         super().send_state(key)
 
     def _announce_work(self) -> None:
-        self.send({"type": "working"})
-        threading.Thread(target=self.send, args=({"type": "from a thread"},), daemon=True).start()
+        super().send({"type": "working"})
+        threading.Thread(target=super().send, args=({"type": "from a thread"},), daemon=True).start()
 
     def _answer_poll(self, working: bool) -> None:
         lost, self._maybe_lost = self._maybe_lost, set()
         if lost:
             super().send_state(lost)
-        self.send({"type": "working" if working else "done"})
+        super().send({"type": "working" if working else "done"})

@@ -97,6 +97,7 @@ class EdgeRow(NamedTuple):
     value: int
     """The row of the node whose result sets out on the edge, or -1."""
     operand: str
+    result: int
 
 
 class TreePacket(TypedDict):

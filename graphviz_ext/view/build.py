@@ -123,7 +123,9 @@ class _Writer:
             label = labels.edge_label(wire.marks) if wire.marks else ""
             classes = wire.classes and tuple(dict.fromkeys(wire.classes))
             source, value = self._ids[wire.source], wire.value.id
-            edge = Edge(source, target, label, wire.members, _kind(wire), classes, value, wire.operand)
+            edge = Edge(
+                source, target, label, wire.members, _kind(wire), classes, value, wire.operand, wire.result
+            )
             if "selector" in classes and len(box.bodies) > 1:
                 for k, body in enumerate(box.bodies):
                     selectors.append(edge._replace(target=self._ids[body], label=f"{label} ?{k}".strip()))

@@ -62,6 +62,8 @@ class Edge(NamedTuple):
     """The id of the graph node whose result sets out on this edge."""
     operand: str = ""
     """What the target's label or slots call this value; drawn small at the arrowhead, if the target shows."""
+    result: int = 0
+    """Which of that node's results it is."""
 
 
 @dataclass(frozen=True)

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import os
+import sys
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
-from ..model import Graph, in_bulk
+from ..model import Error, Graph, in_bulk
 from .build import build_tree
 from .opening import open_groups
 from .options import Options
@@ -23,8 +24,14 @@ if TYPE_CHECKING:
 @in_bulk()
 def make_view(graph: Graph, **options: Any) -> View:
     chosen = Options.of(**options)
-    tree = build_tree(graph, chosen)
-    return View(graph, tree, open_groups(tree, chosen.expand), chosen)
+    try:
+        tree = build_tree(graph, chosen)
+        return View(graph, tree, open_groups(tree, chosen.expand), chosen)
+    except RecursionError:
+        limit = sys.getrecursionlimit()
+        raise Error(
+            f"{graph.name} is nested too deep to draw within Python's recursion limit of {limit}"
+        ) from None
 
 
 class View:

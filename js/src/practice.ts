@@ -84,7 +84,7 @@ function madeUpProgram(): Program {
       const anchor = nodes.push({ ...NODE, id: `${k}.${step}` }) - 1;
       const own = { category: "elementwise", group: false, anchor, members: [0] } satisfies Partial<BoxRow>;
       const target = boxes.push({ ...group(`${k}.${step}`, parent), ...own }) - 1;
-      const edge = { target, anchor, members: [], classes: [], value: anchor, operand: "" };
+      const edge = { target, anchor, members: [], classes: [], value: anchor, operand: "", result: 0 };
       edges.push({ ...edge, source: last, label: step % 2 ? "" : "[0]", kind: "data" });
       if (step % 3 === 1) edges.push({ ...edge, source: 0, label: ".w", kind: "far" });
       last = target;

@@ -3,7 +3,15 @@ import { unique } from "./data/collections";
 import { Focus, wholeGroup } from "./data/focus";
 import { count } from "./data/format";
 import type { Layer } from "./data/layer";
-import { type Box, type GraphNode, type Program, ancestors, contents, groupsAround } from "./data/program";
+import {
+  type Box,
+  type GraphNode,
+  type Program,
+  ancestors,
+  contents,
+  groupsAround,
+  lastOf,
+} from "./data/program";
 import { Visible } from "./data/visible";
 import { type Camera, LEGIBLE_ZOOM, MARGIN } from "./draw/camera";
 import { Canvas, type Target } from "./draw/canvas";
@@ -282,7 +290,7 @@ export class Scene {
   private describe(target: Shape | Line): string {
     if ("wire" in target) {
       const { edges, label } = target.wire;
-      const values = unique(edges.map((edge) => edge.value));
+      const values = unique(edges.map((edge) => lastOf(edge.members) ?? edge.value));
       return [
         label,
         values.length > 1 ? count(values.length, "value") : values[0]?.types.slice(0, 8).join(", "),

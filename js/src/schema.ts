@@ -70,6 +70,7 @@ export interface EdgeRow {
   classes: Array<string>;
   value: number;
   operand: string;
+  result: number;
 }
 
 export interface TreePacket {

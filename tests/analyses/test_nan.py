@@ -5,6 +5,8 @@ import math
 import random
 from functools import partial, reduce
 
+import diffrax
+import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -441,3 +443,53 @@ def test_rows_that_have_left_a_vmapped_while_are_passed_over():
     assert gx.explore(jax.vmap(countdown), array(1, 4), array(9, 9)).find_nan() is None
     report = blamed(jax.vmap(countdown), array(1, 4), array(0, 9))
     assert (report.node.op, report.iteration, report.element) == ("log", (0,), (0,))
+
+
+@pytest.mark.parametrize(
+    ("finish", "op"),
+    [
+        (jnp.imag, "sqrt"),
+        (jnp.real, "log"),
+        (lambda z: jnp.imag(jnp.conj(jnp.stack([z, z + 1])).sum()), "sqrt"),
+    ],
+)
+def test_only_the_part_of_a_complex_number_that_reaches_the_result_counts(finish, op):
+    assert (
+        gx.explore(lambda x: finish(jax.lax.complex(jnp.log(x), jnp.sqrt(x))), -1.0).find_nan().node.op == op
+    )
+
+
+@pytest.mark.parametrize(
+    "f",
+    [lambda g, eps=1e-8: g / (jnp.sqrt(g * g) + eps), lambda g: jnp.log(g * g + 1e-8)],
+    ids=["named", "spelt"],
+)
+def test_an_epsilon_that_rounds_to_zero_is_named(f):
+    assert (
+        gx.explore(f, jnp.array([0.5, 0.0], jnp.float16)).find_nan().cure.startswith("1e-8 is 0 in float16")
+    )
+
+
+def test_a_runtime_check_that_raises_is_told_and_passed(capfd):
+    def f(x):
+        y = jnp.sqrt(x)  # here
+        return eqx.error_if(y, jnp.isnan(y), "the root is no number") * 2
+
+    assert "runtime check stopped the run" in repr(blamed(f, -1.0)) and "the root is no" in repr(
+        blamed(f, -1.0)
+    )
+    assert "runtime check stopped the run" in repr(gx.explore(f, -1.0).values())
+    assert "Traceback" not in capfd.readouterr().err
+
+
+def test_a_librarys_own_primitives_get_jaxs_arrays():
+    def drain(t, y, k):
+        return -k * jnp.sqrt(y)  # here
+
+    def solve(k):
+        options = {"args": k, "saveat": diffrax.SaveAt(ts=[0.5, 1.0]), "max_steps": 8}
+        return diffrax.diffeqsolve(
+            diffrax.ODETerm(drain), diffrax.Euler(), 0, 1, 0.25, 1.0, **options
+        ).ys.sum()
+
+    assert blamed(solve, 9.0).node.op == "sqrt"

@@ -1,5 +1,7 @@
 """When the explorer draws, what it draws, and what it does before it has the graph's nodes."""
 
+import re
+
 import pytest
 
 from tests.browser.harness import Explorer
@@ -116,3 +118,22 @@ def test_a_summary_that_comes_late_moves_nothing(lab):
         lab.run("go.set(), mock.patch.stopall();")
     explorer.root.get_by_text("operations became").wait_for()
     assert (explorer.ready().cy(places), explorer.root.bounding_box()["height"]) == before
+
+
+def test_an_edge_reports_the_type_that_arrives(lab):
+    explorer = lab.explore("gx.explore(lambda x: jnp.sin(x[1:].astype('bfloat16')), jnp.ones(4))")
+    panel = explorer.click("[1:] !bf16").root.inner_text()
+    assert re.search(r"type\s+bf16\[3\]", panel)
+    explorer.page.mouse.move(0, 0)
+    explorer.click("[1:] !bf16")
+    assert "bf16[3]" in explorer.root.locator(".gx-surface").get_attribute("title")
+
+
+def test_a_stub_counts_arrays_and_not_their_uses(lab):
+    explorer = lab.explore(
+        "def inner(p, x):\n    for k in 'abcdefg':\n        x = jnp.sin(x @ p[k]) @ p[k]\n    return x\n"
+        "def outer(p, x): return jnp.cos(inner(p, x))\n"
+        "def top(p, x): return outer(p, x).sum()\n"
+        "gx.explore(top, dict.fromkeys('abcdefg', jnp.eye(2)), jnp.ones(2)).show(expand=1, fold_repeats=False)"
+    )
+    assert [label for label in explorer.labels() if label.startswith("p ×")] == ["p ×7"]

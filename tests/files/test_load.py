@@ -20,6 +20,10 @@ def load(tmp_path, data, name="program.txt", **options):
     return gx.load(tmp_path / name, **options)
 
 
+def prefixed(text, prefix, other=""):
+    return "".join(prefix.format(k=k) + line + other for k, line in enumerate(text.splitlines(True), 1))
+
+
 VARIANTS = {
     "CRLF": lambda text: text.replace("\n", "\r\n"),
     "CR": lambda text: text.replace("\n", "\r"),
@@ -42,6 +46,20 @@ VARIANTS = {
     "quoted in a reply": lambda text: "".join(f"> {line}\n" for line in text.splitlines()),
     "HTML entities": lambda text: text.replace("<", "&lt;").replace(">", "&gt;"),
     "a string's repr": repr,
+    "a cell's output": lambda text: f"In [3]: c.as_text()\nOut[3]: {text!r}\n",
+    "a repr in a fence": lambda text: f">>> c.as_text()\n```\n{text!r}\n```\n",
+    "grep's colours": lambda text: text.replace("f32", "\x1b[01;31m\x1b[Kf32\x1b[m\x1b[K"),
+    "a log": lambda text: prefixed(
+        text, "I1226 21:08:14.{k:06} 1402 dump.cc:88] ", "W1226 21:08:14.1 7 a.cc:1] slow\n"
+    ),
+    "a launcher's ranks": lambda text: prefixed(text, " 3: ", "12: step 4\n"),
+    "ranks and a log": lambda text: prefixed(
+        text, "[rank0]: 2026-01-02 03:04:{k:02} ", "[rank1]: 2026-01-02 03:04:05 }\n"
+    ),
+    "a pod's log": lambda text: prefixed(text, "2026-01-02T03:04:05.{k}Z "),
+    "numbered lines": lambda text: prefixed(text, "{k:6}\t"),
+    "smart quotes from Windows": lambda text: re.sub(r'"([^"]*)"', r"“\1”", text).encode("cp1252"),
+    "UTF-16 cut inside its last character": lambda text: (text + " ").encode("utf-16")[:-1],
     "colours": lambda text: text.replace("%", "\x1b[1;34m%\x1b[0m"),
     "line comments": lambda text: '// a "note {\n' + text.replace("\n", " // x = y(\n"),
     "block comment": lambda text: (

@@ -4,6 +4,7 @@ import os
 import re
 import subprocess
 import sys
+import warnings
 import zipfile
 from pathlib import Path
 
@@ -13,8 +14,10 @@ import pytest
 
 import graphviz_ext as gx
 from graphviz_ext.analyses import catalog
+from graphviz_ext.analyses.report import FixedReport
 from graphviz_ext.files.private import without_paths
 from graphviz_ext.files.saved_format import VERSION
+from graphviz_ext.model import Overlay
 
 KEPT = Path(__file__).parent / "data"
 
@@ -220,3 +223,42 @@ def test_a_file_that_is_cut_short(saved, tmp_path):
 )
 def test_a_kernels_bytecode_is_left_out_for_the_paths_in_it(kernel):
     assert without_paths(f"body = {kernel}, n = 1") == 'body = "(bytecode left out)", n = 1'
+
+
+def test_names_and_source_that_look_like_paths_stay_whole(tmp_path):
+    def mean(p, h, w):
+        with jax.named_scope("/net/head"):
+            return p["/encoder/dense/kernel"].sum() /h/w  # fmt: skip
+
+    run = gx.explore(mean, {"/encoder/dense/kernel": jnp.ones(2)}, 2.0, 2.0)
+    loaded = gx.load(run.save(tmp_path / "run"))
+    assert loaded["parse"].text == run["parse"].text and "/encoder/dense/kernel" in loaded["compile"].text
+    for name in run.stages:
+        assert [(n.name, n.scope) for n in loaded[name].graph.nodes] == [
+            (n.name, n.scope) for n in run[name].graph.nodes
+        ]
+    assert any(".sum() /h/w" in line for lines in loaded.source_lines.values() for line in lines.values())
+    assert "/encoder/" in run.export(tmp_path / "run.dot").read_text()
+
+
+def test_without_values_only_what_is_known_to_hold_none_is_kept(tmp_path):
+    secret = 7391 + 0.5
+
+    def f(x):
+        jax.debug.print(f"the limit is {secret}")
+        return x.at[jnp.arange(3)].get(mode="fill", fill_value=secret)
+
+    def failing(x):
+        raise ValueError(f"the limit is {secret}")
+
+    for function in (f, failing):
+        run = gx.explore(function, jnp.ones(2))
+        FixedReport(run, "trace", Overlay("mine", str(secret)))
+        assert "7391.5" in "".join(members(run.save(tmp_path / "whole", source=False)).values())
+        assert "7391.5" not in "".join(members(run.save(tmp_path / "bare", values=False)).values())
+        loaded = gx.load(tmp_path / "bare")
+        with warnings.catch_warnings(action="error"):
+            assert all(
+                stage.graph.view() for stage in map(loaded.stage, ["trace", "compile"][: 1 + (function is f)])
+            )
+    assert str(loaded["trace"].error).startswith("ValueError")

@@ -43,7 +43,7 @@ def test_an_installed_program_counts_as_the_users():
     own, installed, flax = (Frame("f.py", 1, "f", library=name) for name in (None, "maxtext", "flax"))
     assert user_frame([own, installed, flax]) is own
     assert user_frame([installed, flax]) is installed
-    assert user_frame([flax]) is None
+    assert user_frame([flax]) is flax
 
 
 def test_find_takes_all_of_its_conditions():

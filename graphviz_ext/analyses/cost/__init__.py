@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from ...model import Block, Facts, Graph, Overlay, Row, Table
 from ...pipeline.devices import Device
-from ..plain import count, figure, place
+from ..plain import count, figure, place, where
 from ..report import Report, traced_graph
 from .roofline import device_of, roofline
 from .totals import NodeCost, count_costs
@@ -84,7 +84,18 @@ class Cost(Report):
         elif cost.runs > 1:
             name += f" ×{cost.runs:,}"
         intensity = cost.intensity and float(f"{cost.intensity:.3g}")
-        return Row((name, cost.flops, cost.bytes, intensity, place(node.source).partition(" in ")[0]), (id,))
+        return Row(
+            (
+                name,
+                cost.flops,
+                cost.bytes,
+                intensity,
+                where(node)
+                if node.source and node.source.library
+                else place(node.source).partition(" in ")[0],
+            ),
+            (id,),
+        )
 
     def _summary(self) -> str:
         text = f"{'At least ' if self.unknown else ''}{figure(self.flops, 'flops')}, and "

@@ -44,7 +44,7 @@ class Execution:
     def __init__(self, jaxpr: Any, graph: Graph, call: Call, analysis: str) -> None:
         self.jaxpr, self.graph = jaxpr, graph
         self._call = call
-        self._effects: Effects = {}
+        self._effects = Effects()
         self._names = [graph[id].name or f"number {k}" for k, id in enumerate(graph.entry.inputs)]
         abstract = [name for name, x in zip(self._names, call.flat) if _is_abstract(x)]
         if abstract:
@@ -74,10 +74,24 @@ class Execution:
         changes_captured = len(self.args) > len(self.jaxpr.in_avals) and writes_refs(self.jaxpr.jaxpr)
         return changes_captured or any(map(has_effect, self.jaxpr.eqns))
 
+    @property
+    def stopped(self) -> str:
+        """If a run-time check has failed, as one of ``eqx.error_if`` does: two sentences on that, after a blank."""
+        first = next(iter(self._effects.failed_checks.values()), None)
+        if first is None:
+            return ""
+        return f" A runtime check stopped the run{first.rstrip('.')}. We went on as if it had passed."
+
     @contextmanager
     def context(self) -> Iterator[None]:
-        """The call's own JAX context, but where a NaN is no error."""
-        with self._call.context(), jax.debug_nans(False), jax.debug_infs(False), jax.transfer_guard("allow"):
+        """The call's own JAX context, but where a NaN is no error and no key is consumed."""
+        with (
+            self._call.context(),
+            jax.debug_nans(False),
+            jax.debug_infs(False),
+            jax.debug_key_reuse(False),
+            jax.transfer_guard("allow"),
+        ):
             yield
 
     @contextmanager

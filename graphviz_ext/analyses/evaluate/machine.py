@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -10,6 +12,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from ..._jax.context import quiet_callbacks
 from ...dialects.jaxpr_source import frames_of
 from ...model import Error, user_frame
 from ...pipeline.error_text import error_text
@@ -35,11 +38,22 @@ class Where(NamedTuple):
 
 
 Observer = Callable[[Step, Sequence[Any], Where], None]
-Effects = dict[tuple[str, tuple[int, ...]], Sequence[Any]]
+Key = tuple[str, tuple[int, ...]]
+"""A step's id, and the iteration."""
+
+
+@dataclass
+class Effects:
+    """What is remembered from one evaluation to the next."""
+
+    results: dict[Key, Sequence[Any]] = field(default_factory=dict)
+    """Those of the steps that must run only once."""
+    failed_checks: dict[Key, str] = field(default_factory=dict)
+    """For each ``cond`` whose branch raised, what is known of that. From then on it takes the other branch."""
 
 
 class Machine:
-    """``effects`` holds the results of the steps that must run only once. ``tick`` is called at each step."""
+    """``tick`` is called at each step."""
 
     def __init__(
         self, effects: Effects, tick: Callable[[Step, Where], None], observe: Observer | None
@@ -76,21 +90,46 @@ class Machine:
                 if step.runs == _HOT and not step.shards:
                     step.apply = jax.jit(step.apply)
                 return step.apply(operands)
-            key = step.id, where.iteration
-            if key not in self._effects:
-                self._effects[key] = jax.block_until_ready(step.apply(operands))
-                jax.effects_barrier()
-            return self._effects[key]
+            key, done = (step.id, where.iteration), self._effects.results
+            if key not in done:
+                with quiet_callbacks():
+                    done[key] = jax.block_until_ready(step.apply(operands))
+                    jax.effects_barrier()
+            return done[key]
         except Exception as error:
             source = user_frame(frames_of(step.eqn.source_info.traceback))
             place = f" at {source}" if source else ""
             place += f", in iteration {', '.join(map(str, where.iteration))}" if where.iteration else ""
             message = error_text(error, with_type=False)
-            raise Error(f"{step.op}{place} failed when it was run: {message}") from error
+            raise (CallbackFailed if step.once else Error)(
+                f"{step.op}{place} failed when it was run: {message}"
+            ) from error
 
     def _call(self, step: Step, operands: list[Any], where: Where) -> list[Any]:
+        try:
+            return self._branches_merged(step, operands, where)
+        except CallbackFailed as failure:
+            key, failed = (step.id, where.iteration), self._effects.failed_checks
+            if step.op != "cond" or len(step.calls) != 2 or step.shards or key in failed:
+                raise
+            source = user_frame(frames_of(step.eqn.source_info.traceback))
+            failed[key] = f"{f' at {source}' if source else ''}: {_gist(failure)}"
+        return self._branches_merged(step, operands, where)
+
+    def branches(self, step: Step, operands: Sequence[Any], where: Where) -> Iterator[tuple[Sub, Where]]:
+        """The sub-programs that a step runs: one, unless its shards pick different branches."""
+        if step.op != "cond":
+            yield step.calls[0], where
+            return
+        picked = np.clip(np.asarray(operands[0]), 0, len(step.calls) - 1)
+        if (step.id, where.iteration) in self._effects.failed_checks:
+            picked = 1 - picked
+        for branch in np.unique(picked if where.active is None else picked[where.active]):
+            yield step.calls[branch], where.among(picked == branch) if step.shards else where
+
+    def _branches_merged(self, step: Step, operands: list[Any], where: Where) -> list[Any]:
         merged = None
-        for sub, there in branches(step, operands, where):
+        for sub, there in self.branches(step, operands, where):
             outputs = self.run(sub.program, (operands[k] for k in sub.operands), there)
             found = dict(zip(sub.results, outputs))
             results = [found[k] for k in range(len(step.writes))]
@@ -128,14 +167,14 @@ class Machine:
         return there if going.all() else there._replace(going=going)
 
 
-def branches(step: Step, operands: Sequence[Any], where: Where) -> Iterator[tuple[Sub, Where]]:
-    """The sub-programs that a step runs: one, unless its shards pick different branches."""
-    if step.op != "cond":
-        yield step.calls[0], where
-        return
-    picked = np.clip(np.asarray(operands[0]), 0, len(step.calls) - 1)
-    for branch in np.unique(picked if where.active is None else picked[where.active]):
-        yield step.calls[branch], where.among(picked == branch) if step.shards else where
+class CallbackFailed(Error):
+    """A callback has raised, as a run-time check does."""
+
+
+def _gist(failure: CallbackFailed) -> str:
+    """The callback's own message. JAX puts a traceback before it."""
+    raised = re.findall(r"^[\w.]+(?:Error|Exception): (.+)", str(failure), re.MULTILINE)
+    return (raised[-1] if raised else str(failure.__cause__).partition("\n")[0]).strip()[:300]
 
 
 def arguments(step: Step, loop: Loop, state: list[Any], turn: int) -> list[Any]:

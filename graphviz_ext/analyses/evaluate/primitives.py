@@ -4,10 +4,13 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 from jax.extend import core
 
+from ..._jax.equations import not_donating
 from ...dialects.jaxpr import sub_jaxprs
+from ..kinds import ELEMENTWISE
 from .steps import Apply
 
 #: These have no effect that JAX records, but running them twice would be noticed.
@@ -25,10 +28,15 @@ def contents(value: Any) -> Any:
 
 
 def numbers_of(value: Any) -> Any:
-    """The value as a NumPy array, without a copy on the CPU; ``None`` for keys, tokens and the like."""
+    """The value as a read-only NumPy array, without a copy on the CPU; ``None`` for keys, tokens and the like."""
     dtype = getattr(value, "dtype", None)
     if isinstance(dtype, np.dtype):
-        return None if dtype.names is not None else np.asarray(value)
+        if dtype.names is not None:
+            return None
+        if (array := np.asarray(value)).flags.writeable:
+            array = array.view()
+            array.flags.writeable = False
+        return array
     return np.asarray(value) if isinstance(value, int | float | complex) else None
 
 
@@ -53,8 +61,14 @@ def has_effect(eqn: Any) -> bool:
     return any(has_effect(inner) for _, jaxpr, _ in sub_jaxprs(eqn) for inner in jaxpr.eqns)
 
 
+def _on_device(value: Any, aval: Any) -> Any:
+    is_on_host = not isinstance(value, jax.Array | jax.Ref) and hasattr(value, "__array__")
+    return jnp.asarray(value) if is_on_host and aval.dtype != jax.dtypes.float0 else value
+
+
 def applier(eqn: Any, refs: Sequence[int]) -> Apply:
     """The equation as a function. ``refs`` are the operands whose new contents follow its own results."""
+    eqn = not_donating(eqn)
     primitive, params = eqn.primitive, eqn.params
     if primitive.name == "pallas_call" and jax.default_backend() == "cpu" and not params.get("interpret"):
         params = {**params, "interpret": True}
@@ -64,6 +78,8 @@ def applier(eqn: Any, refs: Sequence[int]) -> Apply:
     def apply(operands: Sequence[Any]) -> Sequence[Any]:
         bound = primitive.get_bind_params(params) if fixed is None else fixed
         functions, keywords = bound if isinstance(bound, tuple) else ((), bound)
+        if primitive.name not in ELEMENTWISE:  # A library's own primitive may count on JAX's arrays.
+            operands = [_on_device(x, atom.aval) for x, atom in zip(operands, eqn.invars)]
         with eqn.ctx.manager:
             results = primitive.bind(*functions, *operands, **keywords)
         return results if primitive.multiple_results else [results]

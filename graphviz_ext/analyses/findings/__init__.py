@@ -9,6 +9,7 @@ from ...dialects.python import shapes_read
 from ...model import Overlay, Row, Table, Text
 from ..plain import count, place
 from ..report import Report, traced_graph
+from ..unknown import none_or_unknown
 from .checks import Finding, captured_constants, promotions, unused_arguments, unused_donations, wide_joins
 from .loops import unrolled_loops
 
@@ -26,7 +27,9 @@ def findings(run: Run) -> Findings:
     found = [finding for check in CHECKS for finding in check(graph)]
     found += unused_arguments(graph, shapes_read(run.call.function) if run.call else ())
     found += unused_donations(graph, run.call.donated if run.call else ())
-    return Findings(run, found, f"{count(len(found), 'finding')}." if found else "No findings.")
+    return Findings(
+        run, found, f"{count(len(found), 'finding')}." if found else none_or_unknown("findings", graph)
+    )
 
 
 class Findings(Report, Sequence[Finding]):

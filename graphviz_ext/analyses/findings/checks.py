@@ -138,10 +138,13 @@ def _is_used(graph: Graph, node: Node) -> bool:
 
 
 def unused_donations(graph: Graph, donated: Sequence[bool]) -> Iterator[Finding]:
-    """A donated buffer can only become a result of its own size, and each result takes one."""
+    """A donated buffer can only become a result with as many elements and bytes, and each result takes one."""
     spare = [graph[id] for id, gives in zip(graph.entry.inputs, donated) if gives]
     results = [graph[id] for id in graph.entry.outputs]
-    keys = [lambda node: (node.types[0].dtype, node.types[0].shape), lambda node: node.types[0].nbytes]
+    keys = [
+        lambda node: (node.types[0].dtype, node.types[0].shape),
+        lambda node: (node.types[0].size, node.types[0].nbytes),
+    ]
     for key in keys if donates_across_shapes() else keys[:1]:
         spare, results = _unmatched(spare, results, key), _unmatched(results, spare, key)
     for name, leaves in _arguments(graph, [node.id for node in spare]).items():

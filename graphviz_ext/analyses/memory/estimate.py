@@ -8,7 +8,7 @@ is written are not known.
 import re
 from collections.abc import Iterator, Sequence
 
-from ...model import Graph, Node, Type
+from ...model import Error, Graph, Node, Type
 from .lifetimes import Lifetime, Schedule, is_main_memory
 
 #: The buffers of an instruction's result: one, or a tuple of such.
@@ -24,6 +24,7 @@ _SAME_BUFFER = {
 }
 _TOKEN = re.compile(r"[()]|\w+(?:\[[^\]]*\])?")
 _SPACE = re.compile(r"S\((\d{1,9})\)")
+_WITHOUT_BYTES = ("token", "opaque")
 _DONATED = re.compile(r"\{(\d{0,9})\}: \(")
 
 
@@ -129,7 +130,13 @@ class _Walk:
                 parts = tuple(nested.pop())
                 nested[-1].append(parts)
             else:
-                size = 0 if elsewhere else Type(token.replace("<=", "")).nbytes or 0
+                size = (
+                    0
+                    if elsewhere or token.startswith(_WITHOUT_BYTES)
+                    else Type(token.replace("<=", "")).nbytes
+                )
+                if size is None:
+                    raise Error(f"memory cannot be estimated: the size of {node.name}, {token}, is unknown")
                 self.buffers.append(Lifetime(node, Type(token), size, len(self.steps), len(self.steps)))
                 nested[-1].append(self.buffers[-1])
         return nested[0][0] if nested[0] else ()

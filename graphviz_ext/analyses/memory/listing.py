@@ -22,11 +22,12 @@ _ALLOCATION_OR_VALUE = re.compile(
     rf"|^ value: <\d+ ([\w.$-]+)(\{{[\d,]*\}})?( \(phi\))? ?@{_NUMBER}> \(size={_NUMBER},offset={_NUMBER}\): (.*)",
     re.MULTILINE,
 )
+_ENTRY = re.compile(r"^(?:allocation \d| value: <)", re.MULTILINE)
 _STEP = re.compile(r"^    \d+:([\w.$-]+)$", re.MULTILINE)
-_RANGE = re.compile(rf"^    ([\w.$-]+\{{[\d,]*\}}):{_NUMBER}-{_NUMBER}$", re.MULTILINE)
+_RANGE = re.compile(rf"^    ([\w.$-]+)(\{{[\d,]*\}})?: ?{_NUMBER}-{_NUMBER}\b", re.MULTILINE)
 _RESERVED = re.compile(rf"^allocation \d+: (?:0x\w+, )?size {_NUMBER}(.*)", re.MULTILINE)
 _COLOR = re.compile(rf"color {_NUMBER}")
-_OWN_PEAK = re.compile(r"Live ranges at \d+ \(peak\):\n((?:    .* bytes.*\n?)*)")
+_OWN_PEAK = re.compile(r"Live ranges at \d+ \(peak\):\n((?:    .*\n?)*)")
 
 
 class _Value(NamedTuple):
@@ -69,24 +70,27 @@ def _main_spaces(listing: str) -> set[str]:
 
 
 def own_peak(listing: str) -> int | None:
-    """The sum of the buffers that the listing itself calls the peak."""
+    """The sum of the buffers that the listing itself calls the peak; ``None`` unless each can be read."""
     found = _OWN_PEAK.search(listing)
-    return sum(map(int, re.findall(rf"\}}: {_NUMBER} bytes", found[1]))) if found else None
+    sizes = [re.search(rf": {_NUMBER} bytes", line) for line in found[1].splitlines()] if found else []
+    return sum(int(size[1]) for size in sizes if size) if sizes and all(sizes) else None
 
 
 def read_schedule(listing: str, graph: Graph) -> Schedule | None:
-    """The lifetimes in the device's main memory; ``None`` if the listing has none, or is another program's."""
+    """The lifetimes in the device's main memory; ``None`` if the listing is another program's, or unreadable."""
     nodes = {node.attrs.get("instruction", node.name): node for node in graph.nodes if node.kind != "output"}
     steps = [nodes.get(name) for name in _STEP.findall(listing)]
-    if not any(steps):
+    entries = _ALLOCATION_OR_VALUE.findall(listing)
+    if not any(steps) or len(entries) < len(_ENTRY.findall(listing)):
         return None
     end = len(steps) - 1
     ranges = {
-        name: (min(int(first), end), min(int(last), end)) for name, first, last in _RANGE.findall(listing)
+        name + (index or "{}"): (min(int(first), end), min(int(last), end))
+        for name, index, first, last in _RANGE.findall(listing)
     }
     main = _main_spaces(listing)
     allocations: list[tuple[str, dict[str, list[_Value]]]] = []
-    for number, flags, name, index, phi, space, size, offset, shape in _ALLOCATION_OR_VALUE.findall(listing):
+    for number, flags, name, index, phi, space, size, offset, shape in entries:
         if number:
             allocations.append((flags, defaultdict(list)))
         elif allocations and space in main and (span := ranges.get(name + (index or "{}"))):

@@ -11,8 +11,10 @@ from typing import TYPE_CHECKING, Literal, get_args
 from ...dialects.hlo import read_header
 from ...model import Chart, Error, Facts, Frame, Graph, Node, Overlay, Row, Series, Table, Type
 from ...model.overlay import Basis
-from ..plain import count, figure, place
+from ...pipeline.parts import Kept
+from ..plain import count, figure, place, where
 from ..report import Report
+from ..unknown import caveat
 from . import listing as listings
 from .estimate import estimate_schedule
 from .lifetimes import Lifetime, Schedule
@@ -120,6 +122,8 @@ class Memory(Report):
             f"{self._verdict()}{figure(self.peak_bytes, 'bytes')} are live on one device at the peak, in "
             f"{count(len(self.live_at_peak), 'buffer')}, {basis}."
         )
+        if self.estimated:
+            summary += caveat(self.run[self.stage].graph)
         if at:
             summary += (
                 f" The peak is at {at.name}, {at.source}." if at.source else f" The peak is at {at.name}."
@@ -152,9 +156,7 @@ class Memory(Report):
 
     def _table(self) -> Table:
         rows = [
-            Row(
-                (each.bytes, str(each.type)[:60], each.role, _name(each), place(each.source)), _ids(each.node)
-            )
+            Row((each.bytes, str(each.type)[:60], each.role, _name(each), where(each.node)), _ids(each.node))
             for each in self.live_at_peak[:_MOST_ROWS]
         ]
         if rest := self.live_at_peak[_MOST_ROWS:]:
@@ -183,10 +185,19 @@ class Comparison(Report):
     name = "memory change"
 
     def __init__(self, before: Memory, after: Memory) -> None:
-        self.before, self.after = before, after
+        self._before, self._after = Kept(before), Kept(after)
+        self._other_run = None if before.run is after.run else before.run
         #: How much higher the second peak is; negative if it is lower.
         self.change_bytes = after.peak_bytes - before.peak_bytes
         super().__init__(after.run, after.stage)
+
+    @property
+    def before(self) -> Memory:
+        return self._before.of(self.run if self._other_run is None else self._other_run)
+
+    @property
+    def after(self) -> Memory:
+        return self._after.of(self.run)
 
     def _draw(self) -> Overlay:
         peaks = " to ".join(figure(each.peak_bytes, "bytes") for each in (self.before, self.after))
@@ -224,27 +235,7 @@ def _estimate(stage: Stage) -> Schedule:
 
 def _buffer(lifetime: Lifetime, size: int, schedule: Schedule, graph: Graph) -> Buffer:
     node = lifetime.node
-    nearby = [node] if node else []
-    if node and node.kind == "op":
-        nearby = [*_stacked(node, graph), *_with_insides(node, graph), *graph.users(node)]
-    source = next((each.source for each in nearby if each.source), None)
-    return Buffer(size, node, source, lifetime.type, _role(lifetime, schedule, graph))
-
-
-def _stacked(node: Node, graph: Graph) -> list[Node]:
-    """Where a loop stacks a value in a buffer, what computes that value: its line says more than the loop's."""
-    update = next((each for each in _with_insides(node, graph) if each.op == "dynamic-update-slice"), None)
-    if update is None or len(update.inputs) < 2 or node.region == graph.entry.id:
-        return []
-    value = graph[update.inputs[1]]
-    while value.op in ("bitcast", "reshape", "broadcast", "copy", "parameter"):
-        if value.inputs:
-            value = graph[value.inputs[0]]
-        elif value.region != node.region and value.attrs.get("number") in range(len(node.inputs)):
-            value = graph[node.inputs[value.attrs["number"]]]
-        else:
-            return []
-    return [] if value.op == "get-tuple-element" else [value]
+    return Buffer(size, node, node.source if node else None, lifetime.type, _role(lifetime, schedule, graph))
 
 
 def _role(lifetime: Lifetime, schedule: Schedule, graph: Graph) -> Role:

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import warnings
 from typing import TYPE_CHECKING
 
 import numpy as np
 
-from ...model import Overlay, Text
+from ...model import GraphWarning, Overlay, Text
 from ..evaluate.execution import STAGE, Execution, execution_of
 from ..report import FixedReport
 from .compiled import NotCompared, compiled_results, why_bad, why_finite
@@ -31,7 +32,11 @@ def find_nan(run: Run, progress: Progress | None = None, compiled: bool | None =
         return _compared(run, execution, birth, compiled)
     except NotCompared as reason:
         note = f"The compiled program was not compared: {reason}."
-        return NanReport(run, birth, None, note) if birth else _nothing_found(run, note)
+        if birth:
+            return NanReport(run, birth, None, note, execution.stopped)
+        if execution.stopped:
+            warnings.warn(f"No result is NaN or inf.{execution.stopped}", GraphWarning, stacklevel=2)
+        return _nothing_found(run, note + execution.stopped)
 
 
 def _compared(run: Run, execution: Execution, birth: Birth | None, compiled: bool | None) -> NanReport | None:

@@ -19,6 +19,8 @@ class Case(NamedTuple):
     """The operation at which an inf turned into the NaN."""
     masked: bool
     """It was born in the forward pass, and meets the backward pass in spite of a ``where``."""
+    lost_epsilon: str = ""
+    """If an epsilon was meant to keep an operand from 0, but is 0 itself: what to say of that."""
 
     def operand(self, position: int, test: Callable[[Any], Any]) -> bool:
         return position < len(self.operands) and bool(np.any(test(self.operands[position])))
@@ -119,4 +121,6 @@ CURES: tuple[tuple[Callable[[Case], bool], str], ...] = (
 
 def cure_for(case: Case) -> str:
     with np.errstate(all="ignore"):
+        if case.lost_epsilon and any(case.operand(k, _is_zero) for k in range(len(case.operands))):
+            return case.lost_epsilon
         return next((cure for fits, cure in CURES if fits(case)), "")

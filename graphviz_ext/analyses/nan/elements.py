@@ -5,21 +5,27 @@ bad elements replaced by harmless ones, and bisection finds the one that makes t
 """
 
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, Literal
 
 import jax
 import numpy as np
 
 from ..evaluate.primitives import numbers_of
 from ..evaluate.steps import Step
-from ..kinds import ELEMENTWISE, REDUCTIONS
+from ..kinds import ELEMENTWISE, IDENTITIES, REDUCTIONS
 
 Index = tuple[int, ...]
 Element = tuple[int, Index]
 """The position of an operand, and an index into it."""
 Selection = tuple[int | slice, ...]
 Rule = Callable[[Any, Sequence[Any], Index], dict[int, Selection]]
+Part = Literal["real", "imag"] | None
 _ALL = slice(None)
+#: These never mix the real and the imaginary parts.
+_PART_BY_PART = IDENTITIES | frozenset(
+    """add add_any broadcast_in_dim concatenate conj convert_element_type dynamic_slice dynamic_update_slice gather
+    input join neg output pad reduce_sum reshape rev select_n slice split squeeze stack sub transpose unstack""".split()
+)
 
 
 def floats_of(value: Any) -> Any:
@@ -36,14 +42,31 @@ def first_bad(array: Any) -> Index | None:
     return _index(np.argmax(nans if nans.any() else np.isinf(array)), array.shape)
 
 
-def causes(step: Step, operands: Sequence[Any], result: int, index: Index, value: Any) -> list[Element]:
-    """The bad operand elements behind a bad result; none if it is born here. A NaN's NaNs hide its infs."""
+def part_behind(step: Step, part: Part) -> Part:
+    """Which part of its complex operands makes up that part of an operation's result, where it is only one."""
+    if step.op in ("real", "imag"):
+        return "real" if step.op == "real" else "imag"
+    if step.op == "convert_element_type" and step.eqn.params["new_dtype"].kind != "c":
+        return "real"
+    return part if step.op in _PART_BY_PART else None
+
+
+def causes(
+    step: Step, operands: Sequence[Any], result: int, index: Index, value: Any, part: Part
+) -> list[Element]:
+    """The bad operand elements behind a bad result; none if it is born here. A NaN's NaNs hide its infs.
+
+    Of a complex result only the ``part`` counts, if one is given.
+    """
     selections = read_by(step, operands, index)
     if selections is None:
         return _bisect(step, operands, result, index, value)
-    parts = {
-        k: array[where] for k, where in selections.items() if (array := floats_of(operands[k])) is not None
-    }
+    if step.op == "complex" and part:
+        selections = {k: where for k, where in selections.items() if k == (part == "imag")}
+    behind = part_behind(step, part)
+    arrays = {k: array for k in selections if (array := floats_of(operands[k])) is not None}
+    parts = {k: _part_of(array[selections[k]], behind) for k, array in arrays.items()}
+    value = _part_of(value, part)
     tests = _tests_for(value)
     if step.op in _PICKING and not np.isnan(value):
         tests = [lambda part: part == value]
@@ -52,6 +75,10 @@ def causes(step: Step, operands: Sequence[Any], result: int, index: Index, value
         if found := [(k, _within(selections[k], mask)) for k, mask in masks.items() if mask.any()]:
             return found
     return []
+
+
+def _part_of(array: Any, part: Part) -> Any:
+    return getattr(array, part) if part and array.dtype.kind == "c" else array
 
 
 def _tests_for(value: Any) -> list[Callable[[Any], Any]]:

@@ -2,19 +2,19 @@
 
 from __future__ import annotations
 
-import linecache
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ...model import Block, Facts, Frame, Graph, Node, Overlay, Row, Table, Text
+from ...model import Block, Facts, Frame, Graph, Node, Overlay, Row, Table, Text, user_frame
 from ...model.overlay import Mark
 from ..evaluate.execution import STAGE
-from ..plain import place
+from ..plain import where
 from ..report import Report
 from ..values.summary import summarise
 from .cures import Case, cure_for
 from .derivative import derived_from, is_derivative, tangent_of
+from .epsilon import lost_epsilon
 from .search import Birth, Sighting
 
 if TYPE_CHECKING:
@@ -47,8 +47,10 @@ class NanReport(Report):
     #: Whether the compiled program disagrees with step-by-step evaluation; ``None`` if it was not run.
     differs: bool | None = None
 
-    def __init__(self, run: Run, birth: Birth, differs: bool | None, comparison: str) -> None:
-        graph = run[STAGE].graph
+    def __init__(
+        self, run: Run, birth: Birth, differs: bool | None, comparison: str, stopped: str = ""
+    ) -> None:
+        self.run, graph = run, run[STAGE].graph
         seen = birth.sighting
         self.node = graph[seen.step.id]
         self.source = self.node.source
@@ -63,6 +65,7 @@ class NanReport(Report):
             self.derivative_of = function
         self.differs = differs
         self._graph, self._birth, self._comparison = graph, birth, comparison
+        self._stopped = stopped
         self._case = self._describe()
         self.cure = cure_for(self._case)
         super().__init__(run, STAGE)
@@ -77,20 +80,24 @@ class NanReport(Report):
             self.derivative_of.op if self.derivative_of else "",
             turned.step.op if turned else "",
             _escapes_a_where(self._graph, self.derivative_of or self.node, self.path),
+            lost_epsilon(self.run, self.derivative_of or self.node),
         )
 
     def _draw(self) -> Overlay:
         seen, turned, result = self._birth.sighting, self._birth.lead.became_nan, self._birth.result
         facts = [("born at", self._birthplace())]
-        if self.source and (line := linecache.getline(self.source.file, self.source.line).strip()):
+        if self.source and (line := self.run.source_files.line(self.source.file, self.source.line).strip()):
             facts.append(("line", line))
+        library = user_frame([frame for frame in self.node.stack if frame.library])
+        if library and library != self.source and self.node.stack[-1].library:
+            facts.append(("inside", f"{library}, of {library.library}"))
         if seen.step.eqn is not None:
             facts.append(("computed", _equation(seen)))
         if self.element:
             facts.append(("element", str(list(self.element))))
         captions = {self.node.id: _equation(seen) if seen.step.eqn is not None else number(seen.value)}
         if turned:
-            there = f"{place(self._graph[turned.step.id].source)}{_in_iteration(turned)}"
+            there = f"{where(self._graph[turned.step.id])}{_in_iteration(turned)}"
             facts.append(("turns into NaN", f"{_equation(turned)}, at {there}"))
             captions[turned.step.id] = _equation(turned)
         facts.append(("reaches", self._result() + (f" at {list(result.index)}" if result.index else "")))
@@ -98,9 +105,7 @@ class NanReport(Report):
         details: list[Block] = [Facts("", tuple(facts))]
         details += [Text(text) for text in (self.cure, self._comparison) if text]
         steps = [node for node in self.path if node is self.node or (node.kind == "op" and not node.calls)]
-        rows = tuple(
-            Row((node.name or node.op, node.types[0], place(node.source)), (node.id,)) for node in steps
-        )
+        rows = tuple(Row((node.name or node.op, node.types[0], where(node)), (node.id,)) for node in steps)
         marks: dict[str, Mark] = {**{node.id: "path" for node in self.path}, self.node.id: "error"}
         return Overlay(
             self.name,
@@ -122,7 +127,7 @@ class NanReport(Report):
             reached += " is an overflow that"
         verb = "was passed in" if self.node.kind == "input" else "was born in"
         differs = " The compiled program differs: there this result is finite." if self.differs else ""
-        return f"{reached} {verb} {self._birthplace()}.{differs}"
+        return f"{reached} {verb} {self._birthplace()}.{differs}{self._stopped}"
 
     def _birthplace(self) -> str:
         node, seen = self.node, self._birth.sighting
@@ -135,8 +140,8 @@ class NanReport(Report):
             what = f"the derivative of {self.derivative_of.op}"
         elif self.backward:
             what += " in the backward pass"
-        where = f", at {self.source}" if self.source else ""
-        return f"{what}{where}{_in_iteration(seen)}"
+        there = f", at {where(node)}" if self.source or node.scope else ""
+        return f"{what}{there}{_in_iteration(seen)}"
 
     def _result(self) -> str:
         last = self.path[-1]

@@ -13,10 +13,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ...model import Error
-from ..evaluate.machine import Machine, Where, arguments, branches, carried
+from ..evaluate.machine import Machine, Where, arguments, carried
 from ..evaluate.primitives import numbers_of
 from ..evaluate.steps import Loop, Program, Step, Sub
-from .elements import Index, causes, first_bad, floats_of, read_by
+from .elements import Index, Part, causes, first_bad, floats_of, part_behind, read_by
 
 #: How much of a program's intermediate values, and of a loop's states, is held at once.
 _PIECE_BYTES = 64 << 20
@@ -45,9 +45,11 @@ class Lead:
     path: tuple[str, ...] = ()
     """The nodes that it goes through from here to the result, each once."""
     became_nan: Sighting | None = None
+    part: Part = None
+    """Of a complex element, the only part that goes on to the result."""
 
     def at(self, index: Index) -> Lead:
-        return Lead(index, self.path, self.became_nan)
+        return Lead(index, self.path, self.became_nan, self.part)
 
 
 class Birth(NamedTuple):
@@ -131,13 +133,15 @@ class _Search:
             if step.op in ("input", "output") and step not in self._arguments:
                 return {0: lead}
             value = np.asarray(results[result])[lead.index]
-            found = [] if step in self._arguments else causes(step, operands, result, lead.index, value)
+            is_argument = step in self._arguments
+            found = [] if is_argument else causes(step, operands, result, lead.index, value, lead.part)
             if not found:
                 self._born(_sighting(step, operands, lead.index, value, where), lead)
                 continue
             first_operand, first_index = found[0]
             if np.isnan(value) and not np.isnan(np.asarray(operands[first_operand])[first_index]):
                 lead = replace(lead, became_nan=_sighting(step, operands, lead.index, value, where))
+            lead = replace(lead, part=part_behind(step, lead.part))
             for operand, index in found:
                 earlier.setdefault(operand, lead.at(index))
         return earlier
@@ -159,7 +163,7 @@ class _Search:
 
     def _call(self, step: Step, operands: list[Any], leads: Leads, where: Where) -> Leads:
         earlier: Leads = {}
-        for sub, there in branches(step, operands, where):
+        for sub, there in self._machine.branches(step, operands, where):
             outputs = {sub.results.index(k): lead for k, lead in leads.items() if _is_in(there.active, lead)}
             if outputs:
                 earlier |= self._inside(sub, [operands[k] for k in sub.operands], outputs, there)
@@ -229,7 +233,7 @@ def _backward(
 def _through(step: Step, lead: Lead) -> Lead:
     if not step.id or step.id in lead.path:
         return lead
-    return Lead(lead.index, (step.id, *lead.path), lead.became_nan)
+    return Lead(lead.index, (step.id, *lead.path), lead.became_nan, lead.part)
 
 
 def _is_in(mask: Any, lead: Lead) -> bool:

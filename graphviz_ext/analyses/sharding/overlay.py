@@ -7,13 +7,14 @@ are read from that pass's snapshot, and carried to the nodes of the same shape i
 from __future__ import annotations
 
 from collections.abc import Iterator
-from functools import cache
+from functools import cache, partial
 from typing import TYPE_CHECKING
 
 from ...model import Block, Error, Facts, Node, Overlay, Row, Table
-from ..plain import count, place
+from ..plain import count, where
 from ..report import Report
-from .mesh import meshes_of, read_mesh
+from ..unknown import caveat
+from .mesh import Mesh, meshes_of, read_mesh
 from .tiling import Tiling, read_tiling
 
 if TYPE_CHECKING:
@@ -37,20 +38,20 @@ class Shardings(Report):
 
     def __init__(self, stage: Stage) -> None:
         self._meshes = meshes_of(stage.run)
-        self._read = cache(self._read_tiling)
+        self._read = cache(partial(_read_tiling, self._meshes))
         self._written = self._tilings(stage)
-        self._propagated = _propagation(stage.run) if self._written or self._meshes else None
+        self._propagating = _propagation(stage.run) if self._written or self._meshes else None
         super().__init__(stage.run, stage.name)
+
+    @property
+    def _propagated(self) -> Stage | None:
+        return self.run[self._propagating] if self._propagating else None
 
     def overlay(self, stage: str | None = None) -> Overlay:
         return self._overlay if stage is None or stage == self.stage else self._on(self.run[stage])
 
     def _draw(self) -> Overlay:
         return self._on(self.run[self.stage])
-
-    def _read_tiling(self, text: str, rank: int, mesh: str) -> Tiling | None:
-        own = read_mesh(mesh or text.partition("]")[0])
-        return read_tiling(text, rank, [own] if own else self._meshes)
 
     def _tilings(self, stage: Stage) -> dict[str, Tiling]:
         """The shardings that a stage's own nodes have."""
@@ -85,9 +86,12 @@ class Shardings(Report):
                 tilings.update(self._carried(source, stage))
         tilings.update(self._tilings(stage))
         nodes = [node for node in stage.graph.nodes if node.id in tilings and node.types[0].shape]
+        doubt = caveat(stage.graph) if stage.graph.dialect in ("hlo", "mlir") else ""
         if not nodes:
-            return Overlay(self.name, "No array here has a sharding.")
-        rows = [Row((_name(n), str(n.types[0]), tilings[n.id].spec, place(n.source)), (n.id,)) for n in nodes]
+            return Overlay(
+                self.name, "No array here has a sharding." if not doubt else f"We found no sharding.{doubt}"
+            )
+        rows = [Row((_name(n), str(n.types[0]), tilings[n.id].spec, where(n)), (n.id,)) for n in nodes]
         whose = "as XLA propagated them" if self._propagated else "as the program names them"
         meshes = "; ".join(
             ", ".join(map("{}={}".format, each.axes, each.devices.shape)) for each in self._meshes
@@ -105,11 +109,16 @@ class Shardings(Report):
         )
 
 
-def _propagation(run: Run) -> Stage | None:
-    """The pass after which every instruction has its sharding, if the program compiles here."""
+def _read_tiling(meshes: list[Mesh], text: str, rank: int, mesh: str) -> Tiling | None:
+    own = read_mesh(mesh or text.partition("]")[0])
+    return read_tiling(text, rank, [own] if own else meshes)
+
+
+def _propagation(run: Run) -> str | None:
+    """The key of the pass after which every instruction has its sharding, if the program compiles here."""
     if "compile" not in run or any(run[name].error for name in ("hlo", "compile") if name in run):
         return None
-    return next((stage for stage in reversed(run.passes) if stage.name in _PROPAGATION), None)
+    return next((stage.key for stage in reversed(run.passes) if stage.name in _PROPAGATION), None)
 
 
 def _name(node: Node) -> str:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from itertools import groupby
 from typing import TYPE_CHECKING, Any
 
@@ -120,7 +121,8 @@ class Values(Report, Mapping[Node, Any]):
         return merge([summarise(np.asarray(part)) for part in _leaves(found)])
 
     def _draw(self) -> Overlay:
-        return values_overlay(self._execution.graph, self._records)
+        overlay = values_overlay(self._execution.graph, self._records)
+        return replace(overlay, summary=overlay.summary + self._execution.stopped)
 
     def _record(self, node: Node | str) -> Record:
         id = node.id if isinstance(node, Node) else node

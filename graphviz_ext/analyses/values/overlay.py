@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from ...model import Block, Chart, Facts, Graph, Overlay, Row, Series, Table, Text
 from ...model.overlay import Cell
 from ..evaluate.steps import Step
-from ..plain import count, figure, place
+from ..plain import count, figure, where
 from .summary import History, Span, Summary, merge
 
 _FIGURES = ("min", "max", "mean", "NaN", "inf")
@@ -42,7 +42,7 @@ def values_overlay(graph: Graph, records: Mapping[str, Record]) -> Overlay:
 
     def table(title: str, ids: Sequence[str]) -> Table:
         rows = (
-            Row((graph[id].name or graph[id].op, *_cells(whole[id]), place(graph[id].source)), (id,))
+            Row((graph[id].name or graph[id].op, *_cells(whole[id]), where(graph[id])), (id,))
             for id in ids[:_MAX_ROWS]
         )
         return Table(title, ("node", *_FIGURES, "line"), tuple(rows))

@@ -13,6 +13,7 @@ from ...model.node import NO_ATTRS, Kind
 from ..nodes import new_node
 from ..op_names import NOWHERE, Place, place_of
 from ..text import ParseError, check_calls, constant_attrs, plain_value, unquote, warn_truncated
+from .attribution import attributed
 from .elements import with_elements
 from .metadata import Stacks, fields_of
 from .syntax import Computation, Instruction, Module, parse, split_attributes
@@ -49,10 +50,12 @@ def read_hlo(
     file: str = "",
     input_names: Sequence[str] = (),
     output_names: Sequence[str] = (),
+    attribute: bool = True,
 ) -> Graph:
     """The graph of one HLO module. Raises ``ParseError``; warns if the text is truncated.
 
     The names are the pytree paths of the entry's parameters and results, used if there are as many as those.
+    Without ``attribute`` each instruction has the line that XLA names, for a caller that knows more.
     """
     module = parse(text)
     entry = module.entry or module.computations[-1]
@@ -65,7 +68,8 @@ def read_hlo(
     check_calls(reader.callees, {each.name: each.line for each in module.computations}, recursion=False)
     if cut := module.truncated or _lost_entry(module, entry, reader.callees):
         warn_truncated(file or name, cut)
-    return Graph(name, "hlo", reader.nodes, reader.regions)
+    graph = Graph(name, "hlo", reader.nodes, reader.regions)
+    return attributed(graph) if attribute else graph
 
 
 def _lost_entry(module: Module, last: Computation, callees: dict[str, list[str]]) -> str:

@@ -11,6 +11,7 @@ from contextlib import suppress
 from typing import Any, NamedTuple
 
 from ...model import Error, Frame, library_of
+from ...model.source import file_name
 
 Definition = ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda
 _Loop = ast.For | ast.While | ast.ListComp | ast.SetComp | ast.DictComp | ast.GeneratorExp
@@ -122,7 +123,7 @@ def definition_of(function: types.FunctionType) -> tuple[Definition, list[str]]:
     ]
     if not found:
         why = "has changed since it was defined" if lines else "cannot be read"
-        raise NoSource(f"there is no Python source for {code.co_name}: {code.co_filename} {why}")
+        raise NoSource(f"there is no Python source for {code.co_name}: {file_name(code.co_filename)} {why}")
     return found[-1], lines  # Of nested lambdas that fit, the innermost.
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
+from pathlib import Path
 from types import SimpleNamespace
 from typing import Any, NoReturn
 
@@ -11,7 +12,7 @@ from ..devices import Device, needs_the_card
 from ..jax_programs import Executable, Jaxpr, Lowering
 from ..origins import Tags
 from ..stage import Stage
-from ..tagging import map_sub_jaxprs
+from ..tagging import map_equations
 from .compiler import Output, compiler
 from .target import target_config
 
@@ -22,13 +23,9 @@ def lower_for(device: Device, jaxpr: Jaxpr, stage: Stage) -> GpuLowering:
 
 
 def _callbacks_without_backend(jaxpr: Any) -> Any:
-    eqns = [
-        gpu.without_backend(eqn)
-        if eqn.primitive.name in gpu.CALLBACKS
-        else eqn.replace(params=map_sub_jaxprs(eqn, lambda inner, _: _callbacks_without_backend(inner)))
-        for eqn in jaxpr.eqns
-    ]
-    return jaxpr.replace(eqns=eqns)
+    return map_equations(
+        jaxpr, lambda eqn: gpu.without_backend(eqn) if eqn.primitive.name in gpu.CALLBACKS else eqn
+    )
 
 
 class GpuLowering(Lowering):
@@ -40,6 +37,10 @@ class GpuLowering(Lowering):
 
     def function(self) -> Callable[..., Any]:
         raise needs_the_card("calling this stage", self.device)
+
+    def dump(self, options: Mapping[str, Any], read: Callable[[Path], Any]) -> Any:
+        """In this thread: an interrupt ends the compiler's process."""
+        return self._dump(options, read)
 
     def compile(self, options: Mapping[str, Any]) -> Executable:
         module, serialised, devices = gpu.compilation_of(self.value, options)

@@ -16,13 +16,14 @@ from ..tree import Category
 from . import lanes, parts, phases, repeats
 from .calls import restarts
 from .group import MOST_BOXES, Group, Item, Needs, Why, needs_of, stem
+from .optimizer import optimizer_boxes
 from .ordering import authors_order, keep_together
 from .places import Place, Places, function_name
 
 FEW = 24
 """So few boxes are read more easily without the groups of a library's inner functions."""
 DEEPEST = 48
-"""Python calls below this depth, as in a long recursion, make no groups."""
+"""Python calls and name scopes below this depth, as in a long recursion, make no groups."""
 
 Key = TypeVar("Key", bound=Hashable)
 
@@ -52,6 +53,7 @@ class _Arranger:
     def __init__(self, draft: Draft, fold_repeats: bool) -> None:
         self.needs = needs_of(draft)
         self.places = Places()
+        self._depth = 0
         self.sameness = repeats.Sameness(draft.graph) if fold_repeats else None
 
     def body(self, body: Body) -> list[Item]:
@@ -91,13 +93,20 @@ class _Arranger:
                 self._updates(boxes, level) if phases.is_optax(boxes) else self._level(boxes, level, top=True)
             )
         items: list[Item] = []
-        for phase, run in self._runs(boxes, keys):
+        runs = list(self._runs(boxes, keys))
+        updating = optimizer_boxes(runs, self.places, self.needs)
+        for phase, run in runs:
             if phase in ("forward", "backward"):
                 inside = self._level(run, level._replace(transforms=("jvp",)), top=True)
                 category: Category = "forward" if phase == "forward" else "backward"
                 items.append(Group(phase, inside, "phase", category, phases.transformations(run)))
-            elif phase == "after" and phases.is_optimizer(run):
-                items.append(Group("optimizer", self._updates(run, level), "phase", "optimizer"))
+            elif phase == "after" and not updating.isdisjoint(run):
+                ordered = keep_together(run, [box in updating for box in run], self.needs)
+                for part in (list(part) for _, part in groupby(ordered, updating.__contains__)):
+                    if part[0] in updating:
+                        items.append(Group("optimizer", self._updates(part, level), "phase", "optimizer"))
+                    else:
+                        items += self._level(part, level, top=True)
             else:
                 items += self._level(run, level, top=True)
         return self._fold(items)
@@ -151,7 +160,7 @@ class _Arranger:
 
     def _partition(self, boxes: list[DraftBox], level: _Level) -> list[Item]:
         places = self.places.of(boxes)
-        if len(places[0].scope) <= level.scopes and len(set(places)) == 1:
+        if self._depth >= DEEPEST or (len(places[0].scope) <= level.scopes and len(set(places)) == 1):
             return list(map(self._item, boxes))  # However deep their calls go, none tells them apart.
         items: list[Item] = []
         for key, run in self._runs(boxes, _keys(places, level)):
@@ -200,7 +209,9 @@ class _Arranger:
     def _group(self, name: str, boxes: list[DraftBox], why: Why, level: _Level) -> list[Item]:
         """A group, or just its child where the group would add nothing."""
         shared = _shared_transforms(boxes)
+        self._depth += 1
         children = self._level(boxes, level._replace(transforms=max(shared, level.transforms, key=len)))
+        self._depth -= 1
         added = _added(shared, level.transforms)
         only = children[0] if len(children) == 1 else None
         if isinstance(only, Group) and only.why in ("call", "library"):

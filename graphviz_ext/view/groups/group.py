@@ -46,6 +46,10 @@ def leaves(items: Iterable[Item]) -> list[DraftBox]:
     return found
 
 
+def with_insides(box: DraftBox) -> list[DraftBox]:
+    return [box, *(inner for body in box.bodies for inner in body.walk())]
+
+
 def own_boxes(items: Iterable[Item]) -> Iterator[DraftBox]:
     """The boxes in these items that are of the items' own body."""
     for item in items:

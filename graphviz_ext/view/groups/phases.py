@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from itertools import groupby
 
 from ..draft import DraftBox
-from .group import Needs
+from .group import Needs, with_insides
 from .places import Places, phase_of
 
 
@@ -46,14 +46,10 @@ def _fused_work_backward(boxes: Sequence[DraftBox], phases: list[str], needs: Ne
     needed = {before for box, phase in zip(boxes, phases) if phase == "forward" for before in needs[box]}
     for box in boxes:
         if phase_by_box[box] == "forward" and "backward" in map(phase_by_box.get, needs[box]):
-            inside = (phase_of(inner.node) for inner in _with_insides(box)) if box.op == "fusion" else ()
+            inside = (phase_of(inner.node) for inner in with_insides(box)) if box.op == "fusion" else ()
             if "backward" in inside or box not in needed:
                 phase_by_box[box] = "backward"
     return list(phase_by_box.values())
-
-
-def _with_insides(box: DraftBox) -> list[DraftBox]:
-    return [box, *(inner for body in box.bodies for inner in body.walk())]
 
 
 def _fill_gaps(boxes: Sequence[DraftBox], keys: list[str], places: Places) -> None:
@@ -72,27 +68,6 @@ def is_optax(boxes: Sequence[DraftBox]) -> bool:
     return 10 * sum(any(frame.library == "optax" for frame in box.node.stack) for box in boxes) > 9 * len(
         boxes
     )
-
-
-def is_optimizer(run: Sequence[DraftBox]) -> bool:
-    """Whether work after the backward pass is an optimizer's: Optax's, or new values for most of its arguments."""
-    inside = [inner for box in run for inner in _with_insides(box)]
-    if any(frame.library == "optax" for box in inside for frame in box.node.stack):
-        return True
-    wires = [wire for box in inside for wire in box.inputs if wire.source is not None]
-    depth = run[0].body.depth
-    arguments = {
-        w.value.types[:1]
-        for w in wires
-        if w.source and w.source.body.depth <= depth and w.value.kind == "input"
-    }
-    results = [
-        use.value.types[:1]
-        for box in inside
-        for use in box.uses
-        if use.target.node.kind == "output" and use.target.body.depth <= depth
-    ]
-    return bool(results) and 2 * sum(types in arguments for types in results) > len(results)
 
 
 def transformations(run: Sequence[DraftBox]) -> str | None:

@@ -80,24 +80,25 @@ def _formula(graph: Graph, fusion: Node, work: list[Node], letters: dict[str, st
     if not 0 < len(work) <= _MOST_STEPS or any(node.region != region.id for node in work):
         return None
 
-    def spell(node: Node) -> Operand:
-        while plain_op(node) in _PLUMBING and len(node.inputs) == 1:
-            node = graph[node.inputs[0]]
-        if node.kind == "input" and node.attrs["number"] < len(fusion.inputs):
-            node = graph[fusion.inputs[node.attrs["number"]]]
-        if node.region != region.id or node.kind != "op":
-            text = constant_text(node) if node.kind == "constant" else None
-            return text or letters.setdefault(node.id, chr(ord("a") + len(letters) % 26))
-        if len(node.inputs) > _MOST_STEPS:
-            return f"{node.op}(…)"
-        operands = node.inputs[:1] if node.op == "reduce" and len(node.inputs) == 2 else node.inputs
-        name = "" if node.op == "tuple" else _matmul(graph, node) or operator_of(node) or _name(graph, node)
-        return apply(name, *(spell(graph[port]) for port in operands))
-
     if sum(node.op == "tuple" for node in graph.nodes_in(region.id)) > 1:
         return None
-    text = _text(spell(graph[graph[region.outputs[0]].inputs[0]]))
+    text = _text(_spell(graph, fusion, graph[graph[region.outputs[0]].inputs[0]], letters))
     return text if len(text) <= _LONGEST_FORMULA else None
+
+
+def _spell(graph: Graph, fusion: Node, node: Node, letters: dict[str, str]) -> Operand:
+    while plain_op(node) in _PLUMBING and len(node.inputs) == 1:
+        node = graph[node.inputs[0]]
+    if node.kind == "input" and node.attrs["number"] < len(fusion.inputs):
+        node = graph[fusion.inputs[node.attrs["number"]]]
+    if node.region != fusion.calls[0].region or node.kind != "op":
+        text = constant_text(node) if node.kind == "constant" else None
+        return text or letters.setdefault(node.id, chr(ord("a") + len(letters) % 26))
+    if len(node.inputs) > _MOST_STEPS:
+        return f"{node.op}(…)"
+    operands = node.inputs[:1] if node.op == "reduce" and len(node.inputs) == 2 else node.inputs
+    name = "" if node.op == "tuple" else _matmul(graph, node) or operator_of(node) or _name(graph, node)
+    return apply(name, *(_spell(graph, fusion, graph[port], letters) for port in operands))
 
 
 def _matmul(graph: Graph, node: Node) -> str | None:

@@ -36,6 +36,8 @@ export interface Edge extends Pick<EdgeRow, "label" | "kind" | "classes" | "oper
   target: Box;
   members: GraphNode[];
   value: GraphNode | undefined;
+  /** Equal for the edges of one result, and known before the nodes are. */
+  carries: string;
   /** The innermost group that holds both ends. */
   within: Box;
 }
@@ -132,7 +134,16 @@ export class Program {
   }
 
   private addEdges(packed: Packed<EdgeRow>): void {
-    const rows = columnsOf(packed, ["source", "target", "label", "kind", "classes", "operand"]);
+    const rows = columnsOf(packed, [
+      "source",
+      "target",
+      "label",
+      "kind",
+      "classes",
+      "operand",
+      "value",
+      "result",
+    ]);
     for (let index = 0; index < packed.count; index++) {
       const source = this.boxes[rows.source[index]];
       const target = this.boxes[rows.target[index]];
@@ -146,6 +157,7 @@ export class Program {
         members: NO_NODES,
         within: commonGroup(source, target),
         value: undefined,
+        carries: `${rows.value[index]} ${rows.result[index]}`,
       };
       this.edges.push(edge);
       source.outgoing.push(edge);
@@ -229,4 +241,10 @@ export function contents(box: Box, found = new Set<GraphNode>()): Set<GraphNode>
 export function groupsAround(node: GraphNode): Box[] {
   if (node.boxes.length) return ancestors(node.boxes[0]);
   return node.edges.length ? ancestors(node.edges[0].target) : [];
+}
+
+/** Of the operations that ride on an edge, the one whose result arrives: no other of them takes it. */
+export function lastOf(nodes: readonly GraphNode[]): GraphNode | undefined {
+  const taken = new Set(nodes.flatMap((node) => node.inputs.map(([back]) => node.index - back)));
+  return nodes.findLast((node) => node.kind === "op" && !taken.has(node.index));
 }

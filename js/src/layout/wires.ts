@@ -90,8 +90,10 @@ export function chooseWires(visible: Visible): { stubs: Stub[]; wires: Wire[] } 
 
 function sourceName(from: Box, edges: Edge[]): string {
   const sources = unique(edges.map((edge) => edge.source));
-  if (sources.length > 1) return `${from.label}: ${count(sources.length, "value")}`;
-  const label = commonLabel(edges) || (edges.length > 1 ? `×${edges.length}` : "");
+  // A value that is used twice is one value.
+  const values = unique(edges.map((edge) => edge.carries)).length;
+  if (sources.length > 1) return `${from.label}: ${count(values, "value")}`;
+  const label = commonLabel(edges) || (values > 1 ? `×${values}` : "");
   const name = sources[0] === from ? from.label : `${from.label}: ${sources[0].label}`;
   return /^[[.…]/.test(label) ? name + label : `${name} ${label}`.trim();
 }

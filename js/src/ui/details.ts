@@ -2,7 +2,7 @@
 import { groupBy } from "../data/collections";
 import { wholeGroup } from "../data/focus";
 import { count, shorten, whole } from "../data/format";
-import type { Box, GraphNode, Program } from "../data/program";
+import { type Box, type GraphNode, type Program, lastOf } from "../data/program";
 import type { Block, FrameRow } from "../schema";
 import { type Select, batches, facts, renderBlock, section } from "./blocks";
 import { type Child, button, div, h, span } from "./dom";
@@ -15,8 +15,9 @@ export function details(
   notes: Record<string, Block[]>,
   select: Select,
 ): Child[] {
-  const [main] = selection;
   const box = wholeGroup(selection) ?? sharedBox(selection);
+  const onEdge = box && !selection[0].boxes.length;
+  const main = (onEdge && lastOf(selection)) || selection[0];
   const link = (node: GraphNode, type = node.types.join(", ")) =>
     button(
       "gx-row",
@@ -115,7 +116,7 @@ function census(nodes: GraphNode[]): Child {
 
 function frameRow(program: Program, frame: FrameRow): HTMLElement {
   const text = program.files[frame.file].lines.find(([line]) => line === frame.line)?.[1].trim();
-  const where = `${frame.library && `${frame.library} `}${program.place(frame)} in ${frame.function}`;
+  const where = `${frame.library && `${frame.library} `}${program.place(frame)}${frame.function && ` in ${frame.function}`}`;
   const line = h("div", { title: where }, where);
   return div(frame.library ? "gx-frame gx-quiet" : "gx-frame", line, text && h("pre", {}, text));
 }

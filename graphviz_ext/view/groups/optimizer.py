@@ -1,0 +1,118 @@
+"""Tells an optimizer's work from what else follows a backward pass: norms, metrics, the steps of an integrator."""
+
+import re
+from collections.abc import Iterable, Sequence
+from functools import lru_cache
+
+from ...model import Frame, Node
+from ..draft import DraftBox
+from .group import Needs, with_insides
+from .places import Places, function_name
+
+#: A node, one of its results, and the element of that if it is a tuple.
+Value = tuple[Node, int, tuple[str, ...]]
+_OPTIMIZER_FILES = re.compile(
+    r"/(?:keras/src/optimizers/|example_libraries/optimizers|nnx/training/optimizer)"
+)
+#: Their dataflow can be exactly that of a descent with momentum.
+_INTEGRATORS = re.compile(
+    r"leapfrog|verlet|hamilton|symplectic|langevin|integrat|(?<![a-z])(?:hmc|nuts|mala)(?![a-z])"
+)
+
+
+def optimizer_boxes(
+    runs: Iterable[tuple[str, list[DraftBox]]], places: Places, needs: Needs
+) -> set[DraftBox]:
+    """Of the boxes whose phase is ``after``, those that are an optimizer's."""
+    found: set[DraftBox] = set()
+    by_hand: set[DraftBox] = set()
+    differentiated: set[Value] = set()
+    backward: set[DraftBox] = set()
+    for key, run in runs:
+        if key in ("forward", "backward"):
+            backward.update(run if key == "backward" else ())
+            differentiated.update(_taken(run) if key == "forward" else ())
+        elif key == "after":
+            framed = {box for box in run if any(map(_is_optimizers, _frames(box, places)))}
+            updating = _updating(run, differentiated, framed or backward, needs)
+            if framed:
+                found |= framed | (updating & _below(run, framed, needs))
+            elif updating and not any(_is_integrators(frame) for box in run for frame in places[box].stack):
+                by_hand |= updating
+            elif _below(run, backward, needs) & _leaving(run):
+                by_hand.clear()  # The last gradient moves something else, as it does a momentum.
+    return found | by_hand
+
+
+def _frames(box: DraftBox, places: Places) -> Iterable[Frame]:
+    """Of a fusion, those of its parts too."""
+    inside = with_insides(box) if box.op == "fusion" else [box]
+    return (frame for stack in (places[box].stack, *(each.node.stack for each in inside)) for frame in stack)
+
+
+@lru_cache(maxsize=4096)
+def _is_optimizers(frame: Frame) -> bool:
+    """Optax also has losses and norms."""
+    if frame.library in ("optax", "equinox"):
+        return "update" in frame.function
+    return bool(frame.library and _OPTIMIZER_FILES.search(frame.file.replace("\\", "/")))
+
+
+@lru_cache(maxsize=4096)
+def _is_integrators(frame: Frame) -> bool:
+    return frame.library in ("blackjax", "numpyro", "diffrax") or bool(
+        _INTEGRATORS.search(function_name(frame).lower())
+    )
+
+
+def _taken(run: Sequence[DraftBox]) -> set[Value]:
+    """The values that come into these boxes from outside them."""
+    inside = {inner for box in run for inner in with_insides(box)}
+    wires = (wire for box in inside for wire in box.inputs if wire.source and wire.source not in inside)
+    return {
+        (w.value, w.result, w.marks[:1] if "(" in w.value.types[0][:1] else ())
+        for w in wires
+        if w.value.types
+    }
+
+
+def _leaving(run: Sequence[DraftBox]) -> set[DraftBox]:
+    """The boxes with an array that is used beyond the run."""
+    inside = {inner for box in run for inner in with_insides(box)}
+    return {
+        box
+        for box in run
+        if box.type.shape != ()
+        and any(use.target not in inside for inner in with_insides(box) for use in inner.uses)
+    }
+
+
+def _below(run: Sequence[DraftBox], starts: set[DraftBox], needs: Needs) -> set[DraftBox]:
+    found: set[DraftBox] = set()
+    for box in run:
+        if any(before in starts or before in found for before in needs[box]):
+            found.add(box)
+    return found
+
+
+def _updating(
+    run: Sequence[DraftBox], weights: set[Value], gradients: set[DraftBox], needs: Needs
+) -> set[DraftBox]:
+    """The boxes that lead to new weights: a value of the forward pass, changed by its gradient and given back."""
+    inside = {inner for box in run for inner in with_insides(box)}
+    changed, found = _below(run, gradients, needs), set()
+    shapes: dict[DraftBox, set[object]] = {}  # Of the weights that each box has been computed from.
+    for box in run:
+        own = {type_.shape for value, k, _ in _taken([box]) & weights for type_ in value.types[k : k + 1]}
+        shapes[box] = own.union(*(shapes.get(before, ()) for before in needs[box]))
+        if box.type.shape is not None and None not in shapes[box]:
+            shapes[box] &= {box.type.shape}
+    for box in reversed(run):
+        leaves = any(use.target not in inside for inner in with_insides(box) for use in inner.uses)
+        if box in found or (leaves and box in changed and shapes[box] and not _is_a_reduction(box)):
+            found |= {box, *(before for before in needs[box] if before in shapes)}
+    return found
+
+
+def _is_a_reduction(box: DraftBox) -> bool:
+    return box.category == "reduction" and box.type.shape == ()
