@@ -11,6 +11,7 @@ from scripts.run_notebooks import NOTEBOOKS
 from tests.libraries import needs_gpu_compiler, nnx
 from tests.view.helpers import check, check_every_depth
 
+FOUR_DEVICES = 'jax.config.update("jax_num_cpu_devices", 4)'
 # For each program of each notebook, in order: text that its boxes and edges must have.
 EXPECTED = {
     "arrays": [
@@ -59,9 +60,9 @@ def gallery():
     def runs_of(name):
         if name not in runs:
             cells = nbformat.read(NOTEBOOKS / "gallery" / f"{name}.ipynb", as_version=4).cells
-            results = [
-                shell.run_cell(cell.source, store_history=True) for cell in cells if cell.cell_type == "code"
-            ]
+            # The tests have their four devices, and JAX 0.7 refuses to be told so again.
+            sources = [c.source.replace(FOUR_DEVICES, "") for c in cells if c.cell_type == "code"]
+            results = [shell.run_cell(source, store_history=True) for source in sources]
             for result in results:
                 result.raise_error()
             runs[name] = [result.result for result in results if isinstance(result.result, gx.Run)]
@@ -103,9 +104,8 @@ def linked_share(stage):
 
 
 def phases(stage):
-    return [
-        box.label for box in stage.graph.view().nodes if box.label in ("forward", "backward", "optimizer")
-    ]
+    groups = [box.label for box in stage.graph.view().nodes if box.group]
+    return [label for label in groups if label in ("forward", "backward", "optimizer")]
 
 
 @needs_gpu_compiler

@@ -148,6 +148,7 @@ def test_an_integrators_step_is_no_optimizer():
     assert {"add", "sub"} <= in_optimizer(momentum, X, X)
 
 
+@pytest.mark.skipif(jax.__version_info__ < (0, 8), reason="this jaxlib cannot print the versioned dialect")
 def test_the_text_of_an_export_opens_as_stablehlo():
     mesh = jax.sharding.Mesh(jax.devices(), ("d",))
     summed = jax.jit(jax.shard_map(lambda x: lax.psum(x, "d"), mesh=mesh, in_specs=P("d"), out_specs=P()))

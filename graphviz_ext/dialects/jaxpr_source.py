@@ -64,6 +64,8 @@ def origin_of(traceback: Any) -> tuple[tuple[Frame, ...], str]:
         elif library != "python":
             line, column, end_line, end_column = position(handle)
             span = column, end_line, end_column
+            if mapping and not frames and _called(inside_jax[::-1]):
+                mapping = False  # The map is a library function's own, as in JAX 0.7's `stop_gradient`.
             frames.append(Frame(file, line, function, *span, library, in_loop(handle), mapping))
             mapping = False
     return tuple(reversed(frames[:traced])), _called(inside_jax[::-1])

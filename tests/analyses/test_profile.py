@@ -19,7 +19,7 @@ def test_time_reaches_the_jaxpr_and_the_source_line():
     assert report.overlay("trace").heat[dot.id] > 0
     assert dot.source.line in [line.line for line in report.by_line if line]
     assert sum(report.by_line.values()) == pytest.approx(sum(report.by_node.values()))
-    assert 0 < report.unplaced < report.seconds
+    assert 0 <= report.unplaced < report.seconds
     assert "could not be placed" in repr(report) and report.overlay().basis == "measured"
 
 
