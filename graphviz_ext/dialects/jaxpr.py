@@ -63,10 +63,11 @@ def read_jaxpr(jaxpr: core.ClosedJaxpr | core.Jaxpr, prefix: str = "trace", name
     check_size(opened(jaxpr)[0])
     reader = _Reader()
     reader.read_region(f"{prefix}:", *opened(jaxpr), _Place())
-    for message in reader.unknown_forms:
-        warnings.warn(f"{message} Its edges are left out of the picture.", GraphWarning, stacklevel=2)
+    notices = [f"{message} Its edges are left out of the picture." for message in reader.unknown_forms]
+    for notice in notices:
+        warnings.warn(notice, GraphWarning, stacklevel=2)
     entry = reader.regions[f"{prefix}:"]
-    graph = Graph(name or entry.name or "jaxpr", "jaxpr", reader.nodes, reader.regions.values())
+    graph = Graph(name or entry.name or "jaxpr", "jaxpr", reader.nodes, reader.regions.values(), notices)
     return with_outer_names(graph) if reader.has_pmap else graph
 
 

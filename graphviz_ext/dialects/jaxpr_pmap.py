@@ -26,7 +26,7 @@ def with_outer_names(graph: Graph) -> Graph:
     changed = {id: replace(graph[id], name=name) for id, name in names.items()}
     changed |= {node.id: replace(node, api=_PMAP) for node in pmaps}
     nodes = [changed.get(node.id, node) for node in graph.nodes]
-    return Graph(graph.name, graph.dialect, nodes, graph.regions.values())
+    return graph.with_nodes(nodes)
 
 
 def _is_pmap(graph: Graph, node: Node) -> bool:

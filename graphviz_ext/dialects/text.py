@@ -152,6 +152,8 @@ def check_calls(callees: Mapping[str, Sequence[str]], lines: Mapping[str, int], 
         depth_of(name, 0)
 
 
-def warn_truncated(name: str, detail: str) -> None:
+def truncation(name: str, detail: str) -> str:
+    """Warn that a text was cut short, and give the notice for its graph."""
     message = f"{name} is truncated: {detail}. The graph shows only what is there."
     warnings.warn(message, GraphWarning, stacklevel=4)
+    return message

@@ -1,6 +1,6 @@
 """One immutable graph for every dialect, and the overlays that analyses attach to it."""
 
-from .bulk import in_bulk, tidy_up, tidying_last
+from .bulk import in_bulk
 from .errors import Error, GraphWarning
 from .graph import Graph
 from .node import Call, Node, Port, Region
@@ -30,7 +30,5 @@ __all__ = [
     "Type",
     "in_bulk",
     "library_of",
-    "tidy_up",
-    "tidying_last",
     "user_frame",
 ]

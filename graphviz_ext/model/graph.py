@@ -25,12 +25,21 @@ class Graph:
     enclosing region, in dialects where regions capture values.
     """
 
-    def __init__(self, name: str, dialect: str, nodes: Iterable[Node], regions: Iterable[Region]) -> None:
+    def __init__(
+        self,
+        name: str,
+        dialect: str,
+        nodes: Iterable[Node],
+        regions: Iterable[Region],
+        notices: Iterable[str] = (),
+    ) -> None:
         self.name = name
         #: "python", "jaxpr", "mlir", "hlo" or "networkx"
         self.dialect = dialect
         self.nodes: Sequence[Node] = tuple(nodes)
         self.regions: Mapping[str, Region] = MappingProxyType({region.id: region for region in regions})
+        #: What the reader could not read, such as the rest of a text that was cut short.
+        self.notices = tuple(notices)
         self._by_id = {node.id: node for node in self.nodes}
 
     def __getitem__(self, key: str | Port) -> Node:
@@ -48,6 +57,9 @@ class Graph:
     @property
     def entry(self) -> Region:
         return next(iter(self.regions.values()))
+
+    def with_nodes(self, nodes: Iterable[Node], name: str | None = None) -> Graph:
+        return Graph(name or self.name, self.dialect, nodes, self.regions.values(), self.notices)
 
     def nodes_in(self, region: str) -> Sequence[Node]:
         """The nodes directly in a region, in order."""

@@ -46,7 +46,7 @@ def _with_failure(graph: Graph, culprit: Node) -> Graph:
     """Cosmetic rules leave a failed node as a box of its own."""
     failed = replace(culprit, attrs={**culprit.attrs, "failed": True}, api="")
     nodes = [failed if node is culprit else node for node in graph.nodes]
-    return Graph(graph.name, graph.dialect, nodes, graph.regions.values())
+    return graph.with_nodes(nodes)
 
 
 def _leak(error: Exception, step: str, run: Run, call: Call) -> tuple[Graph, Overlay]:

@@ -8,7 +8,6 @@ from dataclasses import replace
 from typing import TYPE_CHECKING, NamedTuple
 
 from ..dialects.hlo.attribution import attributed
-from ..dialects.nodes import new_node
 from ..dialects.op_names import merged_names
 from ..model import Graph, Node
 from .inference import Links, find_merged_products, find_rewritten, infer
@@ -93,7 +92,7 @@ def _reading(graph: Graph, before: Stage, links: Links, inferred: frozenset[str]
         order = position[origin.id] if origin and graph.dialect != "jaxpr" else None
         api = _api_called(source, origin) if origin and graph.dialect != "jaxpr" else (origin or node).api
         nodes.append(_placed(node, origin, order, api))
-    placed = Graph(source.name, graph.dialect, nodes, graph.regions.values())
+    placed = graph.with_nodes(nodes, source.name)
     if graph.dialect == "hlo":
         placed = attributed(placed, lambda node: [source[id] for id in links.get(node.id, ())])
     return Reading(placed, Origins(before.key, links, inferred))
@@ -132,7 +131,5 @@ def _placed(node: Node, origin: Node | None, order: int | None, api: str) -> Nod
         return node
     name = origin.name if origin and origin.kind == node.kind != "op" and origin.name else node.name
     where = place.source, place.stack, place.scope, place.transforms
-    return new_node(
-        node.id, node.kind, node.op, node.region, name, node.inputs, node.types, attrs, where, node.text_line,
-        node.calls, node.after, api, order,
-    )  # fmt: skip
+    described = node.id, node.kind, node.op, node.region, name, node.inputs, node.types, attrs
+    return Node(*described, *where, api, node.calls, node.after, order, node.text_line)

@@ -55,7 +55,9 @@ class Union:
             if r.id in self._ghost_regions
         ]
         nodes = sorted(self._nodes.values(), key=lambda node: self._position[node.id])
-        return Graph(self._new.name, self._new.dialect, nodes, [*self._new.regions.values(), *ghosts])
+        regions = *self._new.regions.values(), *ghosts
+        notices = dict.fromkeys((*self._old.notices, *self._new.notices))
+        return Graph(self._new.name, self._new.dialect, nodes, regions, notices)
 
     def _region(self, region: str) -> str:
         """Where the nodes of an old region are drawn."""

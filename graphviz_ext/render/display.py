@@ -10,7 +10,7 @@ from typing import Any
 import IPython.display
 from IPython import get_ipython
 
-from ..model import GraphWarning, tidying_last
+from ..model import GraphWarning
 from ..view import View
 from .bundle import shared_bundle
 from .dot import to_dot
@@ -39,7 +39,7 @@ def _display_in_steps(subject: Subject) -> None:
     """The page works on each part while the next is made: a blank explorer, its picture, the graph's nodes."""
     explorer = Explorer(subject)
     _display_widget(explorer, f"<Explorer of {subject.run.name}>")
-    with tidying_last():
+    if True:
         try:
             screen = Screen.first(subject, hurried=True)
             explorer._send_picture(screen)

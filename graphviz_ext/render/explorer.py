@@ -14,7 +14,7 @@ from typing import Any
 import ipywidgets
 import traitlets
 
-from ..model import Error, Node, tidying_last
+from ..model import Error, Node
 from ..pipeline import Stage
 from ..pipeline.run import Progress
 from ..view import View
@@ -141,7 +141,7 @@ class Explorer(PolledWidget):
 
     def _show_in_steps(self, subject: Subject, wish: Wish, progress: Progress) -> None:
         """Of a large stage the picture goes first, then its nodes, then what it says of the stage before."""
-        with tidying_last():
+        if True:
             screen = Screen.of(subject, wish, self._live(), progress, hurried=True)
             with_nodes = not screen.sight.nodes_are_slow
             state = _state(screen, with_nodes)

@@ -5,7 +5,7 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
-from ..model import Graph, GraphWarning, Node, tidy_up
+from ..model import Graph, GraphWarning, Node
 from . import labels
 from .borders import connect
 from .categories import category_of
@@ -33,7 +33,7 @@ def build_tree(graph: Graph, options: Options) -> Tree:
     writer = _Writer(graph, options)
     writer.write(arrange(draft, options.fold_repeats), None)
     edges = writer.edges(draft)
-    tidy_up(draft.discard)
+    draft.discard()
     boxes = _with_results(writer.boxes, edges, writer.sizes)
     for name in ("label", "tooltip", "classes"):
         if (hook := getattr(options, name)) is not None:

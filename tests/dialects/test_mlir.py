@@ -214,14 +214,6 @@ def test_a_terminator_has_no_region():
         read_mlir(main("return {", "stablehlo.return", "}"))
 
 
-@pytest.mark.parametrize("program", [samples.control_flow, samples.sharded, programs.mlp_grad])
-def test_the_quick_way_for_plain_lines_reads_what_the_general_way_does(program):
-    text = samples.text_of(program, "lower")
-    quick, general = read_mlir(text), read_mlir(text.replace("\n", "\n\t"))  # No plain line has a tab.
-    assert samples.essence(quick) == samples.essence(general)
-    assert [node.text_line for node in quick.nodes] == [node.text_line for node in general.nodes]
-
-
 @pytest.mark.parametrize(
     "third, problem",
     [
@@ -231,7 +223,7 @@ def test_the_quick_way_for_plain_lines_reads_what_the_general_way_does(program):
         ("%2 = stablehlo.abs %1#1", "expected a value that is defined, found %1#1"),
     ],
 )
-def test_a_fault_among_plain_lines_is_told_with_its_line(third, problem):
+def test_a_fault_is_told_with_its_line(third, problem):
     lines = ["%0 = stablehlo.abs %x", "%1 = stablehlo.abs %0", third, "%3 = stablehlo.abs %0"]
     with pytest.raises(ParseError, match=f"line 4: {problem}"):
         read_mlir(main(*(f"{line} : tensor<2xf32>" for line in lines)))

@@ -26,7 +26,7 @@ def attributed(graph: Graph, merged: Callable[[Node], Sequence[Node]] = lambda n
     nodes = [_attributed(graph, node, merged) if node.kind == "op" else node for node in graph.nodes]
     if all(new is old for new, old in zip(nodes, graph.nodes)):
         return graph
-    return Graph(graph.name, graph.dialect, nodes, graph.regions.values())
+    return graph.with_nodes(nodes)
 
 
 def _attributed(graph: Graph, node: Node, merged: Callable[[Node], Sequence[Node]]) -> Node:

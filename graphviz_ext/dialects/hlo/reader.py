@@ -9,10 +9,9 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from ...model import Call, Graph, Node, Port, Region, Type, in_bulk
-from ...model.node import NO_ATTRS, Kind
-from ..nodes import new_node
+from ...model.node import Kind
 from ..op_names import NOWHERE, Place, place_of
-from ..text import ParseError, check_calls, constant_attrs, plain_value, unquote, warn_truncated
+from ..text import ParseError, check_calls, constant_attrs, plain_value, truncation, unquote
 from .attribution import attributed
 from .elements import with_elements
 from .metadata import Stacks, fields_of
@@ -66,9 +65,8 @@ def read_hlo(
         if computation is not entry:
             reader.read(computation)
     check_calls(reader.callees, {each.name: each.line for each in module.computations}, recursion=False)
-    if cut := module.truncated or _lost_entry(module, entry, reader.callees):
-        warn_truncated(file or name, cut)
-    graph = Graph(name, "hlo", reader.nodes, reader.regions)
+    cut = module.truncated or _lost_entry(module, entry, reader.callees)
+    graph = Graph(name, "hlo", reader.nodes, reader.regions, [truncation(file or name, cut)] if cut else ())
     return attributed(graph) if attribute else graph
 
 
@@ -154,7 +152,9 @@ class _Reader:
                 name = input_names[number] if number < len(input_names) else _path_of(attrs) or name
                 place = place._replace(scope=(), transforms=())
         calls = self._calls(instruction, callees, computation) if callees else ()
-        return new_node(id, kind, op, region, name, inputs, types, attrs, place, line, calls, after)
+        return Node(
+            id, kind, op, region, name, inputs, types, attrs, *place, "", calls, after, text_line=line
+        )
 
     def _describe(self, key: tuple[str, str]) -> _Details:
         types, layout = self._types.get(key[0]) or self._types.setdefault(key[0], _type_and_layout(key[0]))
@@ -240,5 +240,4 @@ def _entry_outputs(root: Node, nodes: dict[str, Node], names: Sequence[str]) -> 
 
 def _output(root: Node, position: int, name: str, value: Node) -> Node:
     id, inputs = f"{root.region}>{position}", (Port(value.id),)
-    region, line = root.region, root.text_line
-    return new_node(id, "output", "output", region, name, inputs, value.types, NO_ATTRS, NOWHERE, line)
+    return Node(id, "output", "output", root.region, name, inputs, value.types, text_line=root.text_line)

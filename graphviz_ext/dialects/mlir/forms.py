@@ -25,21 +25,17 @@ class Form:
     attrs: dict[str, Any]
     named: dict[str, dict[str, Any]]
     """The attributes with each ``op_name`` that they have been given."""
-    located: dict[str, tuple[dict[str, Any], Place]]
-    """Those attributes, and the place, for each location."""
 
     def locate(self, location: str, locations: Locations) -> tuple[dict[str, Any], Place]:
         """The attributes and the place of an operation of this form."""
         op_name, place = locations[location]
         if op_name not in self.named:
             self.named[op_name] = {**self.attrs, "op_name": op_name}
-        found = self.located[location] = self.named[op_name], place
-        return found
+        return self.named[op_name], place
 
 
-FormKey = tuple[str, str, int, bool, bool]
-"""An operation's name, its text with ``%`` for each value, its number of results, whether it is in the generic
-form, and whether the text starts after the operands."""
+FormKey = tuple[str, str, int, bool]
+"""An operation's name, its text with ``%`` for each value, its number of results, and whether it is generic."""
 
 
 class Forms(dict[FormKey, Form]):
@@ -47,15 +43,13 @@ class Forms(dict[FormKey, Form]):
         self._aliases, self._meshes = aliases, meshes
 
     def __missing__(self, key: FormKey) -> Form:
-        name, text, results, generic, after_operands = key
+        name, text, results, generic = key
         op = name if "." in name else f"func.{name}"
         short = op.rpartition(".")[2]
-        types, attrs = describe(
-            name, generic, f" %{text}" if after_operands else text, results, self._aliases
-        )
+        types, attrs = describe(name, generic, text, results, self._aliases)
         attrs = self.with_sharding(attrs)
         kind: Kind = "constant" if short == "constant" else "op"
-        form = self[key] = Form(op, short, kind, tuple(types), attrs, {"": attrs}, {})
+        form = self[key] = Form(op, short, kind, tuple(types), attrs, {"": attrs})
         return form
 
     def with_sharding(self, attrs: dict[str, Any]) -> dict[str, Any]:

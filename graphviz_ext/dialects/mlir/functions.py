@@ -31,7 +31,7 @@ def contents(operations: Sequence[Operation]) -> Iterator[Operation]:
     for operation in operations:
         if _MODULE.fullmatch(operation.name):
             for region in operation.regions:
-                yield from contents([inner for block in region for inner in block.operations()])
+                yield from contents([inner for block in region for inner in block.operations])
         else:
             yield operation
 

@@ -6,17 +6,15 @@ each value that a region returns. Ids follow position, and so are alike in the c
 
 import re
 from collections.abc import Sequence
-from typing import Any, NoReturn
+from typing import Any
 
 from ...model import Call, Graph, Node, Port, Region, Type, in_bulk
-from ..nodes import first_results, new_node
-from ..op_names import NOWHERE
-from ..text import STRING, ParseError, check_calls, warn_truncated
+from ..text import STRING, ParseError, check_calls, truncation
 from .forms import Form, Forms
 from .functions import Function, contents, declared_name, is_function, read_function
 from .locations import Locations
 from .operation import SYMBOL, Aliases, Argument, arguments, symbol_name
-from .syntax import VALUE, Block, File, Operation, PlainLines, parse
+from .syntax import VALUE, Block, File, Operation, parse
 from .types import UNKNOWN, read_type
 
 _USE = re.compile(rf"{STRING}|({VALUE})(?:#(\d{{1,6}}))?(\s*+=|:)?")
@@ -57,14 +55,11 @@ def read_mlir(module: Any, prefix: str = "lower", *, name: str | None = None, fi
     declared = (
         declared_name(parsed.operations[0], reader.aliases) if "module" in parsed.operations[0].name else ""
     )
-    graph = Graph(name or declared or reader.regions[0].name, "mlir", reader.nodes, reader.regions)
-    if parsed.truncated:
-        warn_truncated(file or graph.name, parsed.truncated)
-    elif missing := reader.locations.missing:
-        warn_truncated(
-            file or graph.name, f"it ends before {missing} is defined, so source lines are missing"
-        )
-    return graph
+    name, missing = name or declared or reader.regions[0].name, reader.locations.missing
+    cut = parsed.truncated or (
+        missing and f"it ends before {missing} is defined, so source lines are missing"
+    )
+    return Graph(name, "mlir", reader.nodes, reader.regions, [truncation(file or name, cut)] if cut else ())
 
 
 class _Reader:
@@ -129,19 +124,10 @@ class _Reader:
             self._input(region, k, argument, False, block.line, scope)
 
         # Results are defined first, as a block or a graph region may use a value above its definition.
-        parts: list[tuple[Operation | PlainLines, list[str], list[Form]]] = []
-        count = 0
-        for part in (part for block in blocks for part in block.contents):
-            size = len(part.rows) if isinstance(part, PlainLines) else 1
-            ids = [f"{region}{k}" for k in range(count, count + size)]
-            parts.append((part, ids, self._define(part, ids, scope)))
-            count += size
-        nodes: list[Node] = []
-        for part, ids, forms in parts:
-            if isinstance(part, PlainLines):
-                nodes += self._link_plain(part, ids, forms, region, scope)
-            else:
-                nodes.append(self._link(part, ids[0], forms[0], region, scope))
+        operations = [operation for block in blocks for operation in block.operations]
+        ids = [f"{region}{k}" for k in range(len(operations))]
+        forms = [self._define(operation, id, scope) for operation, id in zip(operations, ids)]
+        nodes = [self._link(each, id, form, region, scope) for each, id, form in zip(operations, ids, forms)]
         returned = next((node for node in reversed(nodes) if _TERMINATOR.fullmatch(node.op)), None)
         if ends and not self._truncated and not (nodes and _LAST.fullmatch(nodes[-1].op)):
             last = nodes[-1].text_line if nodes else None
@@ -160,7 +146,7 @@ class _Reader:
         name = str(path or argument.name) if is_entry else ""
         types = self._types[id] = (argument.type,)
         attrs = {**attrs, "instruction": argument.name} if is_entry else attrs
-        self.nodes.append(new_node(id, "input", "argument", region, name, (), types, attrs, NOWHERE, line))
+        self.nodes.append(Node(id, "input", "argument", region, name, (), types, attrs, text_line=line))
         scope[argument.name] = Port(id)
         return id
 
@@ -174,22 +160,11 @@ class _Reader:
             id, types = f"{returned.region}out{k}", (self._types[port.id][port.result],)
             attrs, line = self._forms.with_sharding(attrs), returned.text_line
             self.nodes.append(
-                new_node(id, "output", "output", returned.region, name, (port,), types, attrs, NOWHERE, line)
+                Node(id, "output", "output", returned.region, name, (port,), types, attrs, text_line=line)
             )
         return [node.id for node in self.nodes[len(self.nodes) - count :]]
 
-    def _define(self, part: Operation | PlainLines, ids: list[str], scope: Scope) -> list[Form]:
-        if isinstance(part, Operation):
-            return [self._define_one(part, ids[0], scope)]
-        ports = dict(zip([row[0] for row in part.rows], first_results(ids)))
-        if len(ports) < len(ids) or not scope.keys().isdisjoint(ports):  # Find the name that is used again.
-            return [self._define_one(each, id, scope) for each, id in zip(part.operations(), ids)]
-        scope.update(ports)
-        forms = [self._forms[op, text, 1, False, operands != ""] for _, op, operands, text, _ in part.rows]
-        self._types.update(zip(ids, [form.types for form in forms]))
-        return forms
-
-    def _define_one(self, operation: Operation, id: str, scope: Scope) -> Form:
+    def _define(self, operation: Operation, id: str, scope: Scope) -> Form:
         text, count = operation.text, 0
         for name, values in operation.results:
             if name in scope:
@@ -202,27 +177,9 @@ class _Reader:
                 self._counts[scope[name]] = values
             count += values
         text = _USE.sub(_blank, text) if '"' in text else _VALUE.sub("%", text)
-        form = self._forms[operation.name, text, count, operation.generic, False]
+        form = self._forms[operation.name, text, count, operation.generic]
         self._types[id] = form.types
         return form
-
-    def _link_plain(
-        self, plain: PlainLines, ids: list[str], forms: list[Form], region: str, scope: Scope
-    ) -> list[Node]:
-        nodes = []
-        find, line = scope.__getitem__, plain.line
-        for (name, _, operands, _, location), id, form in zip(plain.rows, ids, forms):
-            try:
-                inputs = tuple(map(find, operands.split(", "))) if operands else ()
-            except KeyError as missing:
-                _undefined(missing.args[0], line)
-            attrs, place = form.located.get(location) or form.locate(location, self.locations)
-            nodes.append(
-                new_node(id, form.kind, form.op, region, name, inputs, form.types, attrs, place, line)
-            )
-            line += 1
-        self.nodes += nodes
-        return nodes
 
     def _link(self, operation: Operation, id: str, form: Form, region: str, scope: Scope) -> Node:
         position = len(self.nodes)  # An operation stands before the nodes of its regions.
@@ -252,26 +209,25 @@ class _Reader:
         at: Operation,
         calls: tuple[Call, ...] = (),
     ) -> Node:
-        attrs, place = form.located.get(at.location) or form.locate(at.location, self.locations)
-        return new_node(
-            id, form.kind, form.op, region, name, inputs, form.types, attrs, place, at.line, calls
-        )
+        attrs, place = form.locate(at.location, self.locations)
+        described = id, form.kind, form.op, region, name, inputs, form.types, attrs
+        return Node(*described, *place, calls=calls, text_line=at.line)
 
     def _reducer(self, region: str, reduce: Operation, applies: str, start: Port) -> Region:
         """Add the region that ``applies stablehlo.add`` stands for."""
         types = (self._types[start.id][start.result],)
         alias = f"!reduced.{types[0]}".replace("[]", "")
         self.aliases.types[alias] = types[0]
-        applied = self._forms[applies, f" : {alias}", 1, False, True]
-        returned = self._forms[reduce.name.replace("reduce", "return"), "", 0, False, True]
-        lhs, rhs, result = first_results((f"{region}in0", f"{region}in1", f"{region}0"))
+        applied = self._forms[applies, f" % : {alias}", 1, False]
+        returned = self._forms[reduce.name.replace("reduce", "return"), " %", 0, False]
+        lhs, rhs, result = Port(f"{region}in0"), Port(f"{region}in1"), Port(f"{region}0")
         output, line = f"{region}out0", reduce.line
         self.nodes += (
-            new_node(lhs.id, "input", "argument", region, "", (), types, {}, NOWHERE, line),
-            new_node(rhs.id, "input", "argument", region, "", (), types, {}, NOWHERE, line),
+            Node(lhs.id, "input", "argument", region, types=types, text_line=line),
+            Node(rhs.id, "input", "argument", region, types=types, text_line=line),
             self._node(result.id, applied, region, "%result", (lhs, rhs), reduce),
             self._node(f"{region}1", returned, region, "", (result,), reduce),
-            new_node(output, "output", "output", region, "", (result,), applied.types, {}, NOWHERE, line),
+            Node(output, "output", "output", region, "", (result,), applied.types, text_line=line),
         )
         self.regions.append(Region(region, "", (lhs.id, rhs.id), (output,)))
         return self.regions[-1]
@@ -298,7 +254,8 @@ class _Reader:
         except KeyError:
             first = None
         if first is None or (index and int(index) >= self._counts.get(first, 1)):
-            _undefined(f"{name}#{index}" if index else name, line)
+            found = f"{name}#{index}" if index else name
+            raise ParseError(line, f"expected a value that is defined, found {found}")
         return Port(first.id, first.result + int(index)) if index else first
 
     def _regions(
@@ -337,10 +294,6 @@ class _Reader:
             bound = (tuple(range(count)), tuple(range(len(form.types)))) if passes else ((None,) * count, ())
             calls.append(Call(f"{self._prefix}:@{name}/", "", *bound))
         return tuple(calls)
-
-
-def _undefined(name: str, line: int) -> NoReturn:
-    raise ParseError(line, f"expected a value that is defined, found {name}")
 
 
 def _blank(found: re.Match[str]) -> str:

@@ -2,15 +2,11 @@
 
 Each operation may print itself as it likes, so no grammar covers them. But one ends where the next begins,
 outside all brackets, and a brace opens a region exactly if an operation or a block label follows it.
-
-Nearly all operations are *plain*: one line, with one result, the operands first, and no region, string or symbol.
-Those are taken with a single match each.
 """
 
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from functools import cache
 from typing import NamedTuple
 
 from ..text import MAX_NESTING, STRING, Cursor, ParseError, group
@@ -39,16 +35,6 @@ _RUN = re.compile(
     rf"|[^\S\n]++(?!\n|{_START_IN_LINE})|[^\S\n]*+\n\s*+(?!{_START}))*+"
 )
 _HEAD = re.compile(rf"\s*+(?P<results>{_RESULTS})?\s*+(?P<op>{_OP})")
-_PLAIN = re.compile(
-    rf"\n *+(%\w++) = ({_DOTTED})(?: (%\w++(?:, %\w++)*+))?([ ,].*) loc\((#\w++)\)(?=\n *+%\w++ = {_DOTTED})",
-    re.ASCII,
-)
-_PLAIN_WITHOUT_LOCATION = re.compile(_PLAIN.pattern.replace(r" loc\((#\w++)\)", "()"), re.ASCII)
-_NOT_PLAIN = re.compile(r'[%@"{}]|loc\(|applies|,\s*+\Z')
-_PLAIN_DEFINITION = re.compile(
-    rf"\n(#\w++) = (loc\((?:{STRING}|[^()\[\]{{}}<\"\n]++|\([^()\[\]{{}}<\"\n]*+\))*+\))(?=\n#\w++ =)",
-    re.ASCII,
-)
 _RESULT = re.compile(rf"({VALUE})(?::(\d{{1,6}}))?")
 _DEFINITION = re.compile(r"\s*+([#!][\w$.-]++)\s*+=")
 _LABEL = re.compile(rf'\s*+\^[\w$.-]++((?:[^:("]++|\((?:[^()"]++|{STRING}|{group()})*+\))*+):')
@@ -82,27 +68,11 @@ class Operation:
     location: str = ""
 
 
-class PlainLines(NamedTuple):
-    """Plain operations that follow each other."""
-
-    rows: list[tuple[str, ...]]
-    """For each one its result, its name, its operands as ``%a, %b``, the text after them, and its location."""
-    line: int
-
-    def operations(self) -> Iterator[Operation]:
-        for line, (result, name, operands, text, location) in enumerate(self.rows, self.line):
-            yield Operation(name, False, [(result, 1)], f" {operands}{text}", (), line, location)
-
-
 class Block(NamedTuple):
     arguments: str | None
     """The text between its label and the colon, if it has a label."""
-    contents: list[Operation | PlainLines]
+    operations: list[Operation]
     line: int
-
-    def operations(self) -> Iterator[Operation]:
-        for each in self.contents:
-            yield from each.operations() if isinstance(each, PlainLines) else [each]
 
 
 @dataclass
@@ -118,7 +88,6 @@ def parse(text: str) -> File:
     parser = _Parser(text)
     file = parser.file
     while not file.truncated and not parser.take(_END):
-        parser.plain_definitions()
         if found := parser.take(_DEFINITION):
             file.aliases[found[1]] = parser.run().strip()
         elif not parser.take(_RESOURCES) and not parser.operation(file.operations.append, 0):
@@ -130,8 +99,6 @@ class _Parser(Cursor):
     def __init__(self, text: str) -> None:
         super().__init__(text)
         self.file = File()
-        self._plain = _PLAIN if "loc(" in self.text else _PLAIN_WITHOUT_LOCATION
-        self._is_plain = cache(_is_plain)
 
     def run(self) -> str:
         start, found = self.at, self.take(_RUN)
@@ -139,10 +106,6 @@ class _Parser(Cursor):
         if text.count("<") > MAX_NESTING and too_deep(text):
             raise ParseError(self.line(start), f"brackets are nested deeper than the limit of {MAX_NESTING}")
         return text
-
-    def plain_definitions(self) -> None:
-        while found := _PLAIN_DEFINITION.match(self.text, self.at):
-            self.file.aliases[found[1]], self.at = found[2], found.end()
 
     def _checked_run(self) -> str:
         """A run up to its first stray line, which is then not taken for a part of the operation above it."""
@@ -200,17 +163,6 @@ class _Parser(Cursor):
             add(Operation(name.strip('"'), name[0] == '"', results, text, regions, line, location))
         return True
 
-    def _plain_lines(self) -> PlainLines:
-        """The plain operations that come next, but the last of them, whose end the next line does not show."""
-        line, match, is_plain = self.line(self.at) + 1, self._plain.match, self._is_plain
-        rows: list[tuple[str, ...]] = []
-        text, at = self.text, self.at
-        while (found := match(text, at)) and is_plain((row := found.groups(""))[3]):
-            rows.append(row)
-            at = found.end()
-        self.at = at
-        return PlainLines(rows, line)
-
     def _region(self, depth: int) -> list[Block]:
         blocks: list[Block] = []
         while not self.file.truncated and not self.take(_CLOSE_REGION):
@@ -219,13 +171,6 @@ class _Parser(Cursor):
                 continue
             if not blocks:
                 blocks.append(Block(None, [], self.line(self.at)))
-            if (plain := self._plain_lines()).rows:
-                blocks[-1].contents.append(plain)
-            if not self.operation(blocks[-1].contents.append, depth):
+            if not self.operation(blocks[-1].operations.append, depth):
                 self.fail(f"{_AN_OPERATION}, or '}}'", inside=True)
         return blocks
-
-
-def _is_plain(text: str) -> bool:
-    """Whether this, after the operands, is all of a plain operation and no more."""
-    return ":" in text and not _NOT_PLAIN.search(text) and bool(_RUN.fullmatch(text)) and not too_deep(text)
