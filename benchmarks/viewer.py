@@ -21,18 +21,12 @@ traced = run["trace"].seconds
 """
 
 #: Does something in the page, and gives the seconds until the frame with the finished picture is done.
-#: The time of the first frame with new boxes, which for a large stage is before its nodes come, stays in `root.early`.
 TIMED = """async (root, action) => {
     const cy = root.querySelector(".gx-surface")._cyreg.cy;
     const input = root.querySelector("input");
     const start = performance.now();
-    const painted = async () => {
-        await new Promise(requestAnimationFrame);
-        await scheduler.postTask(() => {}, {priority: "user-blocking"});
-        return (performance.now() - start) / 1000;
-    };
-    root.early = cy.promiseOn("add").then(painted);
     if (action.open) cy.nodes().filter((node) => node.data("label").startsWith(action.open))[0].emit("tap");
+    if (action.select) cy.nodes(":childless").not(".closed, .stub")[action.select].emit("tap");
     if (action.stage) root.querySelector(`[data-stage="${action.stage}"]`).click();
     if (action.search) {
         input.value = action.search;
@@ -42,7 +36,9 @@ TIMED = """async (root, action) => {
     while (root.ariaBusy == "true") {
         await new Promise((next) => new MutationObserver(next).observe(root, {attributeFilter: ["aria-busy"]}));
     }
-    return painted();
+    await new Promise(requestAnimationFrame);
+    await scheduler.postTask(() => {}, {priority: "user-blocking"});
+    return (performance.now() - start) / 1000;
 }"""
 
 #: Notes when each explorer's first picture is there, by the clock that the kernel reads too.
@@ -57,7 +53,7 @@ def first_picture(notebook: Notebook) -> tuple[Explorer, float]:
 
 
 def measure(notebook: Notebook, layers: int) -> dict[str, float]:
-    def timed(**action: str) -> float:
+    def timed(**action: str | int) -> float:
         explorer.ready()
         return explorer.root.evaluate(TIMED, action)
 
@@ -72,21 +68,16 @@ def measure(notebook: Notebook, layers: int) -> dict[str, float]:
     seconds["Searching and going to the hit, the slowest of three"] = max(
         timed(search=text) for text in ("gelu", "block_1 softmax", "sqrt")
     )
+    seconds["Selecting a box, the slowest of three"] = max(timed(select=k) for k in (1, 2, 3))
     explorer.press("Escape").root.locator(".gx-crumbs button").first.click()
 
     notebook.run("run['compile'];")
     stages = ("lower", "hlo", "compile", "trace")
-    notebook.page.mouse.move(0, 0)
-    explorer.root.hover()
-    whole = timed(stage="compile")
-    seconds["Changing to the compiled stage straight after compiling"] = explorer.root.evaluate(
-        "(root) => root.early"
+    seconds["The first visit to a computed stage, the slowest of three"] = max(
+        timed(stage=key) for key in stages[:3]
     )
-    seconds["The same, until search and the side panel work too"] = whole
-    notebook.page.wait_for_timeout(1000 * layers)  # The user reads, and the kernel prepares the other stages.
-    seconds["Changing to a computed stage after a pause, the slowest of four"] = max(
-        timed(stage=key) for key in stages
-    )
+    timed(stage="trace")
+    seconds["Going back to a stage, the slowest of four"] = max(timed(stage=key) for key in stages)
 
     notebook.run("f, args = programs.mlp_grad()")
     for _ in range(30):

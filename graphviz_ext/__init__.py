@@ -6,54 +6,48 @@ from typing import TYPE_CHECKING, Any
 from ._version import __version__ as __version__
 
 if TYPE_CHECKING:
-    from .analyses.watch import watch as watch
+    from .analyses.report import Report as Report
+    from .api import Pipeline as Pipeline
+    from .api import explore as explore
     from .api import graph as graph
-    from .files.load import load as load
-    from .magics import load_ipython_extension as load_ipython_extension
-    from .magics import unload_ipython_extension as unload_ipython_extension
+    from .api import load as load
+    from .api import optimizing_pipeline as optimizing_pipeline
+    from .api import standard_pipeline as standard_pipeline
+    from .capture.watch import watch as watch
+    from .dialects.table import cosmetics as cosmetics
     from .model import Error as Error
     from .model import Graph as Graph
     from .model import GraphWarning as GraphWarning
     from .model import Node as Node
+    from .model import Overlay as Overlay
+    from .model import Row as Row
+    from .model import Table as Table
     from .model.ownership import mark_as_own as mark_as_own
+    from .notebook.magics import load_ipython_extension as load_ipython_extension
+    from .notebook.magics import unload_ipython_extension as unload_ipython_extension
     from .pipeline import Device as Device
-    from .pipeline import Diff as Diff
-    from .pipeline import Pipeline as Pipeline
-    from .pipeline import Run as Run
     from .pipeline import Stage as Stage
-    from .pipeline import Trail as Trail
-    from .pipeline import explore as explore
-    from .pipeline import optimizing_pipeline as optimizing_pipeline
-    from .pipeline import standard_pipeline as standard_pipeline
+    from .provenance import Diff as Diff
+    from .provenance import Trail as Trail
+    from .run import Run as Run
     from .view import Rule as Rule
     from .view import View as View
-    from .view import cosmetics as cosmetics
 
 # Each name is imported on first use, so that importing the package loads neither JAX nor the widgets.
-_HOMES = {
-    "watch": "analyses.watch",
-    "graph": "api",
-    "load": "files.load",
-    "load_ipython_extension": "magics",
-    "unload_ipython_extension": "magics",
-    "Error": "model",
-    "Graph": "model",
-    "GraphWarning": "model",
-    "Node": "model",
-    "mark_as_own": "model.ownership",
-    "Rule": "view",
-    "View": "view",
-    "cosmetics": "view",
-    "Device": "pipeline",
-    "Diff": "pipeline",
-    "Pipeline": "pipeline",
-    "Run": "pipeline",
-    "Stage": "pipeline",
-    "Trail": "pipeline",
-    "explore": "pipeline",
-    "optimizing_pipeline": "pipeline",
-    "standard_pipeline": "pipeline",
+_NAMES = {
+    "analyses.report": ("Report",),
+    "api": ("Pipeline", "explore", "graph", "load", "optimizing_pipeline", "standard_pipeline"),
+    "capture.watch": ("watch",),
+    "dialects.table": ("cosmetics",),
+    "model": ("Error", "Graph", "GraphWarning", "Node", "Overlay", "Row", "Table"),
+    "model.ownership": ("mark_as_own",),
+    "notebook.magics": ("load_ipython_extension", "unload_ipython_extension"),
+    "pipeline": ("Device", "Stage"),
+    "provenance": ("Diff", "Trail"),
+    "run": ("Run",),
+    "view": ("Rule", "View"),
 }
+_HOMES = {name: module for module, names in _NAMES.items() for name in names}
 
 __all__ = sorted(name for name in _HOMES if not name.endswith("_extension"))
 

@@ -41,7 +41,6 @@ if (process.argv.includes("--tests")) {
   mkdirSync(OUT, { recursive: true });
   write("viewer.js.gz", gzipSync(await bundle("src/index.ts", { define }), { level: 9 }));
   write("widget.js", await bundle("src/hosts/widget.ts"));
-  write("bundle.js", await bundle("src/hosts/bundle.ts"));
   write("page.js", await bundle("src/hosts/page.ts", { format: "iife" }));
   write("LICENSES.txt", `${readFileSync("NOTICE.txt", "utf8")}\n${cytoscape}`);
 }

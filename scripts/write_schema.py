@@ -1,14 +1,16 @@
 """Write js/src/schema.ts from the Python definitions. Run as ``python -m scripts.write_schema``."""
 
-import dataclasses
 import json
 import types
 import typing
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, get_args, get_origin
 
 from graphviz_ext.model import overlay
-from graphviz_ext.render import palette, schema
+from graphviz_ext.provenance.union import GHOST
+from graphviz_ext.session import palette, schema
+from graphviz_ext.session.following import MOST_FATES
 
 TARGET = Path(__file__).parent.parent / "js" / "src" / "schema.ts"
 SCALARS = {
@@ -30,11 +32,11 @@ def spell(hint: Any) -> str:
         return " | ".join(map(json.dumps, args))
     if origin in (types.UnionType, typing.Union):
         return " | ".join(dict.fromkeys(map(spell, args)))
-    if origin is list or (origin is tuple and args[-1] is ...):
+    if origin in (list, frozenset) or (origin is tuple and args[-1] is ...):
         return f"Array<{spell(args[0])}>"
     if origin is tuple:
         return f"[{', '.join(map(spell, args))}]"
-    name = "Record" if origin is dict else origin.__name__
+    name = "Record" if origin in (dict, Mapping) else origin.__name__
     return f"{name}<{', '.join(map(spell, args))}>"
 
 
@@ -44,8 +46,8 @@ def interface(cls: Any) -> str:
         f"{name}{'?' if name in optional else ''}: {spell(hint)}"
         for name, hint in typing.get_type_hints(cls).items()
     ]
-    if dataclasses.is_dataclass(cls):
-        fields.insert(0, f'type: "{cls.__name__}"')  # type: ignore[union-attr]
+    if cls in get_args(overlay.Block):
+        fields.insert(0, f'block: "{cls.__name__.lower()}"')
     generic = getattr(cls, "__parameters__", ())
     if generic:
         fields.append("/** Never present: it carries the type of the rows. */\n  row?: R")
@@ -57,16 +59,16 @@ def typescript() -> str:
     classes = [
         cls for cls in vars(schema).values() if isinstance(cls, type) and cls.__module__ == schema.__name__
     ]
-    classes += [overlay.Row, overlay.Series, *get_args(overlay.Block)]
+    classes += [overlay.Overlay, overlay.Row, overlay.Series, *get_args(overlay.Block)]
     parts = [
-        "// Made by scripts/write_schema.py from graphviz_ext/render/{schema,palette}.py. Do not edit.\n"
+        "// Made by scripts/write_schema.py from graphviz_ext/session/{schema,palette}.py. Do not edit.\n"
     ]
     parts += [interface(cls) for cls in classes]
     for name in ("Block", "Mark", "Unit"):
         parts.append(f"export type {name} = {spell(getattr(overlay, name))};\n")
-    for name in ("HUES", "MARKS", "HEAT", "THEMES"):
-        parts.append(f"export const {name} = {json.dumps(getattr(palette, name), indent=2)};\n")
-    parts.append(f"export const LARGE_STAGE = {schema.LARGE_STAGE};\n")
+    constants = {name: getattr(palette, name) for name in ("HUES", "MARKS", "HEAT", "THEMES")}
+    for name, value in {**constants, "GHOST": GHOST, "MOST_FATES": MOST_FATES}.items():
+        parts.append(f"export const {name} = {json.dumps(value, indent=2)};\n")
     return "\n".join(parts)
 
 

@@ -49,7 +49,7 @@ def nested(depth):
 def test_calls_nested_up_to_the_limit_draw_and_past_it_are_refused(tmp_path):
     run = gx.explore(nested(MAX_CALL_DEPTH), jnp.ones(4))
     assert run["trace"].graph.view(expand="all").nodes and run.cost().flops == 4 * (MAX_CALL_DEPTH + 1)
-    assert run.find_nan() is None
+    assert run.find_nan(compiled=False) is None  # JAX 0.9 crashes on compiling it.
     run.export(tmp_path / "deep.html", stages=["trace"])
     assert gx.load(run.save(tmp_path / "deep.gxrun", stages=["trace"]))["trace"].graph.view().nodes
     with pytest.raises(gx.Error, match=f"deeper than the limit of {MAX_CALL_DEPTH}"):

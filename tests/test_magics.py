@@ -123,7 +123,6 @@ def test_a_private_name_that_moved_names_the_version_and_the_feature():
 
 
 def displayed_explorer(captured):
-    """Once it is closed, its reference is left as text."""
     return widget_serialization["from_json"](
         "IPY_MODEL_" + captured.outputs[0].data[WIDGET]["model_id"], None
     )
@@ -134,31 +133,55 @@ def test_a_display_is_the_whole_explorer_and_then_its_still_picture(shell):
         run = shell.run_cell("%graph f(x)").result
     _, still = captured.outputs
     explorer, unhurried = displayed_explorer(captured), run.show()
-    assert "sin" in still.data["image/svg+xml"] and explorer._still in still.data["image/svg+xml"]
-    for trait in ("stage", "expanded", "_graph", "_tree", "_status"):
+    assert "sin" in still.data["image/svg+xml"] and explorer._still in still.data["text/html"]
+    for trait in ("stage", "expanded", "_graph", "_tree"):
         assert getattr(explorer, trait) == getattr(unhurried, trait)
 
 
-def test_the_picture_does_not_wait_for_the_nodes_and_says_if_they_never_come(shell, monkeypatch):
-    def interrupt(*args):
-        raise KeyboardInterrupt
-
-    monkeypatch.setattr("graphviz_ext.render.packets.graph_packet", interrupt)
+@pytest.mark.parametrize(
+    ("code", "shown"),
+    [
+        ("run = %graph f(x)", 1),
+        ("run = %graph f(x)\nrun", 1),
+        ("run = %graph f(x)\nrun.cost()", 1),
+        ("a = %graph f(x)\nb = %graph f(-x)\n1", 2),
+        ("for k in range(3):\n    run = %graph f(x)", 1),
+        ("run = %graph f(x);", 0),
+    ],
+)
+def test_an_assigned_run_is_shown_once(shell, code, shown):
     with capture_output() as captured:
-        shell.run_cell("%graph f(x)")
-    explorer = displayed_explorer(captured)
-    assert explorer._tree and not explorer._status["busy"]
-    assert explorer._status["message"].startswith("The nodes were not sent: KeyboardInterrupt")
-    monkeypatch.undo()
-    explorer.stage = "lower"
-    assert explorer._graph and not explorer._status["message"]
+        shell.run_cell(code).raise_error()
+    assert sum(WIDGET in output.data for output in captured.outputs) == shown
 
 
-def test_a_view_that_cannot_be_built_leaves_no_explorer(shell):
+@pytest.mark.parametrize(
+    ("line", "options"),
+    [
+        ("f(x) --raw", {"rules": ()}),
+        ("--direction LR f(x) --stage=lower --expand 2", {"direction": "LR", "stage": "lower", "expand": 2}),
+        ("f(x, ' --raw')", {}),
+        ("f(x)  # --raw", {}),
+        ("x --x", {}),
+    ],
+)
+def test_options_may_follow_the_call(shell, line, options):
+    assert shell.run_cell(f"%graph {line}").result.display_options == options
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        ("jax.grad(lambda a: f(f(a)).sum())(x) --expand forwrd", "did you mean 'forward'"),
+        ("--overlay cots f(x)", "there are: values"),
+        ("f(x) --rwa", "no option --rwa"),
+        ("--direction up f(x)", "'TB' or 'LR'"),
+    ],
+)
+def test_a_bad_option_is_one_line_and_no_traceback(shell, line, message):
     with capture_output() as captured:
-        shell.run_cell("run = %graph f(x)\nrun.display_options['expand'] = ['nowhere']\nrun")
-    assert "there is no group 'nowhere'" in captured.stdout
-    assert isinstance(displayed_explorer(captured), str)
+        shell.run_cell(f"%graph {line}")
+    assert message in captured.stderr and captured.stderr.count("\n") == 1 and not captured.stdout
 
 
 @needs_gpu_compiler

@@ -21,7 +21,7 @@ from graphviz_ext.analyses import catalog
 from graphviz_ext.analyses.memory import listing
 from graphviz_ext.analyses.plain import figure
 from graphviz_ext.model import Frame, library_of, ownership
-from graphviz_ext.render.sources import file_reader
+from graphviz_ext.session.sources import source_file
 from tests.libraries import needs_nnx, nnx
 from tests.view.helpers import check
 
@@ -235,9 +235,9 @@ def test_an_edited_file_is_not_quoted_as_what_was_traced(tmp_path, monkeypatch, 
     edit("before the trace")
     run = gx.explore(f, -1.0)
     edit("after the trace")
-    file_reader(run)(str(path), [3])
+    source_file(run, str(path), [3])
     edit("after a look")
-    panel = dict(file_reader(run)(str(path), [3])["lines"])[3]
+    panel = dict(source_file(run, str(path), [3])["lines"])[3]
     saved = gx.load(run.save(tmp_path / "run.gxrun")).source_lines["edited_model.py"][3]
     for quoted in (panel, saved, repr(run.find_nan())):
         assert (

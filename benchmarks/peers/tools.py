@@ -1,6 +1,6 @@
 """What each tool is given, when its picture shows, and how many boxes that has."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 
 @dataclass(frozen=True)
@@ -21,14 +21,11 @@ class Tool:
 
 _OUR_BOXES = 'document.querySelector(".gx .gx-surface")?._cyreg?.cy.$("node[label]").not(".stub").length'
 
-# The graph's nodes, for search and the side panel, follow the picture.
-_WHEN_COMPLETE = f"""document.querySelector('.gx[aria-busy="false"]') && {_OUR_BOXES}"""
-
 _OURS = Tool(
     "ours",
     (".mlir", ".hlo"),
     _OUR_BOXES,
-    imports="%load_ext graphviz_ext\nfrom graphviz_ext import load",
+    imports="from graphviz_ext import load\nimport graphviz_ext.notebook.explorer",
     cell="load(file)",
 )
 
@@ -72,7 +69,6 @@ _IPYCYTOSCAPE_BOXES = """(() => {
 
 TOOLS = {
     "graphviz_ext": _OURS,
-    "graphviz_ext, complete": replace(_OURS, name="complete", boxes=_WHEN_COMPLETE),
     "graphviz_ext, exported": Tool("exported", (".mlir", ".hlo"), _OUR_BOXES),
     "XLA DOT + Graphviz": Tool("graphviz", (".hlo",), 'document.querySelectorAll("g.node").length'),
     "Model Explorer": Tool(

@@ -5,24 +5,23 @@ from __future__ import annotations
 import math
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import replace
-from typing import TYPE_CHECKING
 
+from msgspec.structs import replace
+
+from ..dialects.table import dialect_of
 from ..model import Block, Chart, Graph, Overlay, Table
 from ..model.overlay import Mark
+from ..pipeline import BaseRun
 from .plain import figure
-
-if TYPE_CHECKING:
-    from ..pipeline.run import Run
 
 Targets = Mapping[str, Sequence[str]]
 #: A node that many others lead to, such as a line in a loop, shows the notes of the first few only.
 _MAX_NOTES = 12
 
 
-def carry(overlay: Overlay, run: Run, home: str, stage: str) -> Overlay:
+def carry(overlay: Overlay, run: BaseRun, home: str, stage: str) -> Overlay:
     """The overlay on ``stage``. A figure is shared equally among the nodes that its own node leads to."""
-    followed = run.follow_all(sorted(set(_ids(overlay))), stage)
+    followed = run.follow_all(sorted(set(nodes_named(overlay))), stage)
     targets: Targets = defaultdict(tuple, {id: tuple(there) for id, (there, _) in followed.items()})
 
     graph = run[stage].graph
@@ -64,7 +63,7 @@ def carry(overlay: Overlay, run: Run, home: str, stage: str) -> Overlay:
 
 def _bearers(graph: Graph, ids: Sequence[str]) -> Sequence[str]:
     """In Python source a figure goes to the explored function's own expression, not to all that was running."""
-    if graph.dialect != "python":
+    if not dialect_of(graph).is_source:
         return ids
     return [max(ids, key=lambda id: _depth(graph, graph[id].region))] if ids else []
 
@@ -76,8 +75,9 @@ def _depth(graph: Graph, region: str) -> float:
     return -math.inf if callers[0].calls[0].role == "reference" else 1 + _depth(graph, callers[0].region)
 
 
-def _ids(overlay: Overlay) -> Iterator[str]:
+def nodes_named(overlay: Overlay) -> Iterator[str]:
     yield from (*overlay.heat, *overlay.unknown, *overlay.marks, *overlay.notes, *overlay.focus)
+    yield from (*overlay.captions, *overlay.edge_labels)
     for blocks in (overlay.blocks, *overlay.notes.values()):
         for block in blocks:
             parts = block.rows if isinstance(block, Table) else getattr(block, "series", ())

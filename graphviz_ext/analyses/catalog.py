@@ -1,75 +1,59 @@
-"""The overlays that the explorer offers. A new analysis is one more row of ``OVERLAYS``."""
+"""The analyses that the explorer offers as overlays. ``@analysis`` on a method of ``Run`` adds one."""
 
-from __future__ import annotations
-
+from collections.abc import Callable
 from dataclasses import dataclass
-from importlib import import_module
-from typing import TYPE_CHECKING
+from typing import Any, TypeVar
 
+from .._jax import naming_tested_versions
 from ..model import Error, Overlay
-from .report import Report
+from ..pipeline import BaseRun, Kind, Progress
 
-if TYPE_CHECKING:
-    from ..pipeline.run import Progress, Run
+Method = TypeVar("Method", bound=Callable[..., Any])
 
 
 @dataclass(frozen=True)
-class Entry:
+class Analysis:
     name: str
+    """That of its report."""
     title: str
-    stage: str
-    """The stage that the analysis reads."""
-    function: str
-    """``module.function`` in this package, imported on first use. It takes the run and makes a report."""
-    runs_program: bool = False
+    reads: Kind
+    runs_program: bool
     """It executes the user's program, and so takes a ``progress`` argument too."""
+    method: Callable[..., Any]
 
-    def applies(self, run: Run) -> bool:
+    def applies(self, run: BaseRun) -> bool:
         """Whether the overlay can be offered. Computes nothing."""
         if self.name in run.reports:
             return True
         if run.call is not None:
-            return self.stage in run and not (self.runs_program and run.device)
+            return self.reads in run and not (self.runs_program and run.device)
         # A file cannot be run. Its one program may stand in for any stage but the jaxpr.
-        return not self.runs_program and (self.stage in run or self.stage != "trace")
-
-    def make(self, run: Run, progress: Progress | None = None) -> Report:
-        """The run's latest report of this kind, computed now if there is none."""
-        if self.name not in run.reports:
-            module, _, function = self.function.rpartition(".")
-            analysis = getattr(import_module(f".{module}", __package__), function)
-            analysis(run, **({"progress": progress} if self.runs_program else {}))
-        return run.reports[self.name]
+        return not self.runs_program and (self.reads in run or self.reads is not Kind.TRACED)
 
 
-OVERLAYS = (
-    Entry("values", "Values", "trace", "values.values", runs_program=True),
-    Entry("nan", "NaN and inf", "trace", "nan.find_nan", runs_program=True),
-    Entry("cost", "Cost: FLOPs", "trace", "cost.cost"),
-    Entry("findings", "Findings", "trace", "findings.findings"),
-    Entry("profile", "Measured time", "compile", "profile.profile", runs_program=True),
-    Entry("memory", "Memory at the peak", "compile", "memory.memory"),
-    Entry("collectives", "Collectives", "compile", "collectives.collectives"),
-    Entry("sharding", "Shardings", "lower", "sharding.sharding"),
-)
+_ANALYSES: dict[str, Analysis] = {}
 
 
-def available(run: Run) -> list[Entry]:
-    """The overlays that this run can have."""
-    return [entry for entry in OVERLAYS if entry.applies(run)]
+def analysis(name: str, title: str, reads: Kind, runs_program: bool = False) -> Callable[[Method], Method]:
+    def add(method: Method) -> Method:
+        method = naming_tested_versions(method.__name__.lstrip("_"))(method)
+        _ANALYSES[name] = Analysis(name, title, reads, runs_program, method)
+        return method
+
+    return add
 
 
-def computed(run: Run) -> list[Report]:
-    """The reports that the run has already, to be saved or exported."""
-    return list(run.reports.values())
+def available(run: BaseRun) -> list[Analysis]:
+    """The analyses that this run can have."""
+    return [each for each in _ANALYSES.values() if each.applies(run)]
 
 
-def overlay_for(run: Run, name: str, stage: str | None = None, progress: Progress | None = None) -> Overlay:
+def overlay_for(
+    run: BaseRun, name: str, stage: str | None = None, progress: Progress | None = None
+) -> Overlay:
     """The named overlay on a stage (by default the analysis's own), computed if the run does not have it."""
-    if name in run.reports:
-        return run.reports[name].overlay(stage)
-    for entry in OVERLAYS:
-        if entry.name == name:
-            return entry.make(run, progress).overlay(stage)
-    known = ", ".join(entry.name for entry in OVERLAYS)
-    raise Error(f"there is no overlay named {name!r}; the overlays are {known}")
+    if name not in run.reports:
+        if name not in _ANALYSES:
+            raise Error(f"there is no overlay named {name!r}; the overlays are {', '.join(_ANALYSES)}")
+        _ANALYSES[name].method(run, **({"progress": progress} if _ANALYSES[name].runs_program else {}))
+    return run.reports[name].overlay(stage)

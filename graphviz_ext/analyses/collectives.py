@@ -6,18 +6,16 @@ import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, overload
+from typing import overload
 
 from ..dialects.hlo import read_header
 from ..dialects.op_names import primitives_of
 from ..model import Error, Frame, Graph, Node, Overlay, Row, Table, Type
+from ..pipeline import BaseRun, Kind, Stage
 from .plain import count, figure, where
 from .report import Report
 from .sharding.mesh import Mesh, meshes_of, replica_groups
 from .unknown import caveat, none_or_unknown
-
-if TYPE_CHECKING:
-    from ..pipeline import Run, Stage
 
 _KINDS = frozenset(
     """all-reduce all-gather all-to-all ragged-all-to-all reduce-scatter collective-permute collective-broadcast
@@ -48,9 +46,9 @@ class Collective:
     """How often it runs in one call; ``None`` in a loop of unknown length or under a condition."""
 
 
-def collectives(run: Run) -> Collectives:
+def collectives(run: BaseRun) -> Collectives:
     """The collectives of the compiled program. Of a file that is not compiled, those that are written in it."""
-    name = next((name for name in ("compile", "hlo", "lower") if name in run), None)
+    name = next((kind for kind in (Kind.COMPILED, Kind.HLO, Kind.LOWERED) if kind in run), None)
     if name is None:
         raise Error(f"collectives are read from the compiled program, and {run.name} has no such stage")
     if (stage := run[name]).error is not None:
@@ -77,7 +75,7 @@ class Collectives(Report, Sequence[Collective]):
     def __len__(self) -> int:
         return len(self._items)
 
-    def _draw(self) -> Overlay:
+    def draw(self) -> Overlay:
         items = sorted(self._items, key=lambda each: -(each.bytes or 0))
         heat = {
             each.node.id: float((each.bytes or 0) * (1 if each.times is None else each.times))
@@ -93,7 +91,7 @@ class Collectives(Report, Sequence[Collective]):
                 f"come to {'at least ' if unknown else ''}{figure(sum(heat.values()), 'bytes')} "
                 f"on each device in one call, by XLA's shapes.{caveat(graph)}"
             )
-        if self.stage != "compile" and not added:
+        if self.run[self.stage].kind is not Kind.COMPILED and not added:
             summary += " The program is not compiled, so the partitioner may yet add some."
         columns: tuple[str, ...] = (
             "Kind",
@@ -186,14 +184,14 @@ def _user_written(node: Node, stage: Stage) -> bool | None:
     # Combining may cost a reduction its name, but its reducer's parameters are named for the primitive too.
     reducer = (stage.graph[id] for call in node.calls for id in stage.graph.regions[call.region].inputs)
     own = [names, *(str(parameter.attrs.get("op_name", "")) for parameter in reducer)]
-    if stage.name == "lower" or any(
+    if stage.kind is Kind.LOWERED or any(
         _PRIMITIVE.fullmatch(name) for each in own for name in primitives_of(each)
     ):
         return True
     if "jit(" in names or (names and stage.run.call):
         return False
     # With no name of JAX's to go by, it is the partitioner's if the program had none before it was compiled.
-    before = stage.run["hlo"].graph if "hlo" in stage.run else None
+    before = stage.run[Kind.HLO].graph if Kind.HLO in stage.run else None
     return None if before is None or any(_kind(other) in _KINDS for other in before.nodes) else False
 
 

@@ -12,7 +12,7 @@ from typing import Any
 import jax
 
 from ..model import Error, Facts, Frame, Overlay, Row, Table
-from ..pipeline import Progress, Run
+from ..pipeline import BaseRun, Kind, Progress
 from ..pipeline.devices import needs_the_card
 from ..pipeline.jax_programs import Executable
 from .plain import count, figure, place, where
@@ -29,16 +29,16 @@ class Profile(Report):
 
     name = "profile"
 
-    def __init__(self, run: Run, spans: list[Span], wall: float, repeats: int) -> None:
-        graph = run["compile"].graph
-        known = [span for span in spans if f"compile:{span.instruction}" in graph]
+    def __init__(self, run: BaseRun, spans: list[Span], wall: float, repeats: int) -> None:
+        graph, key = run[Kind.COMPILED].graph, run[Kind.COMPILED].key
+        known = [span for span in spans if f"{key}:{span.instruction}" in graph]
         self.repeats = repeats
         self._on_gpu = any(span.device[0].startswith("/device:GPU") for span in known)
         #: From the call until its results were ready.
         self.seconds = wall / repeats
         #: Each instruction's own time: that of a loop is without its body's.
         self.by_node: Mapping[str, float] = {
-            id: seconds / repeats for id, seconds in own_seconds(known, graph, "compile").items()
+            id: seconds / repeats for id, seconds in own_seconds(known, graph, key).items()
         }
         #: The part of :attr:`seconds` in which no instruction of the graph was seen to run.
         self.unplaced = max(0.0, wall - covered(known)) / repeats
@@ -48,10 +48,10 @@ class Profile(Report):
             self._ids_by_line[source and Frame(source.file, source.line, source.function)][id] += seconds
         #: By the source line of each instruction. A fusion's is that of most of its work.
         self.by_line = {line: sum(ids.values()) for line, ids in self._ids_by_line.items()}
-        super().__init__(run, "compile")
+        super().__init__(run, Kind.COMPILED)
 
-    def _draw(self) -> Overlay:
-        graph, total = self.run["compile"].graph, sum(self.by_node.values())
+    def draw(self) -> Overlay:
+        graph, total = self.run[Kind.COMPILED].graph, sum(self.by_node.values())
         summary = (
             f"One call takes {figure(self.seconds, 'seconds')}, measured over {count(self.repeats, 'call')}. "
             f"{figure(self.unplaced, 'seconds')} of it ({self.unplaced / self.seconds:.0%}) could not be "
@@ -106,14 +106,14 @@ class Profile(Report):
         )
 
 
-def profile(run: Run, repeats: int | None = None, progress: Progress | None = None) -> Profile:
+def profile(run: BaseRun, repeats: int | None = None, progress: Progress | None = None) -> Profile:
     """Run the compiled program on copies of what it donates or mutates. One with effects runs just once."""
     if repeats is not None and repeats < 1:
         raise Error(f"repeats must be at least 1, not {repeats}")
     prepare, execute = _callables(run, progress)
     if progress:
         progress("Running under the profiler", None)
-    if repeats is not None or not run["trace"].value.effects:
+    if repeats is not None or not run[Kind.TRACED].value.effects:
         execute(prepare())
         repeats = repeats or max(1, min(_MAX_REPEATS, int(_BUDGET / execute(prepare()))))
     repeats = repeats or 1
@@ -129,21 +129,23 @@ def profile(run: Run, repeats: int | None = None, progress: Progress | None = No
             wall = sum(execute(prepare()) for _ in range(repeats))
         finally:
             jax.profiler.stop_trace()
-        module = run["compile"].value.runtime_executable().hlo_modules()[0].name
+        module = run[Kind.COMPILED].value.runtime_executable().hlo_modules()[0].name
         spans = [span for file in Path(folder).rglob("*.xplane.pb") for span in read_spans(file, module)]
     return Profile(run, spans, wall, repeats)
 
 
-def _callables(run: Run, progress: Progress | None) -> tuple[Callable[[], list[Any]], Callable[[Any], float]]:
+def _callables(
+    run: BaseRun, progress: Progress | None
+) -> tuple[Callable[[], list[Any]], Callable[[Any], float]]:
     """One function that makes the inputs for a call, and one that times the call."""
     call = run.call
     if run.device is not None:
         raise needs_the_card("profile", run.device)
-    if call is None or "compile" not in run:
+    if call is None or Kind.COMPILED not in run:
         raise Error("profile runs the program, so it needs a run from gx.explore that has a compile stage")
     if any(isinstance(leaf, jax.ShapeDtypeStruct) for leaf in call.flat):
         raise Error("profile runs the program, so it needs real arguments, not jax.ShapeDtypeStruct")
-    stage = run.stage("compile", progress)
+    stage = run.stage(Kind.COMPILED, progress)
     if stage.error is not None:
         raise stage.error
     program = stage.program
@@ -157,7 +159,7 @@ def _callables(run: Run, progress: Progress | None) -> tuple[Callable[[], list[A
 
     def execute(inputs: list[Any]) -> float:
         # The executable is tied to the refs that the function closes over, so those are put back.
-        saved = [(value, value[...]) for value in run["trace"].value.consts if isinstance(value, jax.Ref)]
+        saved = [(value, value[...]) for value in run[Kind.TRACED].value.consts if isinstance(value, jax.Ref)]
         try:
             with call.context(), jax.debug_key_reuse(False):
                 start = time.perf_counter()

@@ -1,43 +1,48 @@
 """What all reports share: they print plainly, display over the graph, and reach the other stages."""
 
-from __future__ import annotations
-
 from dataclasses import replace
 from functools import cached_property
-from typing import TYPE_CHECKING
+from typing import Any
 
-from ..model import Error, Graph, Overlay
+from ..model import Error, Graph, Overlay, Showable, to_data
+from ..pipeline import BaseRun, Kind, Stage
 from ..pipeline.parts import Part
-from .carry import carry
+from .carry import carry, nodes_named
 from .plain import overlay_text
 
-if TYPE_CHECKING:
-    from ..pipeline.run import Run
 
-
-def traced_graph(run: Run, analysis: str) -> Graph:
+def traced_graph(run: BaseRun, analysis: str) -> Graph:
     """The graph of the run's jaxpr, or an error that says why the analysis cannot have it."""
-    if "trace" not in run:
+    if Kind.TRACED not in run:
         raise Error(f"{analysis} needs a jaxpr, as gx.explore(f, x) traces, and {run.name} has none")
-    if error := run["trace"].error:
+    if error := run[Kind.TRACED].error:
         raise error
-    return run["trace"].graph
+    return run[Kind.TRACED].graph
 
 
-class Report(Part):
-    """The result of an analysis. A subclass sets ``name``, adds its figures and writes ``_draw``.
+class Report(Part, Showable):
+    """The result of an analysis: ``Report(run, stage, overlay)``, where the overlay is about that stage's nodes.
 
-    The run keeps its latest report of each name, for the explorer and for saved and exported files.
+    The run keeps its latest report of each name, for the explorer and for saved and exported files. A subclass
+    may set ``name`` and write ``draw`` in place of giving an overlay, which is then made when it is first needed.
     """
 
-    #: The overlay's name in the catalog.
+    #: The overlay's name in the picker.
     name: str
 
-    def __init__(self, run: Run, stage: str) -> None:
+    def __init__(self, run: BaseRun, stage: str | int | Kind | Stage, overlay: Overlay | None = None) -> None:
         self.run = run
         #: The name of the stage whose nodes the report speaks of.
-        self.stage = stage
+        self.stage = stage if isinstance(stage, str) and stage in run else run.stage(stage).key
+        if overlay is not None:
+            self.name, self._overlay = overlay.name, self._checked(overlay)
+        elif not hasattr(self, "name"):
+            raise Error("a report needs an overlay: gx.Report(run, stage, gx.Overlay(name, ...))")
         run.keep_report(self.name, self)
+
+    def draw(self) -> Overlay:
+        """The overlay on the report's own stage. Its summary and blocks are also what ``repr`` prints."""
+        raise Error(f"{type(self).__name__} was given no overlay, so it must write draw()")
 
     def overlay(self, stage: str | None = None) -> Overlay:
         """The report as an overlay on its own stage, or carried to another through provenance."""
@@ -45,14 +50,24 @@ class Report(Part):
             return self._overlay
         return carry(self._overlay, self.run, self.stage, stage)
 
-    def _draw(self) -> Overlay:
-        """The overlay on the report's own stage. Its summary and blocks are also what ``repr`` prints."""
-        raise NotImplementedError
+    def to_dict(self) -> dict[str, Any]:
+        """The stage and the overlay's fields, as data that ``json.dumps`` takes."""
+        return {"stage": self.stage, **to_data(self._overlay)}
+
+    def _checked(self, overlay: Overlay) -> Overlay:
+        graph = self.run[self.stage].graph
+        if (
+            stray := next((id for id in nodes_named(overlay) if type(id) is not str or id not in graph), None)
+        ) is not None:
+            raise Error(
+                f"the overlay {overlay.name!r} names {stray!r}, which is no node's id in the {self.stage} stage"
+            )
+        return overlay
 
     @cached_property
     def _overlay(self) -> Overlay:
-        overlay, device = self._draw(), self.run.device
-        if device is None or isinstance(self, FixedReport):
+        overlay, device = replace(self.draw(), name=self.name), self.run.device
+        if device is None:
             return overlay
         note = (
             f"This is for the {device.name}, without the card: nothing was autotuned, so a real one's kernels "
@@ -63,19 +78,9 @@ class Report(Part):
     def __repr__(self) -> str:
         return overlay_text(self._overlay)
 
-    def _ipython_display_(self) -> None:
-        from ..render.display import display
 
-        display(self.run, stage=self.stage, overlay=self._overlay)
+class SavedReport(Report):
+    """One from a saved run, whose stage is not read until it is shown."""
 
-
-class FixedReport(Report):
-    """A report that is only its overlay: one read from a file, or one that has nothing more to say."""
-
-    def __init__(self, run: Run, stage: str, overlay: Overlay) -> None:
-        self.name = overlay.name
-        self._fixed = overlay
-        super().__init__(run, stage)
-
-    def _draw(self) -> Overlay:
-        return self._fixed
+    def _checked(self, overlay: Overlay) -> Overlay:
+        return overlay

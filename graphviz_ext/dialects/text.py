@@ -10,6 +10,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from ..model import Error, GraphWarning
+from ..model.source import file_name
 
 MAX_NESTING = 64
 """How deep brackets and regions may be nested."""
@@ -154,6 +155,6 @@ def check_calls(callees: Mapping[str, Sequence[str]], lines: Mapping[str, int], 
 
 def truncation(name: str, detail: str) -> str:
     """Warn that a text was cut short, and give the notice for its graph."""
-    message = f"{name} is truncated: {detail}. The graph shows only what is there."
-    warnings.warn(message, GraphWarning, stacklevel=4)
-    return message
+    message = f"is truncated: {detail}. The graph shows only what is there."
+    warnings.warn(f"{name} {message}", GraphWarning, stacklevel=4)
+    return f"{file_name(name)} {message}"

@@ -12,12 +12,13 @@ from functools import partial
 from pathlib import Path
 
 from ..model import Error, Graph
-from ..pipeline import Stored
+from ..pipeline import Kind, Stored
+from ..pipeline.base_run import Fixed
 from . import bytecode
 from .content import decode, read_head, read_path
+from .modules import Contents, Module
 from .pieces import Piece, has_module
 from .program import graph_of, modules_in, pieces_in
-from .run import FileRun, Module
 
 _ENDING = r"(?:\.txt|\.hlo)(?:\.gz)?"
 _OF_MODULE = re.compile(r"(?:\d+[.-])?module_\d+")
@@ -82,7 +83,7 @@ def _begins_like_a_program(path: Path) -> bool:
 
 
 def _lone_module(path: Path) -> Module:
-    def open_() -> FileRun:
+    def open_() -> Contents:
         return max(modules_in(read_path(path), str(path)), key=lambda module: module.size).open()
 
     return Module(path.name, path.stat().st_size, open_)
@@ -96,18 +97,17 @@ def _dumped_module(folder: Path, names: Sequence[str]) -> Module | None:
     snapshots = sorted(_matching(_SNAPSHOT, names), key=lambda found: int(found[2]))
     # A compilation that crashed has no last file, but its snapshots lead up to the crash.
     first, last = _matching(_BEFORE, names) or snapshots, _matching(_AFTER, names)
-    ends = {stage: found[0] for stage, found in (("hlo", first), ("compile", last)) if found}
+    ends = {kind.value: found[0] for kind, found in ((Kind.HLO, first), (Kind.COMPILED, last)) if found}
     if not ends:
         return None
     paths = {stage: folder / found[0] for stage, found in ends.items()}
     name = next(iter(ends.values()))[1]
 
-    def open_() -> FileRun:
+    def open_() -> Contents:
         stages = {stage: _program(path) for stage, path in paths.items()}
         short_name = _OF_MODULE.sub("", name, count=1)[1:] or name
-        run = FileRun.of(short_name, stages, partial(_passes, folder, snapshots))
-        run.buffer_listing = buffers_beside(paths["compile"]) if "compile" in paths else None
-        return run
+        buffers = buffers_beside(paths[Kind.COMPILED.value]) if last else None
+        return Contents(short_name, Fixed(stages, partial(_passes, folder, snapshots)), buffers)
 
     return Module(name, max(path.stat().st_size for path in paths.values()), open_)
 

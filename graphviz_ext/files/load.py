@@ -1,4 +1,4 @@
-"""``gx.load``: a file or a folder as a run."""
+"""A file or a folder as a run."""
 
 import os
 from pathlib import Path
@@ -7,20 +7,17 @@ from typing import IO, Any
 from ..model import Error
 from .content import read_path, read_stream
 from .folder import buffers_beside, modules_in_folder
+from .modules import R, choose
 from .program import modules_in
-from .run import FileRun, choose
 
 
-def load(path: str | os.PathLike[str] | IO[Any], module: str | int | None = None) -> FileRun:
-    """Open HLO or MLIR text, MLIR bytecode, a serialized export, an XLA dump folder, or a saved run.
-
-    A file may be gzipped or open already; its kind is told from its content. Where there are several modules,
-    ``run.modules`` names them, and ``module`` picks one by name or index; the default is the largest.
-    """
+def load_run(
+    run_class: type[R], path: str | os.PathLike[str] | IO[Any], module: str | int | None = None
+) -> R:
     if hasattr(path, "read"):
         label = str(getattr(path, "name", "<stream>"))
         stream: Any = getattr(path, "buffer", path)
-        return choose(modules_in(read_stream(stream, label), label), module)
+        return choose(run_class, modules_in(read_stream(stream, label), label), module)
     if not isinstance(path, str | os.PathLike):
         raise Error(f"gx.load takes the path of a file or folder, not {type(path).__name__}")
     if not str(path) or "\n" in str(path) or "\0" in str(path):
@@ -29,5 +26,5 @@ def load(path: str | os.PathLike[str] | IO[Any], module: str | int | None = None
         )
     found = Path(os.path.expanduser(path))
     if os.path.isdir(found):
-        return choose(modules_in_folder(found), module)
-    return choose(modules_in(read_path(found), str(found), buffers_beside(found)), module)
+        return choose(run_class, modules_in_folder(found), module)
+    return choose(run_class, modules_in(read_path(found), str(found), buffers_beside(found)), module)

@@ -5,16 +5,17 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
 
-from ..dialects.hlo import read_header, read_hlo
-from ..dialects.mlir import read_mlir
+from ..dialects.hlo import read_header
+from ..dialects.table import DIALECTS
 from ..dialects.text import ParseError
 from ..model import Error, Graph
-from ..pipeline import Stored
+from ..pipeline import Kind, Stored
+from ..pipeline.base_run import Fixed
 from . import reopen
 from .bytecode import bytecode_text, find_bytecode
 from .content import decode, not_text
+from .modules import Contents, Module
 from .pieces import Piece, pieces_of
-from .run import FileRun, Module
 
 _CONTROL_CHARACTER = re.compile(r"[\x01-\x08]")
 
@@ -50,17 +51,19 @@ def _unversioned(piece: Piece, label: str) -> Piece:
 
 def graph_of(piece: Piece, label: str, prefix: str) -> Graph:
     with _errors_in(label, piece.skipped):
-        return (read_hlo if piece.dialect == "hlo" else read_mlir)(piece.text, prefix, file=label)
+        read = DIALECTS[piece.dialect].read_text
+        assert read is not None
+        return read(piece.text, prefix, file=label)
 
 
-def _open(piece: Piece, label: str, name: str, buffers: Callable[[], str] | None) -> FileRun:
+def _open(piece: Piece, label: str, name: str, buffers: Callable[[], str] | None) -> Contents:
     """A run whose one stage is named for how far the compiler had come."""
-    stage = "lower"
+    kind = Kind.LOWERED
     if piece.dialect == "hlo":
-        stage = "compile" if read_header(piece.text).attributes.get("is_scheduled") == "true" else "hlo"
-    run = FileRun.of(name, {stage: Stored(partial(graph_of, piece, label), lambda: piece.text)})
-    run.buffer_listing = buffers
-    return run
+        kind = Kind.COMPILED if read_header(piece.text).attributes.get("is_scheduled") == "true" else Kind.HLO
+    return Contents(
+        name, Fixed({kind.value: Stored(partial(graph_of, piece, label), lambda: piece.text)}), buffers
+    )
 
 
 @contextmanager

@@ -4,17 +4,18 @@ import io
 import json
 import zipfile
 import zlib
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import partial
 from typing import Any
 
-from ..analyses.report import FixedReport
+import msgspec
+
 from ..dialects.text import check_calls
 from ..model import Error, Graph, Node
-from ..pipeline import Origins, Progress, Run, Stage, Stored
-from ..pipeline.run import name_before
+from ..pipeline import BaseRun, Kind, Origins, Progress, Stage, Stored
+from ..pipeline.kinds import kinds_of, name_before
 from . import content, records
-from .run import FileRun
+from .modules import Contents
 from .saved_format import BUFFERS, FORMAT, INDEX, VERSION, Index, StageEntry, StageFile
 
 MAGIC = b"PK\x03\x04"
@@ -35,16 +36,17 @@ class SavedError(Error):
     """The error that a stage had when its run was saved."""
 
 
-def reopen(data: bytes, label: str) -> FileRun:
+def reopen(data: bytes, label: str) -> Contents:
     archive = _Archive(data, label)
     index = archive.index
-    run = FileRun(index.name, archive, device=index.device)
-    run.source_lines = {file: dict(lines) for file, lines in index.source_lines.items()}
-    if BUFFERS in archive.members:
-        run.buffer_listing = partial(archive.text, BUFFERS)
-    for report in index.reports:
-        FixedReport(run, report.stage, report.overlay)
-    return run
+    return Contents(
+        index.name,
+        archive,
+        partial(archive.text, BUFFERS) if BUFFERS in archive.members else None,
+        {file: dict(lines) for file, lines in index.source_lines.items()},
+        index.device,
+        [(report.stage, report.overlay) for report in index.reports],
+    )
 
 
 class _Archive:
@@ -72,6 +74,9 @@ class _Archive:
             )
         self.index: Index = self._record(Index, INDEX, found)
         self.names: Sequence[str] = [entry.name for entry in self.index.stages]
+        self.kinds: Mapping[str, Kind] = kinds_of(
+            self.names, {entry.name: entry.kind for entry in self.index.stages}
+        )
         if problem := self._fault_in_index():
             raise Error(f"{label}, {INDEX}: expected {problem}")
 
@@ -90,16 +95,18 @@ class _Archive:
                 return f"the members {k}.json and {k}.txt"
         return None
 
-    def stage(self, run: Run, name: str, progress: Progress | None) -> Stage:
+    def stage(self, run: BaseRun, name: str, progress: Progress | None) -> Stage:
         number = self.names.index(name)
-        before = name_before(self.names, name)
+        before = name_before(self.kinds, name)
         if not self.index.stages[number].reached:
             error = run[before].error if before else None
             raise error or Error(f"{name} was not reached when the run was saved")
         program = self._program(number, self.index.stages[number])
         return Stage(run, name, program, before)
 
-    def passes(self, run: Run, progress: Progress | None) -> tuple[Stage | None, list[tuple[str, Stored]]]:
+    def passes(
+        self, run: BaseRun, progress: Progress | None
+    ) -> tuple[Stage | None, list[tuple[str, Stored]]]:
         start, numbered = self.index.passes_start, enumerate(self.index.passes, len(self.names))
         return run[start] if start else None, [(entry.name, self._program(k, entry)) for k, entry in numbered]
 
@@ -147,7 +154,7 @@ class _Archive:
                 source = None if entry.source is None else file.frames[entry.source]
                 stack = () if entry.stack is None else stacks[entry.stack]
                 nodes.append(Node(**{**vars(entry), "source": source, "stack": stack}))
-            graph = Graph(file.name, file.dialect, nodes, file.regions)
+            graph = Graph(file.name, file.dialect, nodes, file.regions, file.notices)
             graph.check()
             callees = {
                 id: [c.region for node in graph.nodes_in(id) for c in node.calls] for id in graph.regions
@@ -179,5 +186,5 @@ class _Archive:
     def _record(self, kind: type, member: str, data: Any) -> Any:
         try:
             return records.read(kind, data)
-        except (records.Invalid, RecursionError) as error:
+        except (msgspec.ValidationError, RecursionError) as error:
             raise Error(f"{self._label}, {member}: {error}") from None

@@ -11,21 +11,22 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
+from msgspec import structs
+
 from .._atomic import atomic_write
-from ..analyses import catalog
 from ..analyses.memory.listing import known_listing
+from ..dialects.table import dialect_of
 from ..model import Facts, Frame, Node, Overlay, Table, Text
-from ..pipeline import Progress, Run, Stage
+from ..pipeline import BaseRun, Kind, Progress, Stage
 from ..pipeline.error_text import error_text
 from . import records
-from .private import REPORTS_WITHOUT_VALUES, short_path, without_paths, without_values
+from .redaction import REPORTS_WITHOUT_VALUES, short_path, without_paths, without_values
 from .reopen import SavedError
-from .run import FileRun
 from .saved_format import BUFFERS, FORMAT, INDEX, VERSION, Index, ReportEntry, StageEntry
 
 
 def save(
-    run: Run,
+    run: BaseRun,
     path: str | PathLike[str],
     *,
     stages: Sequence[str] | None = None,
@@ -41,11 +42,11 @@ def save(
     what is known to hold no values: the operations with their types and wiring, and the reports made from those.
     """
     names = run.stages if stages is None else [run.stage(name, progress).name for name in stages]
-    names = [name for name in run.stages if name in names and (source or name != "parse")]
+    names = [name for name in run.stages if name in names and (source or run.kinds[name] is not Kind.SOURCE)]
     reached = _reach(run, names, progress)
     complete = names[-1:] == run.stages[-1:] and len(reached) == len(names) and not reached[-1].error
     if passes is None:
-        passes = run.passes_loaded or isinstance(run, FileRun)
+        passes = run.passes_loaded or run.file is not None
     steps = run.load_passes(progress) if complete and passes else ()
 
     content = io.BytesIO()
@@ -53,7 +54,7 @@ def save(
         writer = _Writer(run, archive, {stage.key for stage in (*reached, *steps)}, source, values)
         entries = [
             *(_entry(stage, values) for stage in reached),
-            *(StageEntry(n, n, reached=False) for n in names[len(reached) :]),
+            *(StageEntry(n, n, reached=False, kind=run.kinds[n]) for n in names[len(reached) :]),
         ]
         for number, stage in enumerate(reached):
             writer.add_stage(number, stage, progress, number / (len(names) + len(steps)))
@@ -70,19 +71,19 @@ def save(
     return atomic_write(path, content.getvalue())
 
 
-def _reach(run: Run, names: Sequence[str], progress: Progress | None) -> list[Stage]:
-    """The stages up to the first that fails. Nothing waits for ``parse``."""
+def _reach(run: BaseRun, names: Sequence[str], progress: Progress | None) -> list[Stage]:
+    """The stages up to the first that fails. Nothing waits for the source."""
     reached = []
     for name in names:
         reached.append(run.stage(name, progress))
-        if reached[-1].error is not None and name != "parse":
+        if reached[-1].error is not None and run.kinds[name] is not Kind.SOURCE:
             break
     return reached
 
 
 def _entry(stage: Stage, values: bool) -> StageEntry:
     error = None if stage.error is None else error_text(stage.error) if values else _kind_of(stage.error)
-    return StageEntry(stage.name, stage.key, stage.seconds, stage.changed, error)
+    return StageEntry(stage.name, stage.key, stage.seconds, stage.changed, error, kind=stage.kind)
 
 
 def _kind_of(error: BaseException) -> str:
@@ -93,7 +94,7 @@ def _kind_of(error: BaseException) -> str:
 
 class _Writer:
     def __init__(
-        self, run: Run, archive: zipfile.ZipFile, keys: set[str], source: bool, values: bool
+        self, run: BaseRun, archive: zipfile.ZipFile, keys: set[str], source: bool, values: bool
     ) -> None:
         self._run, self._archive, self._keys = run, archive, keys
         self._source, self._values = source, values
@@ -108,7 +109,7 @@ class _Writer:
         graph, origins = stage.graph, stage.origins
         stacks: dict[tuple[Frame, ...], int] = {}
         frames: dict[Frame, int] = {}
-        is_source = graph.dialect == "python"
+        is_source = dialect_of(graph).is_source
         nodes = [self._node(node, frames, stacks, is_source) for node in graph.nodes]
         listed = [[frames.setdefault(frame, len(frames)) for frame in stack] for stack in stacks]
         has_text = self._values or is_source
@@ -120,8 +121,11 @@ class _Writer:
             "frames": [self._frame(frame) for frame in frames],
             "stacks": listed,
             "lines": dict(stage.lines) if has_text else {},
-            "origins": records.write(origins, str) if origins and origins.stage in self._keys else None,
+            "origins": (*origins[:2], sorted(origins.inferred))
+            if origins and origins.stage in self._keys
+            else None,
             "overlay": self._plain(self._error_overlay(stage)),
+            "notices": self._plain(graph.notices),
         }
         self._add(f"{number}.json", json.dumps(data, separators=(",", ":")))
         self._add(
@@ -131,13 +135,13 @@ class _Writer:
     def add_index(self, index: Index) -> None:
         reports = [
             ReportEntry(report.stage, self._overlay(report.overlay()))
-            for report in catalog.computed(self._run)
+            for report in self._run.reports.values()
             if report.stage in self._keys and (self._values or report.name in REPORTS_WITHOUT_VALUES)
         ]
         lines = {file: tuple(sorted(lines.items())) for file, lines in self._lines.items()}
         data = self._plain(replace(index, reports=tuple(reports))) | {"source_lines": lines}
         self._add(INDEX, json.dumps(data))
-        if "compile" in self._keys and (listing := known_listing(self._run)):
+        if self._run.name_of(Kind.COMPILED) in self._keys and (listing := known_listing(self._run)):
             self._add(BUFFERS, listing)
 
     def _plain(self, value: Any) -> Any:
@@ -159,7 +163,7 @@ class _Writer:
             "name": node.name,
             "inputs": node.inputs,
             "types": node.types,
-            "attrs": records.write(attrs, str) if is_source else self._plain(attrs),
+            "attrs": records.write(attrs, str if is_source else self._text),
             "scope": node.scope,
             "transforms": node.transforms,
             "api": node.api,
@@ -188,10 +192,9 @@ class _Writer:
 
     def _source_line(self, file: str, number: int) -> str:
         """A file that only a dump names is never read: the dump may be a stranger's."""
-        known = getattr(self._run, "source_lines", None)
-        if known is None:
+        if self._run.file is None:
             return self._run.source_files.line(file, number)
-        return known.get(file, {}).get(number, "")
+        return self._run.file.source_lines.get(file, {}).get(number, "")
 
     def _error_overlay(self, stage: Stage) -> Overlay | None:
         if stage.error is None or (overlay := stage.overlay) is None:
@@ -202,6 +205,7 @@ class _Writer:
         return self._overlay(overlay)
 
     def _overlay(self, overlay: Overlay) -> Overlay:
+        overlay = replace(overlay, unknown=sorted(overlay.unknown))  # type: ignore[arg-type]
         if self._source:
             return overlay
 
@@ -212,10 +216,10 @@ class _Writer:
 
         def unquoted(block: Any) -> Any:
             if isinstance(block, Table):
-                rows = tuple(replace(row, cells=blanked(row.cells)) for row in block.rows)
-                return replace(block, rows=rows)
+                rows = tuple(structs.replace(row, cells=blanked(row.cells)) for row in block.rows)
+                return structs.replace(block, rows=rows)
             if isinstance(block, Facts):
-                return replace(block, items=tuple(map(blanked, block.items)))
+                return structs.replace(block, items=tuple(map(blanked, block.items)))
             return block
 
         def kept(blocks: Sequence[Any]) -> tuple[Any, ...]:

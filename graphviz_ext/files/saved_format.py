@@ -3,13 +3,13 @@
 A saved run is a ZIP archive of ``run.json``, and of ``N.json`` and ``N.txt`` for its N-th stage or pass.
 """
 
-from collections.abc import Mapping
+from collections.abc import Hashable, Mapping
 from dataclasses import dataclass, field
-from typing import Any, Literal
 
 from ..model import Call, Frame, Overlay, Port, Region, Type
 from ..model.node import Kind
 from ..pipeline import Device, Origins
+from ..pipeline import Kind as StageKind
 
 FORMAT = "graphviz_ext run"
 VERSION = 1
@@ -28,6 +28,8 @@ class StageEntry:
     """False for the stages after one that failed. They have no files."""
     same_as: int | None = None
     """For a pass that changed nothing, the number of the one whose files it shares, under its own key."""
+    kind: StageKind | None = None
+    """Without it, a stage is of the kind that its name suggests."""
 
 
 @dataclass(frozen=True)
@@ -62,7 +64,7 @@ class NodeEntry:
     name: str = ""
     inputs: tuple[Port, ...] = ()
     types: tuple[Type, ...] = ()
-    attrs: Mapping[str, Any] = field(default_factory=dict)
+    attrs: Mapping[str, Hashable] = field(default_factory=dict)
     source: int | None = None
     stack: int | None = None
     scope: tuple[str, ...] = ()
@@ -77,7 +79,7 @@ class NodeEntry:
 @dataclass(frozen=True)
 class StageFile:
     name: str
-    dialect: Literal["python", "jaxpr", "mlir", "hlo", "networkx"]
+    dialect: str
     regions: tuple[Region, ...]
     nodes: tuple[NodeEntry, ...]
     frames: tuple[Frame, ...] = ()
@@ -85,3 +87,4 @@ class StageFile:
     lines: Mapping[str, int] = field(default_factory=dict)
     origins: Origins | None = None
     overlay: Overlay | None = None
+    notices: tuple[str, ...] = ()

@@ -1,11 +1,14 @@
 """One immutable graph for every dialect, and the overlays that analyses attach to it."""
 
 from .bulk import in_bulk
+from .data import to_data
+from .dialect import Dialect
 from .errors import Error, GraphWarning
 from .graph import Graph
 from .node import Call, Node, Port, Region
 from .overlay import Block, Chart, Facts, Grid, Overlay, Row, Series, Table, Text
 from .ownership import library_of
+from .showable import Convertible, Showable
 from .source import Frame, user_frame
 from .types import Type
 
@@ -13,6 +16,8 @@ __all__ = [
     "Block",
     "Call",
     "Chart",
+    "Convertible",
+    "Dialect",
     "Error",
     "Facts",
     "Frame",
@@ -25,10 +30,12 @@ __all__ = [
     "Region",
     "Row",
     "Series",
+    "Showable",
     "Table",
     "Text",
     "Type",
     "in_bulk",
     "library_of",
+    "to_data",
     "user_frame",
 ]

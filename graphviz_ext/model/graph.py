@@ -10,15 +10,13 @@ from typing import TYPE_CHECKING, Any
 
 from .errors import Error
 from .node import Node, Port, Region
+from .showable import Convertible
 
 if TYPE_CHECKING:
-    import networkx as nx
-
-    from ..render.explorer import Explorer
-    from ..view import View
+    from ..dialects.table import View
 
 
-class Graph:
+class Graph(Convertible):
     """An immutable program graph. The first region is the entry.
 
     Within a region a node comes after its inputs, unless the program has cycles. An input may lie in an
@@ -101,26 +99,9 @@ class Graph:
 
     def view(self, **options: Any) -> View:
         """The graph dressed by cosmetic rules and folded into groups."""
-        from ..view import make_view
+        from ..dialects.table import view_of
 
-        return make_view(self, **options)
-
-    def show(self, **options: Any) -> Explorer:
-        """An explorer widget on this graph, with the given view options."""
-        from ..render.explorer import Explorer
-
-        return Explorer(self, **options)
-
-    def to_networkx(self) -> nx.MultiDiGraph[str]:
-        """Every node and edge, with plain attributes that ``write_graphml`` accepts."""
-        from ..render.networkx import graph_to_networkx
-
-        return graph_to_networkx(self)
-
-    def _ipython_display_(self) -> None:
-        from ..render.display import display
-
-        display(self)
+        return view_of(self, **options)
 
     @cached_property
     def _by_region(self) -> dict[str, list[Node]]:

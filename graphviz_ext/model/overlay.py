@@ -4,37 +4,39 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Literal
 
+import msgspec
+
 Basis = Literal["measured", "xla", "estimate", "exact"]
 Mark = Literal["added", "removed", "changed", "error", "path", "warning"]
 Unit = Literal["", "bytes", "flops", "seconds"]
 Cell = str | int | float | None
 
 
-@dataclass(frozen=True)
-class Text:
+class _Block(msgspec.Struct, frozen=True, tag_field="block", tag=str.lower):
+    """A part of a report."""
+
+
+class Text(_Block, frozen=True):
     text: str
     code: bool = False
     """Set in a fixed-width face, with its line breaks."""
 
 
-@dataclass(frozen=True)
-class Facts:
+class Facts(_Block, frozen=True):
     """Pairs of a name and its value."""
 
     title: str
     items: tuple[tuple[str, str], ...]
 
 
-@dataclass(frozen=True)
-class Row:
+class Row(msgspec.Struct, frozen=True):
     cells: tuple[Cell, ...]
     """``None`` shows as "unknown"."""
     nodes: tuple[str, ...] = ()
     """The nodes that a click on the row selects."""
 
 
-@dataclass(frozen=True)
-class Table:
+class Table(_Block, frozen=True):
     title: str
     columns: tuple[str, ...]
     rows: tuple[Row, ...]
@@ -42,18 +44,16 @@ class Table:
     """How to format the numbers of each column."""
 
 
-@dataclass(frozen=True)
-class Series:
+class Series(msgspec.Struct, frozen=True):
     style: Literal["line", "area", "bars", "points"]
-    x: tuple[float, ...]
-    y: tuple[float, ...]
+    x: tuple[int | float, ...]
+    y: tuple[int | float, ...]
     label: str = ""
     nodes: tuple[str, ...] = ()
     """For each point, the node that a click on it selects."""
 
 
-@dataclass(frozen=True)
-class Chart:
+class Chart(_Block, frozen=True):
     title: str
     series: tuple[Series, ...]
     x_label: str = ""
@@ -63,8 +63,7 @@ class Chart:
     """Both axes are logarithmic."""
 
 
-@dataclass(frozen=True)
-class Grid:
+class Grid(_Block, frozen=True):
     """A picture of labelled tiles, such as the devices that hold the parts of an array."""
 
     title: str
@@ -84,7 +83,7 @@ class Overlay:
     summary: str = ""
     basis: Basis = "exact"
     """Where the figures come from."""
-    heat: Mapping[str, float] = field(default_factory=dict)
+    heat: Mapping[str, int | float] = field(default_factory=dict)
     """Each node's own figure, without that of the nodes inside it. A closed group shows the sum."""
     unit: Unit = ""
     unknown: frozenset[str] = frozenset()

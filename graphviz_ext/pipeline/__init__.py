@@ -1,28 +1,21 @@
 """Steps turn one stage's program into the next. A run holds the stages of one call, computed on demand."""
 
+from .base_run import BaseRun, Progress
 from .devices import Device
-from .diff import Diff
-from .pipeline import Event, Pipeline
+from .kinds import Kind
+from .pipeline import BasePipeline, Event
 from .program import Origins, Program, Stored
-from .run import Progress, Run
 from .stage import Stage
-from .standard import explore, optimizing_pipeline, run_of, standard_pipeline
-from .trail import Trail
 
 __all__ = [
+    "BasePipeline",
+    "BaseRun",
     "Device",
-    "Diff",
     "Event",
+    "Kind",
     "Origins",
-    "Pipeline",
     "Program",
     "Progress",
-    "Run",
     "Stage",
     "Stored",
-    "Trail",
-    "explore",
-    "optimizing_pipeline",
-    "run_of",
-    "standard_pipeline",
 ]

@@ -12,12 +12,12 @@ from ..dialects.jaxpr import const_id, read_jaxpr
 from ..dialects.jaxpr_source import frames_of
 from ..model import Block, Facts, Frame, Graph, Node, Overlay, Port, Row, Table, Text, user_frame
 from ..model.overlay import Mark
+from .base_run import BaseRun
 from .call import Call
 from .error_text import error_text
 from .failed_trace import read_failed_trace
 from .origins import TOKEN, strip_tokens
 from .program import empty_graph
-from .run import Run
 from .stage import Stage
 from .tagging import OPAQUE
 
@@ -49,7 +49,7 @@ def _with_failure(graph: Graph, culprit: Node) -> Graph:
     return graph.with_nodes(nodes)
 
 
-def _leak(error: Exception, step: str, run: Run, call: Call) -> tuple[Graph, Overlay]:
+def _leak(error: Exception, step: str, run: BaseRun, call: Call) -> tuple[Graph, Overlay]:
     """The whole jaxpr, with the error on the first use of a tracer from a trace that has ended."""
     assert call.leak is not None
     jaxpr, tracer = call.leak
@@ -108,7 +108,7 @@ def error_overlay(error: Exception) -> Overlay:
     return Overlay("error", message.partition("\n")[0], blocks=(Text(message, code=True),))
 
 
-def _overlay(error: Exception, step: str, graph: Graph, culprit: Node | None, run: Run) -> Overlay:
+def _overlay(error: Exception, step: str, graph: Graph, culprit: Node | None, run: BaseRun) -> Overlay:
     plain = error_overlay(error)
     if culprit is None:
         return plain

@@ -7,7 +7,7 @@ import threading
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import Future, wait
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import Any, TypeVar
 
 import jax
 from jax.extend import core
@@ -15,21 +15,22 @@ from jax.extend import core
 from .._jax import jit
 from .._jax.context import current_context, past_persistent_cache, use_context
 from .._jax.jaxprs import is_open
+from ..dialects.hlo import read_hlo
 from ..dialects.jaxpr import read_jaxpr
+from ..dialects.mlir import read_mlir
 from ..model import Error, Graph
 from .call import JAX_STAGES, Call
 from .devices import Device
 from .dumps import LISTING, read_dump
 from .jaxpr_text import jaxpr_lines
+from .kinds import Kind
 from .origins import Tags, recorded, recover, strip_tokens
 from .program import Program, Reading, Stored, empty_graph
+from .stage import Stage
 from .tagging import Rewritten, tag, without_donation
 
-if TYPE_CHECKING:
-    from .stage import Stage
-
-
 _as_array = jax.jit(lambda x: x)
+_TOO_DEEP = "# This jaxpr is nested too deep for JAX to print it within Python's recursion limit."
 _Result = TypeVar("_Result")
 
 
@@ -76,10 +77,16 @@ class Jaxpr(Program):
         return recorded(graph, stage.previous, self.sources)
 
     def text(self) -> str:
-        return self.value.pretty_print(use_color=False)
+        try:
+            return self.value.pretty_print(use_color=False)
+        except RecursionError:
+            return _TOO_DEEP
 
     def lines(self, graph: Graph) -> Mapping[str, int]:
-        return jaxpr_lines(self.value, graph)
+        try:
+            return jaxpr_lines(self.value, graph)
+        except RecursionError:
+            return {}
 
     def function(self) -> Callable[..., Any]:
         def run(leaves: list[Any]) -> list[Any]:
@@ -142,8 +149,6 @@ class Lowering(Program):
         self.value, self.tags, self.jaxpr, self.platform = lowered, tags, jaxpr, platform
 
     def read(self, stage: Stage) -> Reading:
-        from ..dialects.mlir import read_mlir
-
         # With the table of locations moved to the end, the lines are those of the text without locations.
         lines = self.value.as_text(debug_info=True).splitlines()
         lines.sort(key=lambda line: line.startswith("#loc"))
@@ -196,8 +201,6 @@ class HloText(Program):
         self.dump, self.lowering = dump, lowering
 
     def read(self, stage: Stage) -> Reading:
-        from ..dialects.hlo import read_hlo
-
         tags = self.lowering.tags if self.lowering else None
         return recover(read_hlo(self.dump(), stage.key, attribute=tags is None), tags, stage.run)
 
@@ -245,8 +248,6 @@ class Executable(HloText):
 
 def program_of(value: Any, before: Stage | None) -> Program:
     """What a step gave, as a program. It inherits what it can from the stage before it."""
-    from .stage import Stage
-
     previous = before.program if before else None
     if isinstance(value, Stage):
         value = value.program
@@ -276,23 +277,31 @@ def program_of(value: Any, before: Stage | None) -> Program:
     )
 
 
-def start_of(value: Any) -> tuple[str, str, Program]:
-    """For a JAX object: the standard stage that it is, its name, and its program."""
+def start_of(value: Any) -> tuple[Kind, str, Program]:
+    """For a JAX object: the kind of stage that it is, its name, and its program."""
     # Equinox and NNX hand out JAX's objects inside their own.
     if not isinstance(value, JAX_STAGES):
         inside = [getattr(value, name, None) for name in ("compiled", "lowered", "traced")]
         value = next((item for item in inside if isinstance(item, JAX_STAGES)), value)
     if is_open(value) and value.constvars:
-        return "trace", "jaxpr", Stored(lambda prefix: read_jaxpr(value, prefix), value.pretty_print, value)
+        return (
+            Kind.TRACED,
+            "jaxpr",
+            Stored(lambda prefix: read_jaxpr(value, prefix), value.pretty_print, value),
+        )
     program = None if callable(value) and not isinstance(value, JAX_STAGES) else program_of(value, None)
     if isinstance(program, Jaxpr):
-        return "trace", getattr(value, "fun_name", None) or program.value.jaxpr.debug_info.func_name, program
+        return (
+            Kind.TRACED,
+            getattr(value, "fun_name", None) or program.value.jaxpr.debug_info.func_name,
+            program,
+        )
     if isinstance(program, Lowering):
         name = str(value.compiler_ir("stablehlo").operation.attributes["sym_name"]).strip('"')
-        return "lower", name.removeprefix("jit_"), program
+        return Kind.LOWERED, name.removeprefix("jit_"), program
     if isinstance(program, Executable):
         name = value.runtime_executable().hlo_modules()[0].name
-        return "compile", name.removeprefix("jit_"), program
+        return Kind.COMPILED, name.removeprefix("jit_"), program
     raise Error("a function is no program without its arguments: use gx.explore(f, *args)")
 
 

@@ -14,7 +14,7 @@ from .inference import Links, find_merged_products, find_rewritten, infer
 from .program import Origins, Reading
 
 if TYPE_CHECKING:
-    from .run import Run
+    from .base_run import BaseRun
     from .stage import Stage
 
 TOKEN = re.compile(r"gxeq(\d+)q")
@@ -38,7 +38,7 @@ def strip_tokens(text: str) -> str:
     return _WITH_SLASH.sub("", text)
 
 
-def recover(graph: Graph, tags: Tags | None, run: Run) -> Reading:
+def recover(graph: Graph, tags: Tags | None, run: BaseRun) -> Reading:
     """The graph without tokens, each node placed where its equation was written, and its origins."""
     lowered = run.peek(tags.stage) if tags else None
     if tags is None or lowered is None:

@@ -11,7 +11,7 @@ import weakref
 from typing import TYPE_CHECKING, Generic, TypeVar
 
 if TYPE_CHECKING:
-    from .run import Run
+    from .base_run import BaseRun
 
 _LOCK = threading.RLock()
 
@@ -20,7 +20,7 @@ class Part:
     """Of its attributes only ``run`` may lead to the run, or to another of its parts."""
 
     __slots__ = ("__dict__", "__weakref__", "run")
-    run: Run
+    run: BaseRun
 
 
 P = TypeVar("P", bound=Part)
@@ -32,7 +32,7 @@ class Kept(Generic[P]):
     def __init__(self, part: P) -> None:
         self._kind, self._attributes, self._part = type(part), vars(part), weakref.ref(part)
 
-    def of(self, run: Run) -> P:
+    def of(self, run: BaseRun) -> P:
         with _LOCK:
             part = self._part()
             if part is None:

@@ -15,8 +15,8 @@ import jax
 import numpy as np
 
 from ..model import Error
+from .base_run import Passes
 from .jax_programs import HloText, Lowering
-from .run import Passes
 
 _SNAPSHOT = re.compile(r"(.*)\.(\d{4,})\.([^.]*)\.after_(.*)\.before_.*\.txt")
 #: Above this many operations only the passes that report a change are dumped, to spare the disk.

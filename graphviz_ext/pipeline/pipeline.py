@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from types import MappingProxyType
-from typing import Any, Literal, NamedTuple, overload
+from typing import Any, Literal, NamedTuple, Self, overload
 
 from ..model import Error
-from .run import Run
+from .kinds import Kind, kinds_of
 from .stage import Stage
 
 Step = Callable[[Stage, "Resources"], Any]
@@ -60,8 +60,8 @@ def _defaults() -> Resources:
 
 
 @dataclass(frozen=True, repr=False)
-class Pipeline:
-    """An immutable sequence of named steps. ``pipeline["trace":"hlo"]`` includes both ends."""
+class BasePipeline:
+    """All of ``Pipeline`` but the methods that make a run."""
 
     steps: Mapping[str, Step]
     resources: Resources = field(default_factory=_defaults)
@@ -75,6 +75,12 @@ class Pipeline:
                 raise Error(f"{name!r} cannot name a step: use a word without ':' and '#'")
         object.__setattr__(self, "steps", MappingProxyType(dict(self.steps)))
 
+    @property
+    def kinds(self) -> dict[str, Kind]:
+        """The standard steps keep their kinds under any name."""
+        declared = {name: getattr(step, "kind", None) for name, step in self.steps.items()}
+        return kinds_of(self.steps, {name: kind for name, kind in declared.items() if isinstance(kind, Kind)})
+
     def __hash__(self) -> int:
         return hash(tuple(self.steps))
 
@@ -84,8 +90,8 @@ class Pipeline:
     @overload
     def __getitem__(self, key: str | int) -> Step: ...
     @overload
-    def __getitem__(self, key: slice) -> Pipeline: ...
-    def __getitem__(self, key: str | int | slice) -> Step | Pipeline:
+    def __getitem__(self, key: slice) -> Self: ...
+    def __getitem__(self, key: str | int | slice) -> Step | Self:
         """A step by name or index, or the pipeline of a slice."""
         items = list(self.steps.items())
         if not isinstance(key, slice):
@@ -94,50 +100,32 @@ class Pipeline:
         stop = self._index(key.stop) + 1 if isinstance(key.stop, str) else key.stop
         return replace(self, steps=dict(items[start : stop : key.step]))
 
-    def insert_after(self, name: str, /, *steps: Step, **named: Step) -> Pipeline:
+    def insert_after(self, name: str, /, *steps: Step, **named: Step) -> Self:
         """With more steps after the named one. A step without a keyword takes its function's name."""
         return self._insert(self._index(name) + 1, steps, named)
 
-    def insert_before(self, name: str, /, *steps: Step, **named: Step) -> Pipeline:
+    def insert_before(self, name: str, /, *steps: Step, **named: Step) -> Self:
         """With more steps before the named one."""
         return self._insert(self._index(name), steps, named)
 
-    def without_step(self, name: str) -> Pipeline:
+    def without_step(self, name: str) -> Self:
         self._index(name)
         return replace(self, steps={other: step for other, step in self.steps.items() if other != name})
 
-    def with_steps(self, /, *steps: Step | str | Mapping[str, Step], **named: Step) -> Pipeline:
+    def with_steps(self, /, *steps: Step | str | Mapping[str, Step], **named: Step) -> Self:
         """With these steps instead of the present ones. A name stands for the present step of that name."""
         given = [{step: self[step]} if isinstance(step, str) else step for step in steps]
         return replace(self, steps={})._insert(0, given, named)
 
-    def with_resources(self, /, **resources: Any) -> Pipeline:
+    def with_resources(self, /, **resources: Any) -> Self:
         """With settings for steps: ``platform``, ``disable_passes``, ``compiler_options``, or your own."""
         return replace(self, resources=Resources(**{**self.resources, **resources}))
 
-    def with_tracer(self, tracer: Callable[[Event], Any] | None) -> Pipeline:
+    def with_tracer(self, tracer: Callable[[Event], Any] | None) -> Self:
         """With a function that gets an :class:`Event` as each step starts, ends or fails."""
         if tracer is not None and not callable(tracer):
             raise Error(f"a tracer must be a function of one event, not {tracer!r}")
         return replace(self, tracer=tracer)
-
-    def explore(self, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Run:
-        """Trace the call now, without running it. The later stages are computed on demand."""
-        from .runner import explore
-
-        return explore(self, function, args, kwargs)
-
-    def make_transformer(self, start: str, end: str) -> Callable[..., Any]:
-        """The function from the program of one stage to that of a later one.
-
-        It takes a ``Stage`` or its value, or else a function and its arguments, and gives the later value.
-        """
-        from .runner import transform
-
-        if self._index(start) > self._index(end):
-            raise Error(f"{start!r} comes after {end!r} in {self!r}")
-        shortened = self[slice(end)]
-        return lambda program, /, *args, **kwargs: transform(shortened, start, program, args, kwargs)
 
     def _index(self, name: str) -> int:
         if name not in self.steps:
@@ -146,7 +134,7 @@ class Pipeline:
 
     def _insert(
         self, position: int, steps: Iterable[Step | Mapping[str, Step]], named: Mapping[str, Step]
-    ) -> Pipeline:
+    ) -> Self:
         new: list[tuple[str, Step]] = []
         for step in steps:
             if isinstance(step, Mapping):

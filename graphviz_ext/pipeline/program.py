@@ -23,6 +23,14 @@ class Origins(NamedTuple):
     """The nodes here whose link was told from their neighbours, not recorded."""
 
 
+class Followed(NamedTuple):
+    """What a node is in another stage."""
+
+    ids: tuple[str, ...]
+    inferred: bool
+    """Whether any of them rests on an inferred link."""
+
+
 class Reading(NamedTuple):
     graph: Graph
     origins: Origins | None = None

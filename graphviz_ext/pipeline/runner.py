@@ -5,37 +5,39 @@ from __future__ import annotations
 import time
 import traceback
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping
 from contextlib import AbstractContextManager, nullcontext
-from typing import TYPE_CHECKING, Any
+from typing import Any, TypeVar
 
 from .._jax import naming_tested_versions
 from .._jax.tracing import shorten_traceback, whole_tracebacks
 from ..model import Error, GraphWarning
 from . import failure
+from .base_run import BaseRun, Maker, Passes, Progress
 from .call import Call
 from .devices import Device
 from .error_text import error_text
 from .gpu.compiler import installation
 from .jax_programs import Executable, Function, program_of
+from .kinds import Kind, name_before
 from .passes import dump_passes
-from .pipeline import Event
+from .pipeline import BasePipeline, Event
 from .program import Program, Stored, empty_graph
-from .run import Maker, Passes, Progress, Run, name_before
 from .stage import Stage
 
-if TYPE_CHECKING:
-    from .pipeline import Pipeline
+R = TypeVar("R", bound=BaseRun)
 
 
-def explore(pipeline: Pipeline, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Run:
+def explore(
+    run_class: type[R], pipeline: BasePipeline, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]
+) -> R:
     if not pipeline.steps:
         raise Error("the pipeline has no steps")
     call = Call(function, args, kwargs)
-    run = Run(call.name, Runner(pipeline, Function(call)), call)
-    if "trace" in run:
+    run = run_class(call.name, Runner(pipeline, Function(call)), call)
+    if Kind.TRACED in run:
         try:
-            run["trace"]
+            run[Kind.TRACED]
         except Exception as error:
             # A step ahead of `trace` has failed. Its stage has the error, and asking again raises it.
             if not any(stage and stage.error is error for stage in map(run.peek, run.stages)):
@@ -43,29 +45,33 @@ def explore(pipeline: Pipeline, function: Any, args: tuple[Any, ...], kwargs: di
     return run
 
 
-def resume(pipeline: Pipeline, start: str, program: Program, name: str) -> Run:
+def resume(run_class: type[R], pipeline: BasePipeline, start: str, program: Program, name: str) -> R:
     """A run whose stage ``start`` is given, and whose later ones follow from it."""
-    return Run(name, Runner(pipeline[slice(start, None)], program, given=start))
+    return run_class(name, Runner(pipeline[slice(start, None)], program, given=start))
 
 
-def for_device(run: Run, maker: Maker, device: Device) -> Run:
-    if not isinstance(maker, Runner) or "lower" not in run.stages[1:]:
+def for_device(run: R, maker: Maker, device: Device) -> R:
+    if not isinstance(maker, Runner) or run.name_of(Kind.LOWERED) not in run.stages[1:]:
         raise Error(
             f"for_device lowers the program afresh, so it needs a function or a jaxpr, and the step lower; "
             f"{run.name} has {', '.join(run.stages)}"
         )
     installation()
-    return Run(run.name, maker.continuing(run), run.call, device)
+    return type(run)(run.name, maker.continuing(run), run.call, device)
 
 
-def transform(pipeline: Pipeline, start: str, given: Any, args: Any, kwargs: Any) -> Any:
+def transform(
+    run_class: type[BaseRun], pipeline: BasePipeline, start: str, given: Any, args: Any, kwargs: Any
+) -> Any:
     if isinstance(given, Stage) and given.error is not None:
         raise given.error
     program = given.program if isinstance(given, Stage) else program_of(given, None)
     if isinstance(program, Function):
-        run = explore(pipeline, program.value, args or program.call.args, kwargs or program.call.kwargs)
+        run = explore(
+            run_class, pipeline, program.value, args or program.call.args, kwargs or program.call.kwargs
+        )
     else:
-        run = resume(pipeline, start, program, start)
+        run = resume(run_class, pipeline, start, program, start)
     if (error := run[-1].error) is not None:
         raise error
     return run[-1].value
@@ -74,28 +80,30 @@ def transform(pipeline: Pipeline, start: str, given: Any, args: Any, kwargs: Any
 class Runner:
     """Makes a run's stages by calling the steps."""
 
-    def __init__(self, pipeline: Pipeline, start: Program, given: str | None = None) -> None:
-        self.names: Sequence[str] = tuple(pipeline.steps)
+    def __init__(self, pipeline: BasePipeline, start: Program, given: str | None = None) -> None:
+        self.kinds: Mapping[str, Kind] = pipeline.kinds
         self._pipeline = pipeline
         self._start = start
         self._given = given
-        self._original: Run | None = None
+        self._original: BaseRun | None = None
         self._attempts: list[Iterator[object]] = []
 
-    def continuing(self, run: Run) -> Runner:
+    def continuing(self, run: BaseRun) -> Runner:
         """One that takes the stages before ``lower`` from a run, so that the function is not traced again."""
         runner = Runner(self._pipeline, self._start, self._given)
         runner._original = self._original or run
         return runner
 
-    def stage(self, run: Run, name: str, progress: Progress | None) -> Stage:
+    def stage(self, run: BaseRun, name: str, progress: Progress | None) -> Stage:
         if name == self._given:
             return Stage(run, name, self._start)
-        earlier = name_before(self.names, name)
+        earlier = name_before(self.kinds, name)
         before = run.stage(earlier, progress) if earlier else Stage(run, "call", self._start)
         if before.error is not None:
             raise before.error
-        if self._original is not None and name in self.names[: self.names.index("lower")]:
+        if self._original is not None and run.stages.index(name) < list(self.kinds.values()).index(
+            Kind.LOWERED
+        ):
             same = self._original.stage(name, progress)
             run.call, run.source_files = self._original.call, self._original.source_files
             return Stage(run, name, same.program, earlier, same.seconds)
@@ -130,10 +138,10 @@ class Runner:
         del self, before
         yield outcome
 
-    def passes(self, run: Run, progress: Progress | None) -> tuple[Stage | None, Passes]:
-        if "compile" not in run:
+    def passes(self, run: BaseRun, progress: Progress | None) -> tuple[Stage | None, Passes]:
+        if Kind.COMPILED not in run:
             return None, ()
-        stage = run.stage("compile", progress)
+        stage = run.stage(Kind.COMPILED, progress)
         if stage.error is not None:
             raise stage.error
         if not isinstance(stage.program, Executable) or stage.program.lowering is None:
@@ -153,7 +161,7 @@ class Runner:
             warnings.warn(message, GraphWarning, stacklevel=2)
 
 
-def _context_of(run: Run) -> AbstractContextManager[Any]:
+def _context_of(run: BaseRun) -> AbstractContextManager[Any]:
     return run.call.context() if run.call else nullcontext()
 
 

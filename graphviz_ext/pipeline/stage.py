@@ -4,28 +4,25 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping
 from functools import cached_property
-from os import PathLike
 from typing import TYPE_CHECKING, Any
 
 from .._jax import naming_tested_versions
-from ..model import Graph, Overlay, in_bulk
-from .changes import changes_overlay, has_changed
+from ..model import Graph, Overlay, Showable, in_bulk
 from .error_text import error_text
-from .links import matched_origins
+from .kinds import Kind
 from .parts import Part
 from .program import Origins, Program, Reading, Stored
 
 if TYPE_CHECKING:
-    from ..render.explorer import Explorer
-    from .run import Run
+    from .base_run import BaseRun
 
 
-class Stage(Part):
+class Stage(Part, Showable):
     """A program on its way through the compiler. Its graph and text are made when first asked for."""
 
     def __init__(
         self,
-        run: Run,
+        run: BaseRun,
         name: str,
         program: Program,
         before: str | None = None,
@@ -43,9 +40,10 @@ class Stage(Part):
         #: How long the step took; ``None`` where that is not known.
         self.seconds = self._stored.seconds if self._stored and seconds is None else seconds
         self.is_pass = key is not None
+        self.kind = Kind.OTHER if self.is_pass else run.kinds.get(name, Kind.OTHER)
         self.error = self._stored.error if self._stored else None
         #: The number of nodes, once the graph has been read.
-        self._size: int | None = None
+        self.size: int | None = None
 
     @property
     def previous(self) -> Stage | None:
@@ -76,7 +74,7 @@ class Stage(Part):
     @cached_property
     def origins(self) -> Origins | None:
         """The nodes of an earlier stage that each node came from."""
-        return self._reading.origins or matched_origins(self)
+        return self._reading.origins or self.run._matched_origins(self)
 
     @cached_property
     def function(self) -> Callable[..., Any]:
@@ -88,7 +86,7 @@ class Stage(Part):
     @cached_property
     def changed(self) -> bool:
         """Whether the program differs from that of the stage before it."""
-        return has_changed(self) if self.program.changed is None else self.program.changed
+        return self.run._has_changed(self) if self.program.changed is None else self.program.changed
 
     @cached_property
     def overlay(self) -> Overlay | None:
@@ -96,39 +94,22 @@ class Stage(Part):
         if self._stored and (self._stored.overlay or self.error):
             return self._stored.overlay
         with in_bulk():
-            return changes_overlay(self)
-
-    def show(self, **options: Any) -> Explorer:
-        """An explorer widget on the run, at this stage."""
-        from ..render.explorer import Explorer
-
-        return Explorer(self, **options)
-
-    def export(self, path: str | PathLike[str], **options: Any) -> Any:
-        """Write an HTML page, SVG, DOT or JSON, by the path's suffix."""
-        from ..render.export import export
-
-        return export(self, path, **options)
+            return self.run._changes_overlay(self)
 
     def __repr__(self) -> str:
         if self.error is not None:
             return f"<Stage {self.key} of {self.run.name} failed with {error_text(self.error)}>"
-        facts = [] if self._size is None else [f"{self._size:,} nodes"]
+        facts = [] if self.size is None else [f"{self.size:,} nodes"]
         facts += [] if self.seconds is None else [f"{self.seconds:.3g} s"]
         facts += ["unchanged"] if self.program.changed is False else []
         return f"<Stage {self.key} of {self.run.name}{': ' if facts else ''}{', '.join(facts)}>"
-
-    def _ipython_display_(self) -> None:
-        from ..render.display import display
-
-        display(self)
 
     @cached_property
     def _reading(self) -> Reading:
         with in_bulk(), naming_tested_versions(f"Drawing the stage {self.name}"):
             reading = self.program.read(self)
-        self._size = len(reading.graph.nodes)
-        self.run.keep(self, self._size)
+        self.size = len(reading.graph.nodes)
+        self.run.keep(self, self.size)
         return reading
 
     def release(self) -> None:

@@ -1,8 +1,8 @@
 """Disguises of a graph: cosmetic rules, then groups and repeats. The graph itself never changes."""
 
 from .options import Options
-from .rules import Rule, Rules, cosmetics
+from .rules import Rule, Rules
 from .tree import Box, Edge, Tree
 from .view import View, make_view
 
-__all__ = ["Box", "Edge", "Options", "Rule", "Rules", "Tree", "View", "cosmetics", "make_view"]
+__all__ = ["Box", "Edge", "Options", "Rule", "Rules", "Tree", "View", "make_view"]

@@ -5,7 +5,7 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
-from ..model import Graph, GraphWarning, Node
+from ..model import Dialect, Graph, GraphWarning, Node
 from . import labels
 from .borders import connect
 from .categories import category_of
@@ -20,10 +20,11 @@ WIDELY_USED = 8
 """A value with more users is drawn like an argument: as a stub near each of them."""
 
 
-def build_tree(graph: Graph, options: Options) -> Tree:
+def build_tree(graph: Graph, dialect: Dialect, options: Options) -> Tree:
     def fresh() -> Draft:
         return Draft(
             graph,
+            dialect,
             follow_references=options.follow_references,
             duplicate_constants=options.duplicate_constants,
         )

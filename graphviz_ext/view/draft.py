@@ -11,7 +11,7 @@ from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, S
 from dataclasses import dataclass, field
 from typing import Any
 
-from ..model import Call, Graph, Node, Region, Type
+from ..model import Call, Dialect, Graph, Node, Region, Type
 from .tree import Category, EdgeKind
 
 ATOM = 100
@@ -347,9 +347,14 @@ class Draft:
     """The boxes of a whole graph. A region that several nodes call is copied for each, within a budget."""
 
     def __init__(
-        self, graph: Graph, *, follow_references: bool = False, duplicate_constants: bool = True
+        self,
+        graph: Graph,
+        dialect: Dialect,
+        *,
+        follow_references: bool = False,
+        duplicate_constants: bool = True,
     ) -> None:
-        self.graph = graph
+        self.graph, self.dialect = graph, dialect
         self.duplicate_constants = duplicate_constants
         self.boxes: list[DraftBox] = []
         self.memo: dict[object, Any] = {}  #: For rules to keep what they would otherwise look up again.

@@ -3,17 +3,17 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, field, fields
 from typing import Any, Literal
 
 from ..model import Error, Node, Overlay
-from .rules import Rules, cosmetics
+from .rules import Rules
 
 
 @dataclass(frozen=True)
 class Options:
-    rules: Rules = cosmetics
-    """The cosmetic rules; ``()`` draws the raw graph."""
+    rules: Rules = field(default_factory=Rules)
+    """The cosmetic rules; by default those of all dialects. ``()`` draws the raw graph."""
     expand: Literal["auto", "all"] | int | Collection[str] = "auto"
     """Which groups are open: what fits a screen, all, those above a depth, or those with these paths."""
     fold_repeats: bool = True
@@ -56,7 +56,7 @@ class Options:
 
     @classmethod
     def of(cls, **given: Any) -> Options:
-        known = [field.name for field in fields(cls)]
+        known = [each.name for each in fields(cls)]
         for name in given:
             if name not in known:
                 raise Error(f"there is no view option {name!r}; the options are {', '.join(known)}")

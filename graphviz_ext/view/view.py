@@ -2,30 +2,24 @@
 
 from __future__ import annotations
 
-import os
 import sys
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from ..model import Error, Graph, in_bulk
+from ..model import Convertible, Dialect, Error, Graph, in_bulk
 from .build import build_tree
 from .opening import open_groups
 from .options import Options
 from .tree import Box, Edge, Tree
 
-if TYPE_CHECKING:
-    from pathlib import Path
-
-    import networkx as nx
-
 
 @in_bulk()
-def make_view(graph: Graph, **options: Any) -> View:
+def make_view(graph: Graph, dialect: Dialect, /, **options: Any) -> View:
     chosen = Options.of(**options)
     try:
-        tree = build_tree(graph, chosen)
+        tree = build_tree(graph, dialect, chosen)
         return View(graph, tree, open_groups(tree, chosen.expand), chosen)
     except RecursionError:
         limit = sys.getrecursionlimit()
@@ -34,7 +28,7 @@ def make_view(graph: Graph, **options: Any) -> View:
         ) from None
 
 
-class View:
+class View(Convertible):
     """What is on screen. Each graph node is in the ``members`` of some box in ``nodes`` or edge in ``edges``."""
 
     def __init__(self, graph: Graph, tree: Tree, expanded: frozenset[str], options: Options) -> None:
@@ -74,29 +68,6 @@ class View:
     def loops(self) -> Sequence[Edge]:
         """The edges back to a loop's next iteration. They are apart, so that ``edges`` has no cycle."""
         return self._lift(edge for edge in self.tree.edges if edge.kind == "loop")
-
-    def to_networkx(self) -> nx.MultiDiGraph[str]:
-        """What is on screen, with plain attributes that ``write_graphml`` accepts."""
-        from ..render.networkx import view_to_networkx
-
-        return view_to_networkx(self)
-
-    def to_ipycytoscape(self) -> Any:
-        """A styled, laid-out ``ipycytoscape.CytoscapeWidget`` of what is on screen."""
-        from ..render.ipycytoscape import to_ipycytoscape
-
-        return to_ipycytoscape(self)
-
-    def export(self, path: str | os.PathLike[str], **options: Any) -> Path:
-        """Write an ``.html``, ``.svg``, ``.dot`` or cytoscape ``.json`` file."""
-        from ..render.export import export
-
-        return export(self, path, **options)
-
-    def _ipython_display_(self) -> None:
-        from ..render.display import display
-
-        display(self)
 
     def __repr__(self) -> str:
         """An outline of what is on screen."""

@@ -1,33 +1,29 @@
 // The bundle: one explorer, mounted on a kernel's widget or on an exported page.
-import { FileSource } from "./hosts/file";
-import { KernelSource, type Model } from "./hosts/kernel";
-import { Still } from "./hosts/still";
-import { practise, stopPractice } from "./practice";
+import { fileSource } from "./hosts/file";
+import { type Model, kernelSource } from "./hosts/kernel";
 import type { Archive } from "./schema";
 import { h } from "./ui/dom";
 import { Viewer } from "./viewer";
 
-const sheet = h("style", {}, STYLE_SHEET);
-
-export function getReady(): Promise<void> {
-  return practise(sheet.cloneNode(true));
-}
-
 /** Returns the function that takes the explorer down. */
 export function mountWidget(model: Model, element: HTMLElement): () => void {
-  stopPractice();
-  const still = new Still(element, model.get("_still"));
-  const viewer = new Viewer(new KernelSource(model), false, (drawn) => still.hide(drawn));
+  // The still picture that follows the widget, and its row of the notebook, are hidden while there is a live one.
+  const still = `.${model.get<string>("_still")}`;
+  const row = `:is(.jp-OutputArea-child, .output_area):has(${still}):not(:has(.gx))`;
+  const hiding = h("style", {}, `${still}, ${row} { display: none !important }`);
+  const viewer = new Viewer(kernelSource(model), false, (drawn) =>
+    drawn ? document.head.append(hiding) : hiding.remove(),
+  );
   // A host may keep outputs in a shadow tree, which the page's style sheets do not reach.
-  element.append(sheet.cloneNode(true), viewer.element);
+  element.append(h("style", {}, STYLE_SHEET), viewer.element);
   return () => {
-    still.release();
+    hiding.remove();
     viewer.destroy();
   };
 }
 
-export async function mountPage(archive: Archive, element: HTMLElement): Promise<void> {
-  const viewer = new Viewer(await FileSource.open(archive), true);
-  element.append(sheet, viewer.element);
+export function mountPage(archive: Archive, element: HTMLElement): void {
+  const viewer = new Viewer(fileSource(archive), true);
+  element.append(h("style", {}, STYLE_SHEET), viewer.element);
   viewer.element.focus();
 }

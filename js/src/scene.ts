@@ -1,5 +1,5 @@
 // The graph on screen: which groups are open and what is selected, and keeping the canvas in step with both.
-import { unique } from "./data/collections";
+import { sameItems, unique } from "./data/collections";
 import { Focus, wholeGroup } from "./data/focus";
 import { count } from "./data/format";
 import type { Layer } from "./data/layer";
@@ -15,23 +15,12 @@ import {
 import { Visible } from "./data/visible";
 import { type Camera, LEGIBLE_ZOOM, MARGIN } from "./draw/camera";
 import { Canvas, type Target } from "./draw/canvas";
-import { type Line, type Picture, type Shape, makePicture } from "./draw/picture";
-import type { Theme } from "./draw/theme";
+import { type Line, type Picture, type Shape, makePicture, statesOf } from "./draw/picture";
 import { runGraphviz } from "./layout/engine";
 import { type Rect, bounds } from "./layout/geometry";
 import { isStub } from "./layout/wires";
 import type { Mark } from "./schema";
-import type { Shared } from "./source";
-
-export interface Frame {
-  theme(): Theme;
-  ownsWheel(): boolean;
-  /** The user has changed the selection or the open groups. */
-  share(change: Partial<Shared>): void;
-  /** The picture or the selection is new. The frame may resize the canvas. */
-  changed(wantedHeight: number): void;
-  working(busy: boolean, failure?: unknown): void;
-}
+import type { Viewer } from "./viewer";
 
 /** Of a selection in more groups than this, only the first node is brought on screen; of a larger one, none. */
 const MOST_GROUPS_OPENED = 4;
@@ -41,7 +30,10 @@ const FIRST_BOXES = 8;
 const TALLEST = 860;
 
 export class Scene {
-  readonly canvas: Canvas;
+  readonly canvas = new Canvas({
+    tap: (target, aside) => this.tapped(target, aside),
+    describe: (target) => this.describe(target),
+  });
   program: Program | undefined;
   layer: Layer | undefined;
   selection: GraphNode[] = [];
@@ -51,13 +43,10 @@ export class Scene {
   /** In a diff, the side that is left out. */
   hide: Mark | undefined;
   private drawing = new AbortController();
+  private readonly resizes = new ResizeObserver(() => this.resized());
 
-  constructor(private readonly frame: Frame) {
-    this.canvas = new Canvas({
-      tap: (target, aside) => this.tapped(target, aside),
-      describe: (target) => this.describe(target),
-      ownsWheel: () => frame.ownsWheel(),
-    });
+  constructor(private readonly viewer: Viewer) {
+    this.resizes.observe(this.canvas.element);
   }
 
   get camera(): Camera {
@@ -68,54 +57,48 @@ export class Scene {
     return this.canvas.picture;
   }
 
-  /** Takes up what the source has changed. */
-  load(
-    program: Program,
-    layer: Layer | undefined,
-    { selection, expanded }: Shared,
-    newSelection: boolean,
-  ): void {
+  /** Takes up a snapshot. */
+  load(program: Program, layer: Layer | undefined, selection: GraphNode[]): void {
+    const [seek, same] = [selection !== this.selection, program === this.program && layer === this.layer];
     if (program !== this.program) this.current = undefined;
-    [this.program, this.layer, this.expanded] = [program, layer, new Set(expanded)];
-    this.selection = program.find(selection);
-    if (newSelection) this.openAround(this.selection);
-    void this.draw({ seek: newSelection });
+    [this.program, this.layer, this.selection] = [program, layer, selection];
+    const toggled = Object.entries(this.viewer.state.toggled);
+    const [before, own] = [this.expanded, [...program.tree.expanded, ...toggled.map(([id]) => id)]];
+    this.expanded = new Set(own.filter((id) => this.viewer.state.toggled[id] !== false));
+    if (seek) this.openAround(selection);
+    if (!same || !sameItems([...before], [...this.expanded])) void this.draw({ seek });
+    else if (seek) this.present(seek);
+    else this.viewer.showPanels();
   }
 
   /** Selects nodes, opening the groups that hide them. */
   select(nodes: GraphNode[], seek = true): void {
-    this.selection = nodes;
-    this.frame.share({ selection: nodes.map((node) => node.id) });
-    if (seek && this.openAround(nodes)) void this.draw({ seek });
-    else this.present(seek);
+    this.choose(nodes, seek, seek && this.openAround(nodes));
   }
 
   /** Selects a box, or a group with all that is inside, opening the groups that hide it. */
   selectBox(box: Box, seek = true): void {
-    const opened = this.open(ancestors(box));
-    this.selection = [...contents(box)];
     this.current = box;
-    this.frame.share({ selection: this.selection.map((node) => node.id) });
-    if (opened) void this.draw({ seek });
-    else this.present(seek);
+    this.choose([...contents(box)], seek, this.set(ancestors(box), true));
   }
 
   toggle(group: Box): void {
-    if (!this.expanded.delete(group.id)) this.expanded.add(group.id);
-    this.current = group;
-    this.frame.share({ expanded: [...this.expanded] });
-    void this.draw({ anchor: group });
+    this.set([group], !this.expanded.has(group.id));
+    void this.draw({ anchor: (this.current = group) });
   }
 
   /** Closes everything inside a group; for the root, goes back to the first view. */
   collapseTo(group: Box): void {
-    const inside = (id: string) => ancestors(this.program!.boxById.get(id) ?? group).includes(group);
-    this.expanded = new Set(
-      group.parent ? [...this.expanded].filter((id) => !inside(id)) : this.program!.tree.expanded,
-    );
-    this.current = group.parent ? group : undefined;
-    this.frame.share({ expanded: [...this.expanded] });
-    void this.draw({ anchor: this.current, restart: !group.parent });
+    if (group.parent) {
+      this.set(
+        this.picture!.visible.boxes.filter((box) => ancestors(box).includes(group)),
+        false,
+      );
+      return void this.draw({ anchor: (this.current = group) });
+    }
+    [this.selection, this.current, this.expanded] = [[], undefined, new Set(this.program!.tree.expanded)];
+    this.viewer.change({ chosen: [], toggled: {} });
+    void this.draw({ restart: true });
   }
 
   toggleCurrent(): void {
@@ -142,7 +125,7 @@ export class Scene {
       const links = visible.links.filter((link) => link[near] === here && link.kind !== "loop");
       next = (links.find((link) => link.kind === "data") ?? links[0])?.[far];
     }
-    if (next) visible.program.withNodes(() => this.selectBox(next));
+    if (next) this.selectBox(next);
   }
 
   /** Lays out and shows the picture. A newer call abandons this one. */
@@ -154,25 +137,19 @@ export class Scene {
     if (!this.program) return;
     this.drawing.abort();
     const { signal } = (this.drawing = new AbortController());
-    this.frame.working(true);
+    this.viewer.working(true);
     try {
       const visible = new Visible(this.program, this.expanded);
-      const picture = await makePicture(visible, this.layer, this.frame.theme(), (dot) =>
+      const picture = await makePicture(visible, this.layer, this.viewer.theme(), (dot) =>
         runGraphviz(dot, signal),
       );
       if (signal.aborted) return;
       this.replace(picture, restart ? undefined : this.picture, anchor);
       this.present(seek, anchor);
-      this.frame.working(false);
+      this.viewer.working(false);
     } catch (error) {
-      if (!signal.aborted) this.frame.working(false, error);
+      if (!signal.aborted) this.viewer.working(false, error);
     }
-  }
-
-  /** Lays out another program's first view. The engine remembers its answers, so the real drawing is quick. */
-  async rehearse(program: Program, signal: AbortSignal): Promise<void> {
-    const visible = new Visible(program, new Set(program.tree.expanded));
-    await makePicture(visible, undefined, this.frame.theme(), (dot) => runGraphviz(dot, signal));
   }
 
   /** Shows the selection on the picture as it is. */
@@ -182,7 +159,7 @@ export class Scene {
     const focus = this.selection.length ? new Focus(picture.visible, this.selection) : undefined;
     if (focus && !anchor && !focus.chosen.includes(this.current!))
       this.current = focus.chosen[0] ?? this.current;
-    this.canvas.emphasise(focus, this.hide);
+    this.canvas.emphasise(statesOf(picture, focus, this.hide));
     const resized = this.fitCanvas(picture);
     if (resized) this.camera.confine();
     const chosen = focus ? this.rectsOf(picture, focus) : [];
@@ -196,7 +173,7 @@ export class Scene {
   }
 
   /** The page has changed the canvas's size, or given it its first. */
-  resized(): void {
+  private resized(): void {
     const [old, { x, y, height }] = [this.canvas.size, this.camera.window];
     if (!this.canvas.resize() || !this.picture) return;
     if (old)
@@ -211,12 +188,15 @@ export class Scene {
 
   destroy(): void {
     this.drawing.abort();
+    this.resizes.disconnect();
     this.canvas.destroy();
   }
 
   private fitCanvas({ height }: Picture): boolean {
     const natural = height + 2 * MARGIN;
-    this.frame.changed(natural <= TALLEST ? natural : Math.min(TALLEST, height * LEGIBLE_ZOOM + 2 * MARGIN));
+    const wanted = natural <= TALLEST ? natural : Math.min(TALLEST, height * LEGIBLE_ZOOM + 2 * MARGIN);
+    this.viewer.element.style.setProperty("--gx-height", `${Math.ceil(wanted)}px`);
+    this.viewer.showPanels();
     return this.canvas.resize();
   }
 
@@ -254,25 +234,28 @@ export class Scene {
     const group = wholeGroup(nodes);
     const paths = group ? [ancestors(group)] : nodes.map(groupsAround);
     const innermost = unique(paths.map((path) => path.at(-1)));
-    if (innermost.length <= MOST_GROUPS_OPENED) return this.open(paths.flat());
-    return nodes.length <= MOST_NODES_SOUGHT && this.open(paths[0]);
+    if (innermost.length <= MOST_GROUPS_OPENED) return this.set(paths.flat(), true);
+    return nodes.length <= MOST_NODES_SOUGHT && this.set(paths[0], true);
   }
 
-  private open(groups: Box[]): boolean {
-    const before = this.expanded.size;
-    for (const group of groups) this.expanded.add(group.id);
-    if (this.expanded.size > before) this.frame.share({ expanded: [...this.expanded] });
-    return this.expanded.size > before;
+  /** Opens or closes groups, and tells whether that changed any. */
+  private set(groups: Box[], open: boolean): boolean {
+    const ids = groups.map(({ id }) => id).filter((id) => this.expanded.has(id) !== open);
+    for (const id of ids) this.expanded[open ? "add" : "delete"](id);
+    const changes = Object.fromEntries(ids.map((id) => [id, open]));
+    if (ids.length) this.viewer.change({ toggled: { ...this.viewer.state.toggled, ...changes } });
+    return ids.length > 0;
+  }
+
+  private choose(nodes: GraphNode[], seek: boolean, opened: boolean): void {
+    this.selection = nodes;
+    this.viewer.change({ chosen: nodes.map(({ id }) => id) });
+    if (opened) void this.draw({ seek });
+    else this.present(seek);
   }
 
   private tapped(target: Target, aside: boolean): void {
     if (!target) return this.select([]);
-    const group = "item" in target && !isStub(target.item) && target.item.children.length > 0 && target.item;
-    if (group && !aside) this.toggle(group);
-    else this.program!.withNodes(() => this.choose(target, aside));
-  }
-
-  private choose(target: Shape | Line, aside: boolean): void {
     if ("wire" in target) {
       // A plain edge stands for no operation, so the one whose result it carries is selected.
       const { edges } = target.wire;
@@ -284,7 +267,8 @@ export class Scene {
       const dressed = unique(item.edges.flatMap((edge) => edge.members));
       return aside && dressed.length ? this.select(dressed, false) : this.selectBox(item.edges[0][item.end]);
     }
-    this.selectBox(item, false);
+    if (item.children.length && !aside) this.toggle(item);
+    else this.selectBox(item, false);
   }
 
   private describe(target: Shape | Line): string {

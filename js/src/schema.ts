@@ -1,4 +1,4 @@
-// Made by scripts/write_schema.py from graphviz_ext/render/{schema,palette}.py. Do not edit.
+// Made by scripts/write_schema.py from graphviz_ext/session/{schema,palette}.py. Do not edit.
 
 export interface Column {
   steps: Array<number>;
@@ -46,13 +46,13 @@ export interface GraphPacket {
 }
 
 export interface BoxRow {
+  anchor: number;
+  members: Array<number>;
+  parent: number;
   id: string;
   label: string;
   detail: string;
   category: "input" | "output" | "constant" | "contraction" | "elementwise" | "reduction" | "movement" | "control" | "collective" | "effect" | "other" | "group" | "forward" | "backward" | "optimizer";
-  parent: number;
-  anchor: number;
-  members: Array<number>;
   group: boolean;
   repeat: number;
   slots: Array<string>;
@@ -61,16 +61,16 @@ export interface BoxRow {
 }
 
 export interface EdgeRow {
-  source: number;
-  target: number;
-  label: string;
   anchor: number;
   members: Array<number>;
+  source: number;
+  target: number;
+  value: number;
+  result: number;
+  label: string;
   kind: "data" | "far" | "order" | "loop";
   classes: Array<string>;
-  value: number;
   operand: string;
-  result: number;
 }
 
 export interface TreePacket {
@@ -83,7 +83,75 @@ export interface TreePacket {
   style: Array<Record<string, unknown>>;
 }
 
-export interface LayerPacket {
+export interface ListingPacket {
+  text: string;
+  steps: Array<number>;
+}
+
+export interface State {
+  stage: string;
+  module: string;
+  overlay: string;
+  against: string;
+  raw: boolean;
+  text: boolean;
+  passes: boolean;
+  chosen: Array<string>;
+  focus: boolean;
+  toggled: Record<string, boolean>;
+}
+
+export interface StageInfo {
+  key: string;
+  name: string;
+  is_pass: boolean;
+  computed: boolean;
+  nodes: number | null;
+  seconds: number | null;
+  changed: boolean | null;
+  error: string;
+}
+
+export interface Outline {
+  modules: Array<string>;
+  stages: Array<StageInfo>;
+  bases: Array<string>;
+  overlays: Array<[string, string]>;
+  can: Array<"raw" | "text" | "passes">;
+  error: string;
+  notices: Array<string>;
+  findings: Array<Text | Facts | Table | Chart | Grid>;
+}
+
+export interface Link {
+  op: string;
+  kind: "input" | "constant" | "op" | "output";
+  inferred: boolean;
+  fate: string;
+}
+
+export interface Screen {
+  state: State;
+  outline: Outline;
+  selection: Array<string>;
+  links: Array<Link>;
+  digest: string;
+}
+
+export interface LinkRow {
+  anchor: number;
+  nodes: Array<number>;
+  inferred: boolean;
+}
+
+export interface Archive {
+  start: State;
+  snapshots: Record<string, Record<string, number>>;
+  links: Record<string, [number, number]>;
+  packets: Array<string>;
+}
+
+export interface Overlay {
   name: string;
   summary: string;
   basis: "measured" | "xla" | "estimate" | "exact";
@@ -93,82 +161,17 @@ export interface LayerPacket {
   marks: Record<string, "added" | "removed" | "changed" | "error" | "path" | "warning">;
   captions: Record<string, string>;
   edge_labels: Record<string, string>;
+  notes: Record<string, Array<Text | Facts | Table | Chart | Grid>>;
   blocks: Array<Text | Facts | Table | Chart | Grid>;
   focus: Array<string>;
 }
 
-export interface ListingPacket {
-  text: string;
-  steps: Array<number>;
-}
-
-export interface Wish {
-  module: string;
-  stage: string;
-  overlay: string;
-  against: string;
-  raw: boolean;
-  text: boolean;
-  passes: boolean;
-}
-
-export interface StageInfo {
-  key: string;
-  name: string;
-  computed: boolean;
-  nodes: number | null;
-  seconds: number | null;
-  changed: boolean | null;
-  error: string;
-}
-
-export interface Offer {
-  name: string;
-  title: string;
-  runs_program: boolean;
-}
-
-export interface Outline {
-  shown: Wish;
-  modules: Array<string>;
-  stages: Array<StageInfo>;
-  passes: Array<StageInfo>;
-  overlays: Array<Offer>;
-  can: Array<"raw" | "text" | "passes" | "diff">;
-  error: string;
-  findings: Array<Text | Facts | Table | Chart | Grid>;
-  fate: string;
-}
-
-export interface Status {
-  busy: boolean;
-  message: string;
-  fraction: number | null;
-}
-
-export interface Link {
-  anchor: number;
-  nodes: Array<number>;
-  inferred: boolean;
-  fate: string;
-}
-
-export interface Archive {
-  outline: Outline;
-  origin: string;
-  selection: Array<string>;
-  expanded: Array<string>;
-  packets: Record<string, string>;
-}
-
 export interface Row {
-  type: "Row";
   cells: Array<string | number | null>;
   nodes: Array<string>;
 }
 
 export interface Series {
-  type: "Series";
   style: "line" | "area" | "bars" | "points";
   x: Array<number>;
   y: Array<number>;
@@ -177,19 +180,19 @@ export interface Series {
 }
 
 export interface Text {
-  type: "Text";
+  block: "text";
   text: string;
   code: boolean;
 }
 
 export interface Facts {
-  type: "Facts";
+  block: "facts";
   title: string;
   items: Array<[string, string]>;
 }
 
 export interface Table {
-  type: "Table";
+  block: "table";
   title: string;
   columns: Array<string>;
   rows: Array<Row>;
@@ -197,7 +200,7 @@ export interface Table {
 }
 
 export interface Chart {
-  type: "Chart";
+  block: "chart";
   title: string;
   series: Array<Series>;
   x_label: string;
@@ -207,7 +210,7 @@ export interface Chart {
 }
 
 export interface Grid {
-  type: "Grid";
+  block: "grid";
   title: string;
   cells: Array<Array<string>>;
   row_label: string;
@@ -290,4 +293,6 @@ export const THEMES = {
   }
 };
 
-export const LARGE_STAGE = 50000;
+export const GHOST = "was ";
+
+export const MOST_FATES = 6;

@@ -1,6 +1,6 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
-import { figure, shorten, whole } from "../src/data/format";
+import { figure, shorten } from "../src/data/format";
 import { unpack } from "../src/data/packet";
 import type { Edge } from "../src/data/program";
 import { commonLabel } from "../src/data/visible";
@@ -47,9 +47,4 @@ test("a bend stays between its ends", () => {
   assert.ok(
     bend({ x: 0, y: 0 }, { x: 90, y: 20 }).every(({ x, y }) => x >= 0 && x <= 90 && y >= 0 && y <= 20),
   );
-});
-
-test("whole numbers have the commas of English", () => {
-  for (const n of [0, 999, 1000, -1000, -100, 13611, 123456789])
-    assert.equal(whole(n), n.toLocaleString("en-US"));
 });

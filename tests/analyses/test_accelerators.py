@@ -130,7 +130,10 @@ def test_in_one_of_two_processes():
     commands = [[sys.executable, "-c", WORKER, address, str(k)] for k in range(2)]
     workers = [subprocess.Popen(command, stdout=subprocess.PIPE, text=True) for command in commands]
     try:
-        *_, compiled, values, nan, cured = workers[0].communicate(timeout=120)[0].splitlines()
+        lines = workers[0].communicate(timeout=120)[0].splitlines()
+        *_, compiled, values, nan, cured = (
+            line for line in lines if "peer ranks" not in line
+        )  # Gloo's chatter
     finally:
         for worker in workers:
             worker.kill()

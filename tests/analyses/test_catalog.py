@@ -8,12 +8,11 @@ from graphviz_ext.analyses import catalog
 from graphviz_ext.analyses.plain import figure
 
 
-@pytest.mark.parametrize("entry", catalog.OVERLAYS, ids=lambda entry: entry.name)
+@pytest.mark.parametrize("entry", catalog.available(gx.explore(jnp.sin, 1.0)), ids=lambda entry: entry.name)
 def test_each_overlay_is_made_once_and_reaches_every_stage(entry):
     run = gx.explore(lambda x: jnp.log(x - 2) @ x, jnp.ones((2, 2)))
     assert entry in catalog.available(run)
-    report = entry.make(run)
-    assert entry.make(run) is report and report in catalog.computed(run)
+    assert catalog.overlay_for(run, entry.name) is catalog.overlay_for(run, entry.name)
     for stage in run:
         overlay = catalog.overlay_for(run, entry.name, stage.name)
         assert overlay.name == entry.name and overlay.summary

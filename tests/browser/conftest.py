@@ -8,7 +8,7 @@ PRELUDE = """\
 %load_ext graphviz_ext
 import graphviz_ext as gx, jax, jax.numpy as jnp
 from tests import programs
-from tests.render import samples
+from tests.screen import samples
 """
 
 

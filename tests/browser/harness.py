@@ -54,6 +54,15 @@ def new_page(browser, width=1280, height=1000, **options):
     return page
 
 
+def until(explorer, check):
+    """Changes made in Python reach the page a moment later, and the other way round."""
+    for _ in range(100):
+        if check():
+            return
+        explorer.page.wait_for_timeout(100)
+    assert check()
+
+
 class Jupyter:
     """One server, with JupyterLab, Notebook 7 and the classic notebook, that keeps all its files in ``folder``."""
 

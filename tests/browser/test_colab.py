@@ -37,9 +37,9 @@ def colab(browser, jupyter):
 def test_stages_passes_and_selection(colab):
     cell = colab.run("ex = gx.explore(f, jnp.ones((4, 4))).show(); ex")
     explorer = Explorer(cell.locator(".gx")).ready()
-    cell.locator("img, svg[id^=gx-still]").wait_for(state="hidden")
+    cell.locator("img").wait_for(state="hidden")
     explorer.click("x @ x").stage("compile")
-    assert colab.value("[ex.stage, len(dropped) > 0]") == ["compile", True]
+    assert colab.value("[ex.stage, dropped]") == ["compile", []]
     assert any("fusion" in label for label in explorer.labels()) and explorer.labels("node.chosen")
     colab.run("ex.stage = 'lower'")
     explorer.root.locator('[data-stage="lower"][aria-pressed="true"]').wait_for()

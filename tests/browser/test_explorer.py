@@ -3,18 +3,10 @@
 import pytest
 
 from tests.browser.geometry import faults
+from tests.browser.harness import until
 
 MLP = "f, args = programs.mlp_grad(); ex = gx.explore(f, *args).show(); ex"
 SIMPLE = "run = samples.simplified_run(); ex = run.show(); ex"
-
-
-def until(explorer, check):
-    """Changes made in Python reach the page a moment later, and the other way round."""
-    for _ in range(100):
-        if check():
-            return
-        explorer.page.wait_for_timeout(100)
-    assert check()
 
 
 def chosen(explorer):
@@ -181,9 +173,9 @@ def test_long_work_shows_progress_and_can_be_stopped(lab):
     )
     explorer.root.locator('[data-stage="compile"]').click()
     explorer.root.locator(".gx-progress", has_text="slow").wait_for()
-    lab.run("errand = ex._errands._latest")
+    lab.run("job = ex._worker.job")
     explorer.button("Stop")
-    lab.run("release.set(); errand.join()")
+    lab.run("release.set(); job.exception()")
     assert lab.value("[ex.stage, run.peek('compile') is None]") == ["trace", True]
     explorer.stage("compile")
     assert lab.value("ex.stage") == "compile"
@@ -242,20 +234,6 @@ def test_hooks_restyle_the_boxes(lab, direction):
     assert explorer.cy("(cy) => cy.$('.dot_general').style('background-color')") == "rgb(1,2,3)"
     width, height = explorer.cy("(cy) => [cy.elements().boundingBox().w, cy.elements().boundingBox().h]")
     assert (width > height) == (direction == "LR")
-
-
-def test_a_stage_that_came_ahead_is_drawn_without_another_layout(lab):
-    # The page remembers layouts, so this program is like that of no other test.
-    lab.run("run = gx.explore(lambda rare: jnp.sort(jnp.cumsum(rare)) @ jnp.tan(rare), jnp.ones(1237))")
-    explorer = lab.explore("run['compile']; ex = run.show('trace'); ex")
-    (worker,) = lab.page.workers
-    worker.evaluate("self.layouts = 0; self.addEventListener('message', () => self.layouts++)")
-    until(explorer, lambda: lab.value("len(ex._sent_ahead) == sum(bool(run.peek(s)) for s in run.stages)"))
-    lab.page.wait_for_timeout(3000)  # The page pauses between stages.
-    before = worker.evaluate("self.layouts")
-    assert any("fusion" in label for label in explorer.stage("compile").labels())
-    assert worker.evaluate("self.layouts") == before
-    assert explorer.press("r").labels() and worker.evaluate("self.layouts") > before
 
 
 def test_the_picker_shows_another_module_of_a_folder(lab, tmp_path):

@@ -10,7 +10,7 @@ import pytest
 import websocket
 
 from tests.browser.harness import PATIENCE
-from tests.render import samples
+from tests.screen import samples
 
 FIREFOX = shutil.which("firefox-esr") or shutil.which("firefox")
 pytestmark = pytest.mark.skipif(FIREFOX is None, reason="there is no Firefox")

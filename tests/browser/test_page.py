@@ -9,7 +9,7 @@ import pytest
 import graphviz_ext as gx
 from tests import programs
 from tests.browser.geometry import faults
-from tests.render import samples
+from tests.screen import samples
 
 
 def test_a_page_has_stages_following_diffs_text_and_overlays(open_file, tmp_path):

@@ -35,8 +35,8 @@ HOST = """async ([outputs, widgets, order]) => {
         const container = document.querySelector(".cell_container").appendChild(document.createElement("div"));
         container.className = "output_container";
         const el = container.appendChild(document.createElement("div"));
-        if (type == "image/png") {
-            el.appendChild(new Image()).src = URL.createObjectURL(new Blob([bytes(data[type])], { type }));
+        if (type == "text/html") {
+            el.innerHTML = data[type];
         } else {
             const model = modelOf(data[type].model_id);
             const script = model.get("_esm").replace(/export\\s*{(\\w+) as default};/, "return $1");
@@ -63,7 +63,7 @@ def show(page, executed, policy, tmp_path):
 
 
 @pytest.mark.parametrize("policy", ["", WITH_BLOBS], ids=["default", "with blobs"])
-def test_the_explorer_works_and_hides_the_png(page, executed, policy, tmp_path):
+def test_the_explorer_works_and_hides_the_still(page, executed, policy, tmp_path):
     show(page, executed, policy, tmp_path)
     assert Explorer(page.locator(".gx")).ready().click("second").labels("node.chosen") == ["second"]
     assert page.locator("img").evaluate("(image) => image.decode().then(() => image.naturalWidth > 20)")

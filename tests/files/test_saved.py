@@ -14,8 +14,8 @@ import pytest
 
 import graphviz_ext as gx
 from graphviz_ext.analyses import catalog
-from graphviz_ext.analyses.report import FixedReport
-from graphviz_ext.files.private import without_paths
+from graphviz_ext.analyses.report import Report
+from graphviz_ext.files.redaction import without_paths
 from graphviz_ext.files.saved_format import VERSION
 from graphviz_ext.model import Overlay
 
@@ -253,7 +253,7 @@ def test_without_values_only_what_is_known_to_hold_none_is_kept(tmp_path):
 
     for function in (f, failing):
         run = gx.explore(function, jnp.ones(2))
-        FixedReport(run, "trace", Overlay("mine", str(secret)))
+        Report(run, "trace", Overlay("mine", str(secret)))
         assert "7391.5" in "".join(members(run.save(tmp_path / "whole", source=False)).values())
         assert "7391.5" not in "".join(members(run.save(tmp_path / "bare", values=False)).values())
         loaded = gx.load(tmp_path / "bare")

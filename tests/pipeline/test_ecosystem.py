@@ -12,6 +12,7 @@ from jax.experimental import pallas as pl
 from jax.experimental.pallas.ops.tpu.megablox import gmm
 
 import graphviz_ext as gx
+from graphviz_ext.provenance.fates import Fates
 
 X = np.arange(64, dtype="float32").reshape(8, 8) / 64
 OPTIMIZING = gx.optimizing_pipeline.insert_before("lower", gx.steps.validate)
@@ -66,7 +67,7 @@ def look_at(run, names):
         stage.graph.check()
         assert "gxeq" not in stage.text + repr([(n.id, n.attrs, n.scope) for n in stage.graph.nodes])
     for node in run["trace"].graph.nodes:
-        assert run.fates.of(node.id, passes=False)
+        assert run.part(Fates).of(node.id, passes=False)
 
 
 @pytest.mark.parametrize("name", PROGRAMS)

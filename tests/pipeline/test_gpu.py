@@ -15,7 +15,7 @@ from jax import P, lax
 import graphviz_ext as gx
 from graphviz_ext._jax.context import current_context
 from graphviz_ext.analyses import catalog
-from graphviz_ext.pipeline import run_of
+from graphviz_ext.api import run_of
 from graphviz_ext.pipeline.gpu import compiler as compiler_module
 from graphviz_ext.pipeline.gpu.compiler import compiler
 from tests.libraries import needs_gpu_compiler

@@ -7,7 +7,7 @@ import weakref
 import jax.numpy as jnp
 
 import graphviz_ext as gx
-from graphviz_ext.pipeline import run as run_module
+from graphviz_ext.pipeline import base_run as run_module
 from tests.programs import roundabout
 
 X = jnp.ones((4, 4))

@@ -6,8 +6,10 @@ import jax.numpy as jnp
 import pytest
 
 import graphviz_ext as gx
+from graphviz_ext.api import run_of
 from graphviz_ext.dialects.hlo import read_hlo
-from graphviz_ext.pipeline import Run, Stored, run_of
+from graphviz_ext.pipeline import Stored
+from graphviz_ext.pipeline.base_run import Fixed
 from tests import programs
 from tests.programs import roundabout
 
@@ -171,7 +173,7 @@ def test_programs_without_tokens_are_linked_by_likeness():
         return Stored(lambda prefix: read_hlo(stage.text, prefix), lambda: stage.text, changed=stage.changed)
 
     stages = {name: stored(live[name]) for name in ("hlo", "compile")}
-    run = Run.of("dump", stages, lambda: [(stage.name, stored(stage)) for stage in live.passes])
+    run = gx.Run("dump", Fixed(stages, lambda: [(stage.name, stored(stage)) for stage in live.passes]))
     assert trails(run, "exponential", "hlo")[0].fate == "removed by algsimp"
     [sine] = trails(run, "sine", "hlo")
     assert ops(sine["compile"]) == ["sine"] and " by fusion" in sine.fate

@@ -6,7 +6,7 @@ import jax.numpy as jnp
 import pytest
 
 import graphviz_ext as gx
-from graphviz_ext.pipeline import run_of
+from graphviz_ext.api import run_of
 from tests.programs import roundabout
 
 X = jnp.ones((4, 4))

@@ -5,22 +5,20 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Mapping
 from types import MappingProxyType
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from ...model import Block, Facts, Graph, Overlay, Row, Table
+from ...pipeline import BaseRun, Kind
 from ...pipeline.devices import Device
 from ..plain import count, figure, place, where
 from ..report import Report, traced_graph
 from .roofline import device_of, roofline
 from .totals import NodeCost, count_costs
 
-if TYPE_CHECKING:
-    from ...pipeline.run import Run
-
 _MOST_ROWS = 200
 
 
-def cost(run: Run, device: str | Device | tuple[float, float] | None = None) -> Cost:
+def cost(run: BaseRun, device: str | Device | tuple[float, float] | None = None) -> Cost:
     """``device`` is for the roofline: a name such as ``"TPU v5e"``, or its peak FLOP/s and bytes/s.
 
     By default it is the one that the run is for, or else an H100.
@@ -35,7 +33,7 @@ class Cost(Report):
 
     name = "cost"
 
-    def __init__(self, run: Run, graph: Graph, device: Device) -> None:
+    def __init__(self, run: BaseRun, graph: Graph, device: Device) -> None:
         self.by_node: Mapping[str, NodeCost] = MappingProxyType(count_costs(graph))
         self._graph, self._device = graph, device
         self._counted = {id: cost for id, cost in self.by_node.items() if cost.counted}
@@ -47,9 +45,9 @@ class Cost(Report):
         self.unknown = tuple(
             graph[id] for id, cost in self.by_node.items() if cost.flops is None or not cost.runs_known
         )
-        super().__init__(run, "trace")
+        super().__init__(run, Kind.TRACED)
 
-    def _draw(self) -> Overlay:
+    def draw(self) -> Overlay:
         costs = self.by_node.items()
         ranked = sorted((item for item in costs if item[1].flops), key=lambda item: -(item[1].flops or 0))
         ranked = ranked[:_MOST_ROWS] + [item for item in costs if item[1].flops is None][:_MOST_ROWS]
@@ -126,7 +124,7 @@ class Cost(Report):
             ("time for the FLOPs at that peak", figure(self.flops / device.flops, "seconds")),
             ("time for the bytes, unfused", figure(self.bytes / device.bandwidth, "seconds")),
         ]
-        stage = self.run.peek("compile")
+        stage = self.run.peek(Kind.COMPILED)
         compiled: Any = stage.value if stage else None
         if hasattr(compiled, "cost_analysis") and (theirs := compiled.cost_analysis()):
             figures = figure(theirs.get("flops"), "flops"), figure(theirs.get("bytes accessed"), "bytes")

@@ -6,13 +6,15 @@ import sys
 import time
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
-from typing import TYPE_CHECKING, Any
+from typing import Any
 from weakref import WeakKeyDictionary
 
 import jax
 import numpy as np
 
 from ...model import Error, Graph
+from ...pipeline import BaseRun, Kind, Progress
+from ...pipeline.call import Call
 from ...pipeline.devices import needs_the_card
 from ..report import traced_graph
 from .machine import Effects, Machine, Observer, Where
@@ -20,15 +22,11 @@ from .primitives import contents, equations, has_effect, writes_refs
 from .program import build, captured_refs
 from .steps import Step
 
-if TYPE_CHECKING:
-    from ...pipeline.call import Call
-    from ...pipeline.run import Progress, Run
-
-STAGE = "trace"
-_EXECUTIONS: WeakKeyDictionary[Run, Execution] = WeakKeyDictionary()
+STAGE = Kind.TRACED
+_EXECUTIONS: WeakKeyDictionary[BaseRun, Execution] = WeakKeyDictionary()
 
 
-def execution_of(run: Run, analysis: str) -> Execution:
+def execution_of(run: BaseRun, analysis: str) -> Execution:
     """The run's one execution, so that its effects happen once for all analyses."""
     if run.device is not None:
         raise needs_the_card(analysis, run.device)

@@ -3,25 +3,23 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, overload
+from typing import overload
 
 from ...dialects.python import shapes_read
 from ...model import Overlay, Row, Table, Text
+from ...pipeline import BaseRun, Kind
 from ..plain import count, place
 from ..report import Report, traced_graph
 from ..unknown import none_or_unknown
 from .checks import Finding, captured_constants, promotions, unused_arguments, unused_donations, wide_joins
 from .loops import unrolled_loops
 
-if TYPE_CHECKING:
-    from ...pipeline.run import Run
-
 #: A new finding is one more function from the graph to a sequence of ``Finding``.
 CHECKS = (captured_constants, unrolled_loops, promotions, wide_joins)
 
 
-def findings(run: Run) -> Findings:
-    if "trace" in run and run["trace"].error is not None:
+def findings(run: BaseRun) -> Findings:
+    if Kind.TRACED in run and run[Kind.TRACED].error is not None:
         return Findings(run, [], "The trace failed, so nothing was checked.")
     graph = traced_graph(run, "findings")
     found = [finding for check in CHECKS for finding in check(graph)]
@@ -35,9 +33,9 @@ def findings(run: Run) -> Findings:
 class Findings(Report, Sequence[Finding]):
     name = "findings"
 
-    def __init__(self, run: Run, found: Sequence[Finding], summary: str) -> None:
+    def __init__(self, run: BaseRun, found: Sequence[Finding], summary: str) -> None:
         self._found, self._summary = tuple(found), summary
-        super().__init__(run, "trace")
+        super().__init__(run, Kind.TRACED)
 
     @overload
     def __getitem__(self, index: int) -> Finding: ...
@@ -52,7 +50,7 @@ class Findings(Report, Sequence[Finding]):
     def __repr__(self) -> str:
         return "\n".join([self._summary, *(f"- {finding}" for finding in self)])
 
-    def _draw(self) -> Overlay:
+    def draw(self) -> Overlay:
         rows = tuple(Row((f.message, place(f.source)), tuple(node.id for node in f.nodes)) for f in self)
         notes = {node.id: (Text(finding.message),) for finding in self for node in finding.nodes}
         return Overlay(

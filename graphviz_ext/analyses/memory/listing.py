@@ -7,14 +7,12 @@ from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import nullcontext
 from dataclasses import replace
-from typing import TYPE_CHECKING, NamedTuple, cast
+from typing import NamedTuple, cast
 
 from ...model import Graph, Type
+from ...pipeline import BaseRun, Stage
+from ...pipeline.jax_programs import Executable
 from .lifetimes import Lifetime, Schedule, is_main_memory
-
-if TYPE_CHECKING:
-    from ...pipeline import Run, Stage
-    from ...pipeline.jax_programs import Executable
 
 _NUMBER = r"(\d{1,18})"
 _ALLOCATION_OR_VALUE = re.compile(
@@ -36,9 +34,9 @@ class _Value(NamedTuple):
     """It is another name for the value before it, as a loop's parameter is."""
 
 
-def known_listing(run: Run) -> str:
+def known_listing(run: BaseRun) -> str:
     """The listing that the run's files came with, or that its report was made from; empty if there is none."""
-    given = getattr(run, "buffer_listing", None)
+    given = run.file and run.file.buffer_listing
     return _essence(given()) if given else getattr(run.reports.get("memory"), "listing", "")
 
 

@@ -6,11 +6,12 @@ import math
 from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Literal, get_args
+from typing import Literal, get_args
 
 from ...dialects.hlo import read_header
 from ...model import Chart, Error, Facts, Frame, Graph, Node, Overlay, Row, Series, Table, Type
 from ...model.overlay import Basis
+from ...pipeline import BaseRun, Kind, Stage
 from ...pipeline.parts import Kept
 from ..plain import count, figure, place, where
 from ..report import Report
@@ -18,9 +19,6 @@ from ..unknown import caveat
 from . import listing as listings
 from .estimate import estimate_schedule
 from .lifetimes import Lifetime, Schedule
-
-if TYPE_CHECKING:
-    from ...pipeline import Run, Stage
 
 Role = Literal["argument", "result", "temporary", "saved for the backward pass", "constant"]
 _MOST_POINTS = 600
@@ -42,14 +40,14 @@ class Buffer:
         return self.type.shape
 
 
-def memory(run: Run) -> Memory:
+def memory(run: BaseRun) -> Memory:
     """The memory of the compiled program on one device. Nothing is run, so abstract arguments do."""
-    if "compile" not in run:
+    if Kind.COMPILED not in run:
         raise Error(
             f"memory needs XLA's schedule, which only the compiled program has; {run.name} has "
             f"{', '.join(run.stages)}. Open the dump's after_optimizations file, or its whole folder."
         )
-    stage = run["compile"]
+    stage = run[Kind.COMPILED]
     if stage.error is not None:
         raise stage.error
     known = run.reports.get(Memory.name)
@@ -86,7 +84,7 @@ class Memory(Report):
         self._statistics = stage.value.memory_analysis() if hasattr(stage.value, "memory_analysis") else None
         super().__init__(stage.run, stage.name)
 
-    def compare(self, other: Memory | Run) -> Comparison:
+    def compare(self, other: Memory | BaseRun) -> Comparison:
         """How the peak of another run differs from this one."""
         return Comparison(self, other if isinstance(other, Memory) else memory(other))
 
@@ -113,7 +111,7 @@ class Memory(Report):
             sums[key(buffer)] += buffer.bytes
         return sums
 
-    def _draw(self) -> Overlay:
+    def draw(self) -> Overlay:
         heat = self._sum(lambda buffer: buffer.node.id if buffer.node else "")
         heat.pop("", None)
         at = self._schedule.steps[self._peak]
@@ -199,7 +197,7 @@ class Comparison(Report):
     def after(self) -> Memory:
         return self._after.of(self.run)
 
-    def _draw(self) -> Overlay:
+    def draw(self) -> Overlay:
         peaks = " to ".join(figure(each.peak_bytes, "bytes") for each in (self.before, self.after))
         tables = (
             self._table("Role", lambda each: each.role),

@@ -3,23 +3,22 @@
 from __future__ import annotations
 
 import warnings
-from typing import TYPE_CHECKING
 
 import numpy as np
 
 from ...model import GraphWarning, Overlay, Text
+from ...pipeline import BaseRun, Progress
 from ..evaluate.execution import STAGE, Execution, execution_of
-from ..report import FixedReport
+from ..report import Report
 from .compiled import NotCompared, compiled_results, why_bad, why_finite
 from .elements import first_bad, floats_of
 from .report import CompiledOnlyReport, NanReport, number
 from .search import Birth, find_birth
 
-if TYPE_CHECKING:
-    from ...pipeline.run import Progress, Run
 
-
-def find_nan(run: Run, progress: Progress | None = None, compiled: bool | None = None) -> NanReport | None:
+def find_nan(
+    run: BaseRun, progress: Progress | None = None, compiled: bool | None = None
+) -> NanReport | None:
     """Where the NaN or inf that reaches a result was born; ``None`` if every result is finite.
 
     ``compiled`` says whether to run the compiled program too, and compare. By default that is done if the
@@ -39,7 +38,9 @@ def find_nan(run: Run, progress: Progress | None = None, compiled: bool | None =
         return _nothing_found(run, note + execution.stopped)
 
 
-def _compared(run: Run, execution: Execution, birth: Birth | None, compiled: bool | None) -> NanReport | None:
+def _compared(
+    run: BaseRun, execution: Execution, birth: Birth | None, compiled: bool | None
+) -> NanReport | None:
     graph = execution.graph
     results = dict(zip(graph.entry.outputs, map(floats_of, compiled_results(run, execution, compiled))))
     if birth is None:
@@ -56,8 +57,8 @@ def _compared(run: Run, execution: Execution, birth: Birth | None, compiled: boo
     return NanReport(run, birth, True, f"Compiled, it is {number(value)}. {why_finite(run, culprits)}")
 
 
-def _nothing_found(run: Run, note: str) -> NanReport | None:
+def _nothing_found(run: BaseRun, note: str) -> NanReport | None:
     """The explorer still has an overlay to show."""
     summary = "Evaluated step by step, all results are finite."
-    FixedReport(run, STAGE, Overlay(NanReport.name, summary, "measured", blocks=(Text(note),)))
+    Report(run, STAGE, Overlay(NanReport.name, summary, "measured", blocks=(Text(note),)))
     return None

@@ -2,19 +2,18 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import jax
 import jax.numpy as jnp
 
 from ...model import Error, Node
+from ...pipeline import BaseRun, Kind
 from ...pipeline.error_text import error_text
 from ...pipeline.jax_programs import Executable
+from ...provenance import Trail
 from ..evaluate.execution import Execution
 from ..evaluate.primitives import equations, is_ref
-
-if TYPE_CHECKING:
-    from ...pipeline.run import Run
 
 #: A program with more equations is compiled only on request: that takes many times as long as the search.
 QUICK_TO_COMPILE = 500
@@ -28,9 +27,9 @@ class NotCompared(Error):
     """Says why the compiled program was not run."""
 
 
-def compiled_results(run: Run, execution: Execution, wanted: bool | None) -> list[Any]:
+def compiled_results(run: BaseRun, execution: Execution, wanted: bool | None) -> list[Any]:
     """The results of the run's own executable, on copies of what it would donate or change."""
-    stage = run.peek("compile")
+    stage = run.peek(Kind.COMPILED)
     quick = stage is not None or sum(1 for _ in equations(execution.jaxpr.jaxpr)) <= QUICK_TO_COMPILE
     if not (quick if wanted is None else wanted):
         raise NotCompared("run.find_nan(compiled=True) compiles and runs it too")
@@ -38,9 +37,9 @@ def compiled_results(run: Run, execution: Execution, wanted: bool | None) -> lis
         raise NotCompared("running it would repeat its effects")
     assert run.call is not None
     try:
-        program = run["compile"].program
+        program = run[Kind.COMPILED].program
         if not isinstance(program, Executable) or not program.lowering or not program.lowering.jaxpr:
-            raise run["compile"].error or Error("the compile stage holds no executable")
+            raise run[Kind.COMPILED].error or Error("the compile stage holds no executable")
         with execution.context():
             args = list(map(_spare, execution.args, execution.jaxpr.in_avals, run.call.donated))
             leaves = program.lowering.jaxpr.inputs(args)
@@ -55,9 +54,9 @@ def _spare(value: Any, aval: Any, donated: bool) -> Any:
     return jnp.copy(value) if donated else value
 
 
-def why_finite(run: Run, culprits: list[Node]) -> str:
+def why_finite(run: BaseRun, culprits: list[Node]) -> str:
     """Why a result that is bad step by step is finite when compiled."""
-    fates = "; ".join(f"{node.op} is {run.follow(node).fate}" for node in culprits if node.kind == "op")
+    fates = "; ".join(f"{node.op} is {Trail(run, node).fate}" for node in culprits if node.kind == "op")
     return (
         f"Step by step and compiled, the results differ. {_REWRITES} {f'Here, {fates}. ' if fates else ''}"
         "Do not rely on it: another backend, shape or version may keep the NaN."

@@ -4,16 +4,13 @@ from __future__ import annotations
 
 import math
 import re
-from typing import TYPE_CHECKING
 
 from ...model import Graph, Node
+from ...pipeline import BaseRun
 from ...pipeline.flow import feeding
 from ...pipeline.reachable import slots_below
 from ..evaluate.execution import STAGE
 from ..plain import where
-
-if TYPE_CHECKING:
-    from ...pipeline.run import Run
 
 #: For each type its name, and the largest number that rounds to 0.
 _NARROW = {
@@ -25,7 +22,7 @@ _REACH = 5
 _NUMBER = re.compile(r"(?<![\w.])(?:\d+\.?\d*e-\d+|0?\.0+\d+)\b", re.IGNORECASE)
 
 
-def lost_epsilon(run: Run, node: Node) -> str:
+def lost_epsilon(run: BaseRun, node: Node) -> str:
     """What to say of one that is added shortly before the node; nothing if there is none."""
     graph, near = run[STAGE].graph, [node]
     for _ in range(_REACH):
@@ -52,7 +49,7 @@ def _constant_behind(graph: Graph, node: Node) -> float:
     return value if node.kind == "constant" and isinstance(value, float) else math.nan
 
 
-def _as_written(run: Run, guard: Node, largest: float) -> float:
+def _as_written(run: BaseRun, guard: Node, largest: float) -> float:
     """JAX keeps only the 0. This is the one such number that the line spells or names; else 0."""
     line = run.source_files.line(guard.stack[-1].file, guard.stack[-1].line) if guard.stack else ""
     words = set(re.findall(r"\w+", line))

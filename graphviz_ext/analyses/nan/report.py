@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from ...model import Block, Facts, Frame, Graph, Node, Overlay, Row, Table, Text, user_frame
 from ...model.overlay import Mark
+from ...pipeline import BaseRun
 from ..evaluate.execution import STAGE
 from ..plain import where
 from ..report import Report
@@ -16,9 +17,6 @@ from .cures import Case, cure_for
 from .derivative import derived_from, is_derivative, tangent_of
 from .epsilon import lost_epsilon
 from .search import Birth, Sighting
-
-if TYPE_CHECKING:
-    from ...pipeline.run import Run
 
 
 class NanReport(Report):
@@ -48,7 +46,7 @@ class NanReport(Report):
     differs: bool | None = None
 
     def __init__(
-        self, run: Run, birth: Birth, differs: bool | None, comparison: str, stopped: str = ""
+        self, run: BaseRun, birth: Birth, differs: bool | None, comparison: str, stopped: str = ""
     ) -> None:
         self.run, graph = run, run[STAGE].graph
         seen = birth.sighting
@@ -83,7 +81,7 @@ class NanReport(Report):
             lost_epsilon(self.run, self.derivative_of or self.node),
         )
 
-    def _draw(self) -> Overlay:
+    def draw(self) -> Overlay:
         seen, turned, result = self._birth.sighting, self._birth.lead.became_nan, self._birth.result
         facts = [("born at", self._birthplace())]
         if self.source and (line := self.run.source_files.line(self.source.file, self.source.line).strip()):
@@ -153,12 +151,12 @@ class CompiledOnlyReport(NanReport):
 
     differs = True
 
-    def __init__(self, run: Run, result: Node, value: Any, why: str) -> None:
+    def __init__(self, run: BaseRun, result: Node, value: Any, why: str) -> None:
         self.node, self.source, self.path = result, result.source, (result,)
         self._value, self._comparison = value, why
         Report.__init__(self, run, STAGE)
 
-    def _draw(self) -> Overlay:
+    def draw(self) -> Overlay:
         summary = (
             f"The two ways of running differ: {self._result()} is finite step by step, and "
             f"{number(self._value)} when compiled. Where that is born is unknown."

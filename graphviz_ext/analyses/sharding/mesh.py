@@ -5,13 +5,12 @@ from __future__ import annotations
 import math
 import re
 from collections.abc import Iterable
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-if TYPE_CHECKING:
-    from ...pipeline import Run
+from ...pipeline import BaseRun, Kind
 
 Devices = NDArray[np.int64]
 MOST_DEVICES = 1 << 20
@@ -94,9 +93,9 @@ def read_mesh(text: str) -> Mesh | None:
     return Mesh(tuple(name for name, _ in axes), devices)
 
 
-def meshes_of(run: Run) -> list[Mesh]:
+def meshes_of(run: BaseRun) -> list[Mesh]:
     """The meshes that the program declares, or else those of its arguments."""
-    first = next((name for name in ("lower", "hlo", "compile") if name in run), None)
+    first = next((kind for kind in (Kind.LOWERED, Kind.HLO, Kind.COMPILED) if kind in run), None)
     text = run[first].text if first else ""
     declared = _DECLARED.findall(text) or _IN_HLO.findall(text)
     if meshes := [mesh for mesh in map(read_mesh, dict.fromkeys(declared)) if mesh]:

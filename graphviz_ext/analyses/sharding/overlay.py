@@ -8,24 +8,22 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from functools import cache, partial
-from typing import TYPE_CHECKING
 
+from ...dialects.table import dialect_of
 from ...model import Block, Error, Facts, Node, Overlay, Row, Table
+from ...pipeline import BaseRun, Kind, Stage
 from ..plain import count, where
 from ..report import Report
 from ..unknown import caveat
 from .mesh import Mesh, meshes_of, read_mesh
 from .tiling import Tiling, read_tiling
 
-if TYPE_CHECKING:
-    from ...pipeline import Run, Stage
-
 _PROPAGATION = ("shardy-xla", "sharding-propagation")
 _MOST_ROWS = 500
 
 
-def sharding(run: Run) -> Shardings:
-    names = [name for name in ("lower", "hlo", "compile") if name in run]
+def sharding(run: BaseRun) -> Shardings:
+    names = [kind for kind in (Kind.LOWERED, Kind.HLO, Kind.COMPILED) if kind in run]
     if not names:
         raise Error(f"shardings are read from the lowered program, and {run.name} has no such stage")
     if (stage := run[names[0]]).error is not None:
@@ -50,7 +48,7 @@ class Shardings(Report):
     def overlay(self, stage: str | None = None) -> Overlay:
         return self._overlay if stage is None or stage == self.stage else self._on(self.run[stage])
 
-    def _draw(self) -> Overlay:
+    def draw(self) -> Overlay:
         return self._on(self.run[self.stage])
 
     def _tilings(self, stage: Stage) -> dict[str, Tiling]:
@@ -77,7 +75,7 @@ class Shardings(Report):
     def _is_cut_up(self, stage: Stage) -> bool:
         if stage.is_pass and self._propagated:
             return self.run.passes.index(stage) > self.run.passes.index(self._propagated)
-        return stage.name == "compile"
+        return stage.kind is Kind.COMPILED
 
     def _on(self, stage: Stage) -> Overlay:
         tilings: dict[str, Tiling] = {}
@@ -86,7 +84,7 @@ class Shardings(Report):
                 tilings.update(self._carried(source, stage))
         tilings.update(self._tilings(stage))
         nodes = [node for node in stage.graph.nodes if node.id in tilings and node.types[0].shape]
-        doubt = caveat(stage.graph) if stage.graph.dialect in ("hlo", "mlir") else ""
+        doubt = caveat(stage.graph) if dialect_of(stage.graph).from_compiler else ""
         if not nodes:
             return Overlay(
                 self.name, "No array here has a sharding." if not doubt else f"We found no sharding.{doubt}"
@@ -114,9 +112,9 @@ def _read_tiling(meshes: list[Mesh], text: str, rank: int, mesh: str) -> Tiling 
     return read_tiling(text, rank, [own] if own else meshes)
 
 
-def _propagation(run: Run) -> str | None:
+def _propagation(run: BaseRun) -> str | None:
     """The key of the pass after which every instruction has its sharding, if the program compiles here."""
-    if "compile" not in run or any(run[name].error for name in ("hlo", "compile") if name in run):
+    if Kind.COMPILED not in run or any(run[kind].error for kind in (Kind.HLO, Kind.COMPILED) if kind in run):
         return None
     return next((stage.key for stage in reversed(run.passes) if stage.name in _PROPAGATION), None)
 

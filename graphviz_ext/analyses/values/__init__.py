@@ -7,12 +7,13 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from itertools import groupby
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import jax.numpy as jnp
 import numpy as np
 
 from ...model import Error, Node, Overlay, Port
+from ...pipeline import BaseRun, Progress
 from ..evaluate.execution import STAGE, Execution, execution_of
 from ..evaluate.machine import Where
 from ..evaluate.primitives import numbers_of
@@ -20,9 +21,6 @@ from ..evaluate.steps import Step
 from ..report import Report
 from .overlay import Record, values_overlay
 from .summary import History, Summary, merge, summarise
-
-if TYPE_CHECKING:
-    from ...pipeline.run import Progress, Run
 
 #: A recomputation also keeps the nodes that follow, up to this size, so that going through all is one pass.
 _READ_AHEAD_BYTES = 8 << 20
@@ -35,7 +33,7 @@ class NotComputed(Error, KeyError):
         return str(self.args[0])
 
 
-def values(run: Run, progress: Progress | None = None) -> Values:
+def values(run: BaseRun, progress: Progress | None = None) -> Values:
     """Evaluate the run's jaxpr on its arguments."""
     execution = execution_of(run, "values")
     records: dict[str, Record] = {}
@@ -71,7 +69,7 @@ class Values(Report, Mapping[Node, Any]):
     __eq__ = object.__eq__
     __hash__ = object.__hash__
 
-    def __init__(self, run: Run, execution: Execution, records: dict[str, Record]) -> None:
+    def __init__(self, run: BaseRun, execution: Execution, records: dict[str, Record]) -> None:
         self._execution, self._records = execution, records
         self._ahead: dict[str, Sequence[Any]] = {}
         super().__init__(run, STAGE)
@@ -120,7 +118,7 @@ class Values(Report, Mapping[Node, Any]):
         found = self._results(record, iteration, shard)[result]
         return merge([summarise(np.asarray(part)) for part in _leaves(found)])
 
-    def _draw(self) -> Overlay:
+    def draw(self) -> Overlay:
         overlay = values_overlay(self._execution.graph, self._records)
         return replace(overlay, summary=overlay.summary + self._execution.stopped)
 
@@ -133,7 +131,7 @@ class Values(Report, Mapping[Node, Any]):
                 f"{id} has no value: it is in a branch or loop that did not run, or in an operation "
                 f"that runs as one step"
             )
-        raise NotComputed(f"{node!r} is no node of the {STAGE} stage of this run")
+        raise NotComputed(f"{node!r} is no node of the {self.stage} stage of this run")
 
     def _results(self, record: Record, iteration: int | tuple[int, ...], shard: int | None) -> Sequence[Any]:
         step, prefix = record.step, iteration if isinstance(iteration, tuple) else (iteration,)

@@ -74,7 +74,7 @@ def _caption(record: Record, totals: Mapping[int, Summary], whole: Summary) -> s
 
 
 class _Notes(Mapping[str, tuple[Block, ...]]):
-    """Made for one node at a time, when it is selected."""
+    """Made only when the overlay is shown or saved."""
 
     def __init__(self, graph: Graph, records: Mapping[str, Record]) -> None:
         self._graph, self._records = graph, records

@@ -6,10 +6,10 @@ from typing import Any
 from ..._jax import equations
 from ..._jax.jaxprs import comparable_text
 from ...model import Error
+from ..base_run import BaseRun, Fixed
 from ..jax_programs import Jaxpr, program_of
 from ..pipeline import Step
 from ..stage import Stage
-from ..standard import run_of
 from .builder import jaxpr_of
 
 Sources = Mapping[str, tuple[str, ...]]
@@ -31,7 +31,8 @@ def fixpoint(*steps: Step, max_rounds: int = 50) -> Step:
     """A step that runs the given ones in turn until a round changes nothing."""
 
     def fixpoint(stage: Any, resources: Any = None) -> Any:
-        first = stage if isinstance(stage, Stage) else run_of(jaxpr_of(stage))["trace"]
+        alone = not isinstance(stage, Stage)
+        first = BaseRun("jaxpr", Fixed({"given": Jaxpr(jaxpr_of(stage))}))[0] if alone else stage
         now, history = first, []
         for _ in range(max_rounds):
             start = comparable_text(jaxpr_of(now))
@@ -41,7 +42,7 @@ def fixpoint(*steps: Step, max_rounds: int = 50) -> Step:
             if comparable_text(jaxpr_of(now)) == start:
                 if now is not first and isinstance(now.program, Jaxpr):
                     now.program.sources = _compose(history)
-                return now.program if first is stage else now.value
+                return now.value if alone else now.program
         raise Error(f"the steps still changed the program after {max_rounds} rounds")
 
     return fixpoint

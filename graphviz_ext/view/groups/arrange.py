@@ -143,7 +143,7 @@ class _Arranger:
         ):
             items = only.children
         items = self._fold(items)
-        if len(items) > FEW and boxes[0].draft.graph.dialect != "jaxpr":
+        if len(items) > FEW and boxes[0].draft.dialect.from_compiler:
             items = _with_inlined_calls(items, self.needs)
         if len(items) > MOST_BOXES and sum(isinstance(item, DraftBox) for item in items) > MOST_BOXES // 2:
             items = self._lanes(boxes, level, "each") or items

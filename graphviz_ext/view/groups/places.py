@@ -70,7 +70,7 @@ class Places(dict[DraftBox, Place]):
         lost = {box for box in boxes if self[box] is NOWHERE or box.node.op == "const"}
         # Of instructions that XLA has merged it keeps the names, and so the phase, but no stack.
         vague = {box for box in boxes if self[box].phase and not (self[box].stack or self[box].scope)}
-        if len(lost | vague) in (0, len(boxes)) or boxes[0].draft.graph.dialect == "networkx":
+        if len(lost | vague) in (0, len(boxes)) or not boxes[0].draft.dialect.has_places:
             return
         for box in reversed(boxes):
             if (place := self[box]) is not NOWHERE:
@@ -88,8 +88,8 @@ class Places(dict[DraftBox, Place]):
     def _learn_stacks(self, boxes: Sequence[DraftBox]) -> None:
         given = {id(box.node.stack): box.node.stack for box in boxes}  # Readers share equal stacks.
         stacks: Sequence[Stack] = [tuple(filter(_matters, stack)) for stack in given.values()]
-        if boxes and (graph := boxes[0].draft.graph).dialect in ("mlir", "hlo"):
-            stacks = lined_up(stacks, graph.name.removeprefix("jit_"))
+        if boxes and (draft := boxes[0].draft).dialect.from_compiler:
+            stacks = lined_up(stacks, draft.graph.name.removeprefix("jit_"))
         for key, stack in zip(given, stacks):
             calls = tuple(self._number((site, callee.function)) for site, callee in pairwise(stack))
             self._stacks[key] = stack, calls, self._number(stack)

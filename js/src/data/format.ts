@@ -18,16 +18,11 @@ export function figure(value: number, unit: Unit = ""): string {
 function plain(value: number): string {
   const size = Math.abs(value);
   if (size >= 1e9 || (size < 1e-3 && size > 0)) return Number(value.toPrecision(3)).toExponential();
-  return Number.isInteger(value) ? whole(value) : String(Number(value.toPrecision(4)));
-}
-
-/** With commas. The browser's own way first loads its locales, which delays a page's first picture. */
-export function whole(n: number): string {
-  return String(n).replace(/\B(?=(\d{3})+$)/g, ",");
+  return Number.isInteger(value) ? value.toLocaleString("en-US") : String(Number(value.toPrecision(4)));
 }
 
 export function count(n: number, noun: string): string {
-  return `${whole(n)} ${noun}${n === 1 ? "" : "s"}`;
+  return `${figure(n)} ${noun}${n === 1 ? "" : "s"}`;
 }
 
 /** One line of at most `length` characters. The middle goes, since paths differ at their ends. */

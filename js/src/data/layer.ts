@@ -1,5 +1,5 @@
 // An overlay spread over a view: each box's and each closed group's figure and marks.
-import { type LayerPacket, MARKS, type Mark } from "../schema";
+import { MARKS, type Mark, type Overlay } from "../schema";
 import { obtain, unique } from "./collections";
 import type { Box, Edge, GraphNode, Program } from "./program";
 
@@ -14,33 +14,23 @@ const blank = (): Tally => ({ heat: undefined, unknown: false, marks: new Map() 
 
 export class Layer {
   readonly total: number;
+  readonly hasMarks: boolean;
   private readonly tallies = new Map<Box, Tally>();
-  private readonly heat: Map<string, number>;
-  private readonly marks: Map<string, Mark>;
-  private readonly captions: Map<string, string>;
-  private readonly edgeLabels: Map<string, string>;
   private readonly unknown: Set<string>;
 
   constructor(
-    readonly packet: LayerPacket,
+    readonly overlay: Overlay,
     program: Program,
   ) {
-    this.heat = new Map(Object.entries(packet.heat));
-    this.marks = new Map(Object.entries(packet.marks));
-    this.captions = new Map(Object.entries(packet.captions));
-    this.edgeLabels = new Map(Object.entries(packet.edge_labels));
-    this.unknown = new Set(packet.unknown);
-    for (const node of program.find(new Set([...this.heat.keys(), ...this.marks.keys(), ...this.unknown]))) {
+    const { heat, marks, unknown } = overlay;
+    [this.unknown, this.hasMarks] = [new Set(unknown), Object.keys(marks).length > 0];
+    for (const node of program.find(new Set([...Object.keys(heat), ...Object.keys(marks), ...unknown]))) {
       // A node that is drawn several times counts once in each group that holds any of its copies.
       const holders = new Set<Box>([...node.boxes, ...node.edges.map((edge) => edge.within)]);
       for (const box of holders) if (box.parent) holders.add(box.parent);
       for (const box of holders) this.add(obtain(this.tallies, box, blank), node);
     }
     this.total = this.ofBox(program.root).heat ?? 0;
-  }
-
-  get hasMarks(): boolean {
-    return this.marks.size > 0;
   }
 
   ofBox(box: Box): Tally {
@@ -56,19 +46,19 @@ export class Layer {
   /** The caption of the box's marked node, or else of its main one. Many arguments have no main one. */
   caption(box: Box): string {
     const several = box.members.length > 1 && (box.category === "input" || box.category === "output");
-    const marked = box.members.find(({ id }) => this.marks.has(id) && this.captions.has(id));
+    const { marks, captions } = this.overlay;
+    const marked = box.members.find(({ id }) => marks[id] && captions[id]);
     const node = marked ?? (several ? undefined : box.members[0]);
-    return this.captions.get(node?.id ?? "") ?? "";
+    return captions[node?.id ?? ""] ?? "";
   }
 
   edgeLabel(edges: readonly Edge[]): string {
-    if (!this.edgeLabels.size) return "";
-    const labels = unique(edges.map((edge) => this.edgeLabels.get(edge.value?.id ?? "") ?? ""));
+    const labels = unique(edges.map((edge) => this.overlay.edge_labels[edge.value?.id ?? ""] ?? ""));
     return labels.length === 1 ? labels[0] : "";
   }
 
   private add(tally: Tally, node: GraphNode): void {
-    const [heat, mark] = [this.heat.get(node.id), this.marks.get(node.id)];
+    const [heat, mark] = [this.overlay.heat[node.id], this.overlay.marks[node.id]];
     if (heat !== undefined) tally.heat = (tally.heat ?? 0) + heat;
     if (mark) tally.marks.set(mark, (tally.marks.get(mark) ?? 0) + 1);
     tally.unknown ||= this.unknown.has(node.id);
@@ -78,9 +68,4 @@ export class Layer {
 /** The marks of a tally, the gravest first. */
 export function marksOf(tally: Tally): Mark[] {
   return (Object.keys(MARKS) as Mark[]).filter((mark) => tally.marks.has(mark));
-}
-
-/** Whether an overlay changes the picture, and is more than a summary and a report. */
-export function isAboutNodes({ heat, marks, captions, edge_labels, unknown }: LayerPacket): boolean {
-  return [heat, marks, captions, edge_labels, unknown].some((part) => Object.keys(part).length > 0);
 }

@@ -1,15 +1,6 @@
 // One view of one graph, with its rows turned into objects that refer to each other.
-import type {
-  BoxRow,
-  EdgeRow,
-  FrameRow,
-  GraphPacket,
-  NodeRow,
-  Packed,
-  SourceFile,
-  TreePacket,
-} from "../schema";
-import { columnsOf, unpack } from "./packet";
+import type { BoxRow, EdgeRow, FrameRow, GraphPacket, NodeRow, SourceFile, TreePacket } from "../schema";
+import { stepThrough, unpack } from "./packet";
 
 export interface GraphNode extends NodeRow {
   index: number;
@@ -31,186 +22,81 @@ export interface Box extends Omit<BoxRow, "parent" | "members" | "anchor"> {
   outgoing: Edge[];
 }
 
-export interface Edge extends Pick<EdgeRow, "label" | "kind" | "classes" | "operand"> {
+export interface Edge extends Omit<EdgeRow, "source" | "target" | "members" | "value"> {
   source: Box;
   target: Box;
   members: GraphNode[];
   value: GraphNode | undefined;
-  /** Equal for the edges of one result, and known before the nodes are. */
-  carries: string;
   /** The innermost group that holds both ends. */
   within: Box;
 }
 
-const NO_NODES: GraphNode[] = [];
-
-/** It can be drawn as soon as it has its tree. Until the graph is attached it has no nodes, nor boxes any members. */
 export class Program {
+  readonly nodes: GraphNode[];
+  readonly frames: FrameRow[];
+  readonly files: SourceFile[];
   readonly boxes: Box[] = [];
-  readonly edges: Edge[] = [];
+  readonly edges: Edge[];
   /** The group of everything, which is always open and never drawn. */
   readonly root: Box;
   readonly boxById = new Map<string, Box>();
-  nodes: GraphNode[] = [];
-  frames: FrameRow[] = [];
-  files: SourceFile[] = [];
-  attached = false;
   private nodeById: Map<string, GraphNode> | undefined;
-  private waiting: (() => void) | undefined;
 
-  constructor(readonly tree: TreePacket) {
-    this.root = makeRoot(tree.name);
-    this.addBoxes(tree.boxes);
-    this.addEdges(tree.edges);
-  }
-
-  attach(graph: GraphPacket): void {
-    this.frames = unpack(graph.frames);
-    this.files = graph.files;
-    this.nodes = makeNodes(graph.nodes);
-    this.nodeById = undefined;
-    const boxes = columnsOf(this.tree.boxes, ["anchor", "members"]);
-    for (const box of this.boxes) {
-      box.members = this.anchored(boxes.anchor[box.index], boxes.members[box.index]);
-      for (const node of box.members) node.boxes.push(box);
+  constructor(
+    readonly tree: TreePacket,
+    graph: GraphPacket,
+  ) {
+    [this.frames, this.files] = [unpack(graph.frames), graph.files];
+    this.nodes = unpack(graph.nodes).map((row, index) => Object.assign(row, { index, boxes: [], edges: [] }));
+    const membersOf = (row: BoxRow | EdgeRow) => stepThrough(this.nodes, row.anchor, row.members);
+    const link = (row: BoxRow, index: number, parent: Box | null): Box => {
+      const links = { children: [], inner: [], incoming: [], outgoing: [] };
+      return {
+        ...row,
+        index,
+        parent,
+        depth: parent ? parent.depth + 1 : 0,
+        members: membersOf(row),
+        ...links,
+      };
+    };
+    this.root = link(
+      { id: "", label: tree.name, category: "group", group: true, members: [] } as unknown as BoxRow,
+      -1,
+      null,
+    );
+    for (const row of unpack(tree.boxes)) {
+      const box = link(row, this.boxes.length, this.boxes[row.parent] ?? this.root);
+      for (const list of [this.boxes, box.parent!.children, ...box.members.map((node) => node.boxes)])
+        list.push(box);
+      this.boxById.set(box.id, box);
     }
-    const edges = columnsOf(this.tree.edges, ["anchor", "members", "value"]);
-    this.edges.forEach((edge, index) => {
-      edge.members = this.anchored(edges.anchor[index], edges.members[index]);
-      edge.value = this.nodes[edges.value[index]];
-      for (const node of edge.members) node.edges.push(edge);
+    this.edges = unpack(tree.edges).map((row) => {
+      const [source, target, members] = [this.boxes[row.source], this.boxes[row.target], membersOf(row)];
+      const edge = {
+        ...row,
+        source,
+        target,
+        members,
+        value: this.nodes[row.value],
+        within: commonGroup(source, target),
+      };
+      for (const list of [source.outgoing, target.incoming, edge.within.inner]) list.push(edge);
+      for (const node of members) node.edges.push(edge);
+      return edge;
     });
-    this.attached = true;
-    this.waiting?.();
-  }
-
-  /** Does what needs the nodes: at once, or else when they come. Only the latest action waits. */
-  withNodes(action: () => void): void {
-    if (this.attached) action();
-    else this.waiting = action;
   }
 
   /** The nodes that have these ids, leaving out ids of other graphs. */
   find(ids: Iterable<string>): GraphNode[] {
-    return [...ids].flatMap((id) => (this.nodeById ??= this.indexNodes()).get(id) ?? []);
+    return [...ids].flatMap(
+      (id) => (this.nodeById ??= new Map(this.nodes.map((node) => [node.id, node]))).get(id) ?? [],
+    );
   }
 
-  /** A frame as `file:line`. */
-  place(frame: FrameRow): string {
-    return `${this.files[frame.file].name}:${frame.line}`;
+  place({ file, line }: FrameRow): string {
+    return `${this.files[file].name}:${line}`;
   }
-
-  private indexNodes(): Map<string, GraphNode> {
-    return new Map(this.nodes.map((node) => [node.id, node]));
-  }
-
-  private addBoxes(packed: Packed<BoxRow>): void {
-    const rows = columnsOf(packed);
-    for (let index = 0; index < packed.count; index++) {
-      const parent = this.boxes[rows.parent[index]] ?? this.root;
-      const box: Box = {
-        id: rows.id[index],
-        label: rows.label[index],
-        detail: rows.detail[index],
-        category: rows.category[index],
-        group: rows.group[index],
-        repeat: rows.repeat[index],
-        slots: rows.slots[index],
-        classes: rows.classes[index],
-        tooltip: rows.tooltip[index],
-        index,
-        depth: parent.depth + 1,
-        parent,
-        members: NO_NODES,
-        children: [],
-        inner: [],
-        incoming: [],
-        outgoing: [],
-      };
-      this.boxes.push(box);
-      this.boxById.set(box.id, box);
-      parent.children.push(box);
-    }
-  }
-
-  private addEdges(packed: Packed<EdgeRow>): void {
-    const rows = columnsOf(packed, [
-      "source",
-      "target",
-      "label",
-      "kind",
-      "classes",
-      "operand",
-      "value",
-      "result",
-    ]);
-    for (let index = 0; index < packed.count; index++) {
-      const source = this.boxes[rows.source[index]];
-      const target = this.boxes[rows.target[index]];
-      const edge: Edge = {
-        source,
-        target,
-        label: rows.label[index],
-        kind: rows.kind[index],
-        classes: rows.classes[index],
-        operand: rows.operand[index],
-        members: NO_NODES,
-        within: commonGroup(source, target),
-        value: undefined,
-        carries: `${rows.value[index]} ${rows.result[index]}`,
-      };
-      this.edges.push(edge);
-      source.outgoing.push(edge);
-      target.incoming.push(edge);
-      edge.within.inner.push(edge);
-    }
-  }
-
-  private anchored(anchor: number, offsets: readonly number[]): GraphNode[] {
-    return offsets.length ? offsets.map((offset) => this.nodes[anchor + offset]) : NO_NODES;
-  }
-}
-
-function makeNodes(packed: Packed<NodeRow>): GraphNode[] {
-  const rows = columnsOf(packed);
-  return Array.from({ length: packed.count }, (_, index) => ({
-    id: rows.id[index],
-    kind: rows.kind[index],
-    op: rows.op[index],
-    name: rows.name[index],
-    types: rows.types[index],
-    api: rows.api[index],
-    scope: rows.scope[index],
-    attrs: rows.attrs[index],
-    inputs: rows.inputs[index],
-    source: rows.source[index],
-    stack: rows.stack[index],
-    index,
-    boxes: [],
-    edges: [],
-  }));
-}
-
-function makeRoot(label: string): Box {
-  return {
-    id: "",
-    label,
-    detail: "",
-    category: "group",
-    group: true,
-    repeat: 0,
-    slots: [],
-    classes: [],
-    tooltip: "",
-    index: -1,
-    depth: 0,
-    parent: null,
-    members: [],
-    children: [],
-    inner: [],
-    incoming: [],
-    outgoing: [],
-  };
 }
 
 /** The innermost group that holds both boxes. */

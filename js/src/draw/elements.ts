@@ -1,61 +1,51 @@
 // A picture as cytoscape's elements. Cytoscape lays out nothing: it is told every position.
 import type { Core, ElementDefinition } from "cytoscape";
-import { type Point, project } from "../layout/geometry";
+import { groupBy } from "../data/collections";
+import { type Point, type Rect, bounds, grow, project } from "../layout/geometry";
 import { type Item, isStub } from "../layout/wires";
 import type { Line, Picture, Shape } from "./picture";
 import { styleSheet } from "./style";
-import type { Theme } from "./theme";
-import { place } from "./thrift";
 
 export function elementId(item: Item): string {
   return item.id || " ";
 }
 
 /** Styling an element is what takes cytoscape its time, so those that have only moved are kept. */
-export class Elements {
-  private looks = new Map<string, string>();
-  private sheet = "";
-
-  constructor(private readonly cy: Core) {}
-
-  /** Takes up a style sheet, unless it is the one in use. The elements go with the old one. */
-  dress(theme: Theme, extra: object[]): void {
-    const sheet = styleSheet(theme, extra);
-    if (JSON.stringify(sheet) === this.sheet) return;
-    this.cy.elements().remove();
-    this.cy.style(sheet);
-    this.sheet = JSON.stringify(sheet);
+export function showElements(cy: Core, picture: Picture): void {
+  const sheet = styleSheet(picture.theme, picture.visible.program.tree.style);
+  if (cy.scratch("sheet") !== JSON.stringify(sheet)) {
+    cy.elements().remove();
+    cy.style(sheet);
+    cy.scratch("sheet", JSON.stringify(sheet));
   }
-
-  show(picture: Picture): void {
-    const { cy } = this;
-    const wanted = new Map(toElements(picture).map((element) => [element.data.id!, element]));
-    const looks = new Map(
-      [...wanted].map(([id, { data, classes }]) => [id, JSON.stringify([data, classes])]),
-    );
-    this.dress(picture.theme, picture.visible.program.tree.style);
-    const changed = cy
-      .elements()
-      .filter((element) => looks.get(element.id()) !== this.looks.get(element.id()));
+  const inside = groupBy(picture.shapes.values(), ({ item }) => item.parent as Item);
+  const nodes = [...picture.shapes.values()].map((shape) => toNode(shape, inside.get(shape.item) ?? []));
+  const wanted = new Map<string, ElementDefinition>();
+  for (const element of [...nodes, ...picture.lines.map((line) => toEdge(line, picture))]) {
     // A group that stays open is resized, since removing it would remove all that is inside.
-    const resized = changed.nodes(".open").filter((node) => {
-      const { data, classes } = wanted.get(node.id()) ?? {};
-      return !!classes?.includes("open") && data!.parent === node.data("parent");
-    });
-    changed.difference(resized).remove();
-    for (const node of resized)
-      node.data(wanted.get(node.id())!.data).classes(wanted.get(node.id())!.classes!);
-    for (const node of cy.nodes()) place(node, wanted.get(node.id())!.position!);
-    cy.add([...wanted.values()].filter(({ data }) => !cy.hasElementWithId(data.id!)));
-    this.looks = looks;
+    const kept = element.classes!.includes("open") ? element.data.parent : element.data;
+    wanted.set(element.data.id!, { ...element, scratch: { look: JSON.stringify([kept, element.classes]) } });
   }
+  cy.remove(cy.elements().filter((each) => each.scratch("look") !== wanted.get(each.id())?.scratch.look));
+  for (const node of cy.nodes()) {
+    if (node.hasClass("open")) node.data(wanted.get(node.id())!.data);
+    else node.position(wanted.get(node.id())!.position!);
+  }
+  cy.add([...wanted.values()].filter(({ data }) => !cy.hasElementWithId(data.id!)));
 }
 
-function toElements(picture: Picture): ElementDefinition[] {
-  return [...[...picture.shapes.values()].map(toNode), ...picture.lines.map((line) => toEdge(line, picture))];
+/** The room on each side between a group's border and its children. */
+function margins(rect: Rect, children: Shape[]): object {
+  const inner = bounds(children.map((child) => grow(child.rect, 1 + child.look.strokeWidth / 2)));
+  const [across, down] = [(rect.width - inner.width) / 2, (rect.height - inner.height) / 2];
+  const [x, y] = [inner.x - rect.x, inner.y - rect.y];
+  const [left, right, top, bottom] = [across + x, across - x, down + y, down - y].map((side) =>
+    Math.max(0, side),
+  );
+  return { left, right, top, bottom };
 }
 
-function toNode({ item, rect, look, open }: Shape): ElementDefinition {
+function toNode({ item, rect, look, open }: Shape, children: Shape[]): ElementDefinition {
   const [title] = look.labels;
   const classes = isStub(item) ? ["stub"] : [item.category, ...item.classes];
   if (!isStub(item) && item.children.length) classes.push(open ? "open" : "closed");
@@ -73,7 +63,9 @@ function toNode({ item, rect, look, open }: Shape): ElementDefinition {
     stroke: look.stroke,
     strokeWidth: look.strokeWidth,
     radius: look.radius,
-    ...(!open && { textX: title.x, textY: title.y, ink: title.colour, ...title.font }),
+    ...(open
+      ? margins(rect, children)
+      : { textX: title.x, textY: title.y, ink: title.colour, ...title.font }),
   };
   // Dragging anywhere moves the view, since boxes stay where the layout put them.
   return { group: "nodes", data, classes, pannable: true, position: { x: rect.x, y: rect.y } };

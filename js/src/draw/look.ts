@@ -114,7 +114,7 @@ export class Stylist {
     const opens = box.children.length > 0;
     const mark = !opens || marks[0] === "error" ? marks[0] : undefined;
     const terminal = !opens && (box.category === "input" || box.category === "output");
-    const muted = this.hottest > 0 || (this.layer?.hasMarks && this.layer.packet.name === "diff");
+    const muted = this.hottest > 0 || (this.layer?.hasMarks && this.layer.overlay.name === "diff");
     const hue = mark ? MARKS[mark].hue : muted ? HUES.movement : hueOf(box);
     let fill = mix(paper, hue, (terminal && !mark ? 0.06 : 0.15) * (dark ? 1.9 : 1));
     let { ink, quiet } = this.theme;
@@ -226,7 +226,7 @@ export class Stylist {
     if (!heat) return unknown ? "unknown" : "";
     const percent = (100 * heat) / this.layer!.total;
     const share = percent < 1 ? "<1%" : `${Math.round(percent)}%`;
-    return `${unknown ? "≥ " : ""}${figure(heat, this.layer!.packet.unit)} · ${share}`;
+    return `${unknown ? "≥ " : ""}${figure(heat, this.layer!.overlay.unit)} · ${share}`;
   }
 }
 

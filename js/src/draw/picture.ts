@@ -1,5 +1,8 @@
 // A finished drawing: what is on screen, how it looks and where it is.
 import { groupBy } from "../data/collections";
+import type { Focus } from "../data/focus";
+import type { Box } from "../data/program";
+import type { Mark } from "../schema";
 import type { Layer } from "../data/layer";
 import type { Visible } from "../data/visible";
 import { type Route, arrange } from "../layout/arrange";
@@ -34,6 +37,31 @@ export interface Picture extends Size {
   shapes: Map<Item, Shape>;
   lines: Line[];
   hottest: number;
+}
+
+/** The classes that the selection, and hiding one side of a diff, give to shapes and lines. */
+export type States = Map<Shape | Line, string[]>;
+
+export function statesOf({ shapes, lines, layer }: Picture, focus: Focus | undefined, hide?: Mark): States {
+  // An overlay's colours are the message, so they are neither dimmed nor drawn over.
+  const streams = !layer?.hasMarks;
+  const dims = streams && !layer?.total && !!focus && focus.edges.size > 0;
+  const classes = (part: Shape | Line) => {
+    const stub = "item" in part && isStub(part.item) && part.item;
+    const role =
+      "wire" in part
+        ? focus?.roleOf(part.wire.edges)
+        : stub
+          ? focus?.roleOf(stub.edges)
+          : focus?.boxes.get(part.item as Box);
+    const states = [
+      (role === "chosen" ? !stub : streams) && role,
+      dims && !role && !("open" in part && part.open) && "faded",
+      hide && part.look.mark === hide && "hidden",
+    ];
+    return states.filter(Boolean) as string[];
+  };
+  return new Map([...shapes.values(), ...lines].map((part) => [part, classes(part)]));
 }
 
 export async function makePicture(

@@ -6,6 +6,10 @@ import { FONTS, type Theme } from "./theme";
 
 export const FADED = 0.38;
 
+export function streamColours({ accent, dark }: Theme) {
+  return { chosen: accent, upstream: dark ? HUES.input : HUES.contraction, downstream: HUES.collective };
+}
+
 export function styleSheet(theme: Theme, extra: object[]): StylesheetJson {
   const text = {
     label: "data(label)",
@@ -21,6 +25,7 @@ export function styleSheet(theme: Theme, extra: object[]): StylesheetJson {
     width: 2,
     "z-index": 2,
   });
+  const { upstream, downstream } = streamColours(theme);
   const rules = {
     core: { "active-bg-opacity": 0 },
     node: {
@@ -39,7 +44,17 @@ export function styleSheet(theme: Theme, extra: object[]): StylesheetJson {
       "font-family": "data(family)",
       "text-valign": "center",
     },
-    "node.open": { padding: 0 },
+    // Cytoscape draws a group around its children, and shares out the room that the layout has given it beyond them.
+    "node.open": {
+      padding: 0,
+      "compound-sizing-wrt-labels": "exclude",
+      "min-width": "data(width)",
+      "min-height": "data(height)",
+      "min-width-bias-left": "data(left)",
+      "min-width-bias-right": "data(right)",
+      "min-height-bias-top": "data(top)",
+      "min-height-bias-bottom": "data(bottom)",
+    },
     "node.dashed": { "border-style": "dashed", "border-dash-pattern": [3, 2] },
     "node.stacked": {
       ghost: "yes",
@@ -74,12 +89,12 @@ export function styleSheet(theme: Theme, extra: object[]): StylesheetJson {
       "text-events": "yes",
       "z-index": 3,
     },
-    // Cytoscape has its own course for an edge from a node to itself, so ink.ts draws those.
+    // Cytoscape has its own course for an edge from a node to itself, so svg.ts draws those.
     "edge:loop": { "line-opacity": 0, "text-opacity": 0, events: "no" },
     ".faded": { opacity: FADED },
     ".hidden": { visibility: "hidden" },
-    "edge.upstream": stream(theme.dark ? HUES.input : HUES.contraction),
-    "edge.downstream": stream(HUES.collective),
+    "edge.upstream": stream(upstream),
+    "edge.downstream": stream(downstream),
     "edge.chosen": { ...stream(theme.accent), width: 3 },
     "edge[ink].upstream, edge[ink].downstream, edge[ink].chosen": { "z-index": 4 },
     "node.chosen": { "border-color": theme.accent },

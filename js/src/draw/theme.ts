@@ -1,9 +1,7 @@
 // Colours and type, and following the host between light and dark.
-import { obtain } from "../data/collections";
 import { HEAT, THEMES } from "../schema";
 
-export type ThemeName = keyof typeof THEMES;
-export type Theme = (typeof THEMES)[ThemeName] & { dark: boolean };
+export type Theme = typeof THEMES.light & { dark: boolean };
 
 export interface Font {
   size: number;
@@ -23,21 +21,11 @@ export const FONTS = {
   code: { size: 11, weight: "normal", family: MONO },
 } satisfies Record<string, Font>;
 
-export function cssFont({ size, weight, family }: Font): string {
-  return `${weight} ${size}px ${family}`;
-}
+const ruler = document.createElement("canvas").getContext("2d")!;
 
-/** One for each font, since setting a font takes longer than measuring with it. */
-const rulers = new Map<string, CanvasRenderingContext2D>();
-
-export function textWidth(text: string, font: Font): number {
-  const name = cssFont(font);
-  const make = () => Object.assign(document.createElement("canvas").getContext("2d")!, { font: name });
-  return obtain(rulers, name, make).measureText(text).width;
-}
-
-export function themeNamed(name: ThemeName): Theme {
-  return { ...THEMES[name], dark: name === "dark" };
+export function textWidth(text: string, { size, weight, family }: Font): number {
+  ruler.font = `${weight} ${size}px ${family}`;
+  return ruler.measureText(text).width;
 }
 
 /** The colour `share` of the way from `base` to `other`. */
@@ -60,13 +48,13 @@ export function heatColour(share: number): string {
 const PREFERS_DARK = "(prefers-color-scheme: dark)";
 
 /** What the host says that its theme is; failing that, the system's. */
-export function hostTheme(): ThemeName {
-  const { jpThemeLight, vscodeThemeKind } = document.body.dataset;
-  if (jpThemeLight) return jpThemeLight === "false" ? "dark" : "light";
-  if (vscodeThemeKind) return vscodeThemeKind.includes("light") ? "light" : "dark";
-  const declared = document.documentElement.getAttribute("theme") ?? document.documentElement.dataset.theme;
-  if (declared === "dark" || declared === "light") return declared;
-  return matchMedia(PREFERS_DARK).matches ? "dark" : "light";
+export function hostTheme(): Theme {
+  const [{ jpThemeLight, vscodeThemeKind }, root] = [document.body.dataset, document.documentElement];
+  const declared = root.getAttribute("theme") ?? root.dataset.theme;
+  let dark = declared === "dark" || (declared !== "light" && matchMedia(PREFERS_DARK).matches);
+  if (vscodeThemeKind) dark = !vscodeThemeKind.includes("light");
+  if (jpThemeLight) dark = jpThemeLight === "false";
+  return { ...THEMES[dark ? "dark" : "light"], dark };
 }
 
 export function watchTheme(listener: () => void, signal: AbortSignal): void {

@@ -1,7 +1,7 @@
 // The script of each Explorer widget. It is small: the viewer itself is fetched from one hidden widget.
 import { importViewer } from "../data/packet";
 import type { Packet } from "../source";
-import type { Model, Receiver } from "./kernel";
+import type { Model } from "./kernel";
 
 const PATIENCE_MS = 3000;
 
@@ -13,24 +13,15 @@ async function fromHiddenWidget(model: Model): Promise<Packet> {
 /** For hosts that do not let one widget reach another. */
 function fromKernel(model: Model): Promise<Packet> {
   return new Promise((resolve) => {
-    const receive: Receiver = ({ type }, [script]) => {
-      if (type !== "bundle") return;
-      model.off("msg:custom", receive);
-      resolve(script);
-    };
-    model.on("msg:custom", receive);
-    model.send({ type: "bundle" });
+    model.on("msg:custom", (_, [script]) => resolve(script));
+    model.send({ bundle: true });
   });
 }
 
 function fetchViewer(model: Model): Promise<Packet> {
   const direct = fromHiddenWidget(model);
-  const late = new Promise((_, reject) => setTimeout(reject, PATIENCE_MS));
-  const asked = Promise.race([direct, late]).then(
-    () => direct,
-    () => fromKernel(model),
-  );
-  return Promise.any([direct, asked]);
+  const late = new Promise<never>((_, reject) => setTimeout(reject, PATIENCE_MS));
+  return Promise.any([direct, Promise.race([direct, late]).catch(() => fromKernel(model))]);
 }
 
 export default {
@@ -39,7 +30,8 @@ export default {
       const viewer = await importViewer(model.get("_version"), () => fetchViewer(model));
       return viewer.mountWidget(model, el);
     } catch (error) {
-      el.textContent = `The explorer could not start here; this host may forbid its scripts. ${error}`;
+      const message = `The explorer could not start here; this host may forbid its scripts. ${error}`;
+      el.append(Object.assign(document.createElement("p"), { textContent: message }));
     }
   },
 };

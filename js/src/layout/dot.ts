@@ -83,18 +83,3 @@ function attributes(cell: Cell): string {
   skipTo(Math.floor(width));
   return `[${size} margin=0 label=<<table border="0" cellspacing="0" cellpadding="0"><tr>${row}</tr></table>>]`;
 }
-
-/** Both questions about a ladder of this many cells, with all that real questions have in them. */
-export function practice(size: number): string[] {
-  const cells = Array.from({ length: size }, (_, i): Cell => {
-    const role = i === 0 ? "entry" : i === size - 1 ? "exit" : "box";
-    const room = { left: i % 3 ? 0 : 40, right: 0, height: 0 };
-    return { name: `n${i}`, role, rank: Math.ceil(i / 2), width: 80, height: 30, x: 0, y: 0, room };
-  });
-  const steps = cells.flatMap((from) =>
-    cells
-      .filter((to) => to.rank === from.rank + 1)
-      .map((to) => ({ from: { cell: from }, to: { cell: to }, weight: 1 })),
-  );
-  return [toDot("ranks", cells, steps), toDot("places", cells, steps)];
-}

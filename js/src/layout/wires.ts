@@ -91,7 +91,7 @@ export function chooseWires(visible: Visible): { stubs: Stub[]; wires: Wire[] } 
 function sourceName(from: Box, edges: Edge[]): string {
   const sources = unique(edges.map((edge) => edge.source));
   // A value that is used twice is one value.
-  const values = unique(edges.map((edge) => edge.carries)).length;
+  const values = unique(edges.map((edge) => `${edge.value?.index} ${edge.result}`)).length;
   if (sources.length > 1) return `${from.label}: ${count(values, "value")}`;
   const label = commonLabel(edges) || (values > 1 ? `×${values}` : "");
   const name = sources[0] === from ? from.label : `${from.label}: ${sources[0].label}`;

@@ -1,5 +1,5 @@
 // The blocks that an overlay is made of. The viewer knows these, and no analysis.
-import { figure, whole } from "../data/format";
+import { figure } from "../data/format";
 import type { Block, Grid, Row, Table } from "../schema";
 import { chart } from "./chart";
 import { type Child, button, div, fill, h, span } from "./dom";
@@ -9,16 +9,16 @@ export type Select = (ids: string[]) => void;
 const ROWS_AT_A_TIME = 12;
 
 export function renderBlock(block: Block, select: Select): HTMLElement {
-  switch (block.type) {
-    case "Text":
+  switch (block.block) {
+    case "text":
       return h(block.code ? "pre" : "p", {}, block.text);
-    case "Facts":
+    case "facts":
       return section(block.title, facts(block.items));
-    case "Table":
+    case "table":
       return section(block.title, table(block, select));
-    case "Chart":
+    case "chart":
       return section(block.title, chart(block, select));
-    case "Grid":
+    case "grid":
       return section(block.title, grid(block));
   }
 }
@@ -42,7 +42,7 @@ export function batches<T>(
   const more = button("gx-link", "", showMore);
   function showMore(): void {
     holder.append(...items.slice(shown, (shown += size)).map(render));
-    fill(more, `${whole(items.length - shown)} more`).hidden = shown >= items.length;
+    fill(more, `${figure(items.length - shown)} more`).hidden = shown >= items.length;
     size *= 2;
   }
   fill(holder);

@@ -1,7 +1,7 @@
 // What the side panel says about the selection.
-import { groupBy } from "../data/collections";
+import { groupBy, unique } from "../data/collections";
 import { wholeGroup } from "../data/focus";
-import { count, shorten, whole } from "../data/format";
+import { count, figure, shorten } from "../data/format";
 import { type Box, type GraphNode, type Program, lastOf } from "../data/program";
 import type { Block, FrameRow } from "../schema";
 import { type Select, batches, facts, renderBlock, section } from "./blocks";
@@ -42,7 +42,13 @@ export function details(
   // A loop or a fusion is described by its own node. A plain group, or many arguments, have no main one.
   const several =
     !box || (box.group && box.members[0] !== main) || ["input", "output"].includes(box.category);
-  if (members && several) return [...parts, members, selection.length > LISTED && census(selection)];
+  const lines = groupBy(
+    unique(selection.map((node) => node.source)).flatMap((index) => program.frames[index] ?? []),
+    (frame) => program.place(frame),
+  );
+  const frames = [...lines.values()].map(([frame]) => frame);
+  const source = frames.length > 0 && section("Source", ...list(frames, (frame) => frameRow(program, frame)));
+  if (members && several) return [...parts, source, members, selection.length > LISTED && census(selection)];
 
   const described: [string, string][] = [
     ["operation", main.op],
@@ -63,7 +69,6 @@ export function details(
   const users = program.nodes.filter(
     (node) => !inside.has(node.index) && node.inputs.some(([back]) => inside.has(node.index - back)),
   );
-  const source = program.frames[main.source];
   const stack = main.stack.map((index) => program.frames[index]).reverse();
   return [
     ...parts,
@@ -72,7 +77,7 @@ export function details(
       facts(described.filter(([, value]) => value).map(([name, value]) => [name, span("gx-code", value)])),
     ),
     ...(Object.hasOwn(notes, main.id) ? notes[main.id] : []).map((block) => renderBlock(block, select)),
-    source && section("Source", frameRow(program, source)),
+    source,
     members,
     operands.length > 0 &&
       section("Operands", ...list(operands, ({ node, result }) => link(node, node.types[result]))),
@@ -110,7 +115,7 @@ function census(nodes: GraphNode[]): Child {
     ),
   ];
   kinds.sort(([, a], [, b]) => b.length - a.length);
-  const rows = kinds.map(([op, all]): [string, string] => [op, whole(all.length)]);
+  const rows = kinds.map(([op, all]): [string, string] => [op, figure(all.length)]);
   return rows.length > 0 && section("Operations by kind", facts(rows));
 }
 

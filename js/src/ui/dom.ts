@@ -47,6 +47,10 @@ export function pressed<E extends HTMLElement>(element: E, on: boolean): E {
   return element;
 }
 
+export function toggle(text: string, title: string, on: boolean, onclick: () => void): HTMLButtonElement {
+  return pressed(button("gx-toggle", title, onclick, text), on);
+}
+
 /** Scrolls one container, and never the page, so that a child is in its middle unless it is in sight. */
 export function scrollWithin(container: HTMLElement, child: Element | null): void {
   if (!child) return;

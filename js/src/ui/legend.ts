@@ -2,7 +2,7 @@
 import { figure } from "../data/format";
 import { marksOf } from "../data/layer";
 import type { Picture } from "../draw/picture";
-import { HEAT, HUES, type LayerPacket, MARKS } from "../schema";
+import { HEAT, HUES, MARKS, type Overlay } from "../schema";
 import { facts, section } from "./blocks";
 import { swatch } from "./chart";
 import { type Child, div, span } from "./dom";
@@ -31,7 +31,7 @@ const SIGNS: [string, string][] = [
   ["blue, orange", "upstream and downstream of the selection"],
 ];
 
-const BASES: Record<LayerPacket["basis"], string> = {
+const BASES: Record<Overlay["basis"], string> = {
   measured: "measured",
   xla: "XLA's own figures",
   estimate: "our estimate",
@@ -56,7 +56,7 @@ export function overlayKey({ layer, hottest, visible }: Picture): Child[] {
   // Colour goes by the square root of the figure, so that small figures differ too.
   const stops = HEAT.map((colour, i) => `${colour} ${100 * (i / (HEAT.length - 1)) ** 2}%`);
   ramp.style.background = `linear-gradient(to right, ${stops.join()})`;
-  const { unit, basis } = layer.packet;
+  const { unit, basis } = layer.overlay;
   return [
     hottest > 0 && span("", "0", ramp, figure(hottest, unit)),
     (hottest > 0 || basis !== "exact") && span("gx-badge", BASES[basis]),

@@ -67,6 +67,8 @@ class Pane {
 
 export class Panes {
   readonly element: HTMLElement;
+  listing: ListingPacket | undefined;
+  private program: Program | undefined;
   private readonly source: Pane;
   private readonly text: Pane;
 
@@ -77,6 +79,8 @@ export class Panes {
   }
 
   show(program: Program, listing: ListingPacket | undefined, stage: string): void {
+    if (program === this.program && listing === this.listing) return;
+    [this.program, this.listing] = [program, listing];
     this.element.hidden = !listing;
     const source = listing ? sourceRows(program) : [];
     this.source.show("Source", source);

@@ -1,5 +1,5 @@
 // The note over the graph on what is being worked out, or why that failed.
-import type { Status } from "../schema";
+import type { Status } from "../source";
 import { button, div, fill, h, span } from "./dom";
 
 /** Work that is done sooner than this is not announced. */
@@ -20,20 +20,16 @@ export class Progress {
     this.element.hidden = true;
   }
 
-  /** The source's status goes before that of the drawing. */
-  show(source: Status, drawing: Status): void {
-    const { busy, message, fraction } = source.message ? source : drawing;
+  show({ busy, message, fraction = null }: Status): void {
     if (message && busy) this.timer ??= setTimeout(() => (this.element.hidden = false), SILENCE_MS);
     else {
       this.timer = void clearTimeout(this.timer);
       this.element.hidden = !message;
     }
-    this.element.classList.toggle("gx-error", !busy);
     this.bar.hidden = !busy;
     if (fraction === null) this.bar.removeAttribute("value");
     else this.bar.value = fraction;
     fill(this.text, message);
     this.stop.textContent = busy ? "Stop" : "Dismiss";
-    this.stop.hidden = !source.message;
   }
 }

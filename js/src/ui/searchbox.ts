@@ -1,7 +1,7 @@
 // The search field and its list of hits.
 import { count, shorten } from "../data/format";
-import { type Program, ancestors } from "../data/program";
 import { type Hit, Index } from "../data/search";
+import type { Viewer } from "../viewer";
 import { div, fill, h, scrollWithin, span } from "./dom";
 
 const PAGE = 50;
@@ -13,37 +13,32 @@ export class SearchBox {
     ariaLabel: "Search the graph",
     spellcheck: false,
   });
-  private readonly list = h("div", { className: "gx-hits", role: "listbox", hidden: true });
-  readonly element = div("gx-search", this.input, this.list);
-  private program: Program | undefined;
+  /** It lies over the canvas, and so never over the side panel. */
+  readonly list = h("div", { className: "gx-hits", role: "listbox", hidden: true });
   private index: Index | undefined;
   private hits: Hit[] = [];
   private at = -1;
 
-  constructor(
-    private readonly go: (hit: Hit) => void,
-    leave: () => void,
-  ) {
-    this.input.oninput = this.input.onfocus = () => this.program?.withNodes(() => this.search());
+  constructor(private readonly viewer: Viewer) {
+    this.input.oninput = this.input.onfocus = () => this.search();
     this.input.onblur = () => (this.list.hidden = true);
     this.input.onkeydown = (event) => {
       const step = { Enter: event.shiftKey ? -1 : 1, ArrowDown: 1, ArrowUp: -1 }[event.key];
-      if (step) this.program?.withNodes(() => this.move(step));
-      if (event.key === "Escape") leave();
+      if (step) this.move(step);
+      if (event.key === "Escape") viewer.element.focus();
       if (step || event.key === "Escape") event.preventDefault();
     };
     this.list.onmousedown = (event) => event.preventDefault(); // the field keeps the focus
   }
 
-  reset(program: Program): void {
-    [this.program, this.index, this.hits] = [program, undefined, []];
-    this.list.hidden = true;
+  reset(): void {
+    [this.index, this.hits, this.list.hidden] = [undefined, [], true];
   }
 
   private search(): void {
-    this.index ??= new Index(this.program!);
-    this.hits = this.index.search(this.input.value);
-    this.at = -1;
+    const { program } = this.viewer.scene;
+    this.index ??= program && new Index(program);
+    [this.hits, this.at] = [this.index?.search(this.input.value) ?? [], -1];
     this.render();
   }
 
@@ -56,23 +51,20 @@ export class SearchBox {
   private choose(at: number): void {
     this.at = at;
     this.render();
-    this.go(this.hits[at]);
+    const [{ box, nodes }, { scene }] = [this.hits[at], this.viewer];
+    if (box.group || !nodes.length) scene.selectBox(box);
+    else scene.select(nodes);
   }
 
   private render(): void {
     const first = PAGE * Math.floor(Math.max(this.at, 0) / PAGE);
-    const rows = this.hits.slice(first, first + PAGE).map((hit, i) => {
-      const path = ancestors(hit.box).map((box) => box.label);
-      const row = div(
-        "gx-hit",
-        span("", shorten(hit.label, 40)),
-        span("gx-quiet", shorten(path.join(" › "), 56)),
-      );
-      return Object.assign(row, {
+    const rows = this.hits.slice(first, first + PAGE).map(({ label, place }, i) => {
+      const row = {
         role: "option",
         ariaSelected: String(first + i === this.at),
         onclick: () => this.choose(first + i),
-      });
+      };
+      return Object.assign(div("gx-hit", span("", shorten(label, 40)), span("gx-quiet", place)), row);
     });
     const total = this.hits.length ? count(this.hits.length, "result") : "Nothing found";
     fill(this.list, div("gx-heading", this.at < 0 ? total : `${this.at + 1} of ${total}`), ...rows);

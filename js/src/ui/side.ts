@@ -1,42 +1,23 @@
-// The panel beside the graph: an overlay's report or the findings above, the selection or the legend below.
-import type { Block } from "../schema";
-import { type Select, renderBlock } from "./blocks";
-import { type Child, div, fill, h, iconButton } from "./dom";
+// A part of the panel beside the graph: an overlay's report or the findings, or the selection or the legend.
+import { type Child, fill, h, iconButton } from "./dom";
 
-/** A part of the panel. It is redrawn only when its subject changes, so tables keep their order and scroll. */
-class Slot {
-  readonly element = h("div", { className: "gx-slot", onscroll: () => (this.scrolled = true) });
-  private scrolled = false;
-  private subject: unknown[] = [];
+export class Slot {
+  readonly element: HTMLElement;
+  private inputs: unknown[] = [];
 
-  show(subject: unknown[], render: () => Child[], close: () => void): void {
-    if (subject.length === this.subject.length && subject.every((part, i) => part === this.subject[i]))
-      return;
-    this.subject = subject;
+  constructor(
+    className: string,
+    private readonly close: () => void,
+  ) {
+    this.element = h("div", { className: `gx-slot ${className}`, hidden: true });
+  }
+
+  /** It is redrawn only when its inputs change, so that tables keep their order and scroll. */
+  show(inputs: unknown[], render: () => Child[]): void {
+    if (inputs.every((part, i) => part === this.inputs[i])) return;
+    this.inputs = inputs;
     const children = render();
-    // Even setting the position makes the browser lay out the page.
-    if (this.scrolled) this.element.scrollTop = 0;
-    fill(this.element, iconButton("close", "Close", close), ...children).hidden = !children.length;
-    this.scrolled = false;
-  }
-}
-
-export class Side {
-  private readonly report = new Slot();
-  private readonly detail = new Slot();
-  readonly element = div("gx-side", this.report.element, this.detail.element);
-
-  constructor(private readonly select: Select) {
-    this.report.element.classList.add("gx-report");
-    this.report.element.hidden = this.detail.element.hidden = true;
-  }
-
-  showReport(blocks: Block[], close: () => void): void {
-    const render = () => blocks.map((block) => renderBlock(block, this.select));
-    this.report.show(blocks, render, close);
-  }
-
-  showDetail(subject: unknown[], render: () => Child[], close: () => void): void {
-    this.detail.show(subject, render, close);
+    fill(this.element, iconButton("close", "Close", this.close), ...children).hidden = !children.length;
+    this.element.scrollTop = 0;
   }
 }

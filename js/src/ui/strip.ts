@@ -1,21 +1,30 @@
 // The strip of stages, XLA's passes under it, and the choice of overlay.
+import { unique } from "../data/collections";
 import { count, figure } from "../data/format";
-import type { Outline, StageInfo, Wish } from "../schema";
-import { button, div, fill, h, pressed, scrollWithin, span } from "./dom";
+import type { Screen, StageInfo } from "../schema";
+import type { Viewer } from "../viewer";
+import { button, div, fill, h, scrollWithin, span, pressed, toggle } from "./dom";
 
 export class Strip {
   readonly element = div("gx-strip");
-  private outline: Outline | undefined;
   private everyPass = false;
+  /** What is drawn. The controls are kept while it stays, or one that is in use would be replaced. */
+  private drawn = "";
 
-  constructor(private readonly ask: (change: Partial<Wish>) => void) {}
+  constructor(private readonly viewer: Viewer) {}
 
-  show(outline: Outline): void {
-    this.outline = outline;
-    const { shown, modules, stages, overlays, can } = outline;
+  show({ state, outline }: Screen): void {
+    const { modules, stages, overlays, can, bases } = outline;
+    const picked = [...this.element.querySelectorAll("select")].every(
+      (each) => each.value === each.dataset.value,
+    );
+    const drawn = JSON.stringify([outline, { ...state, chosen: 0, toggled: 0 }, this.everyPass]);
+    if (drawn === this.drawn && picked) return;
+    this.drawn = drawn;
     const scrolled = this.element.querySelector(".gx-passes")?.scrollLeft ?? 0;
-    const previous = this.neighbour(shown.stage, -1);
-    const compare = () => this.ask({ against: shown.against ? "" : previous });
+    const main = stages.filter((stage) => !stage.is_pass);
+    const others = this.sequence().flatMap(({ key }) => (bases.includes(key) ? key : []));
+    const change = this.viewer.change.bind(this.viewer);
     fill(
       this.element,
       div(
@@ -24,49 +33,75 @@ export class Strip {
           picker(
             "Module",
             modules.map((name) => [name, name]),
-            shown.module,
-            (module) => this.ask({ module }),
+            state.module,
+            (module) => change({ module }),
           ),
-        div("gx-stages", ...stages.map((stage) => this.stageButton(stage))),
+        div("gx-stages", ...main.map((stage) => this.stageButton(stage))),
         can.includes("passes") &&
-          pressed(
-            button("gx-toggle", "List XLA's passes", () => this.ask({ passes: !shown.passes }), "Passes"),
-            shown.passes,
+          toggle("Passes", "List XLA's passes", state.passes, () => this.togglePasses()),
+        (others.length > 0 || state.against) &&
+          toggle("Diff", "Compare with the stage before (d)", !!state.against, () => this.toggleDiff()),
+        state.against &&
+          picker(
+            "Compare with",
+            unique([...others, state.against]).map((key) => [key, `since ${key}`]),
+            state.against,
+            (against) => change({ against }),
           ),
-        can.includes("diff") &&
-          (previous || shown.against) &&
-          pressed(button("gx-toggle", "Compare with the stage before (d)", compare, "Diff"), !!shown.against),
-        shown.against && this.basePicker(),
-        overlays.length > 0 && this.overlayPicker(),
+        overlays.length > 0 &&
+          picker("Overlay", [["", "No overlay"], ...overlays], state.overlay, (overlay) =>
+            change({ overlay, against: "", focus: true }),
+          ),
       ),
-      shown.passes && this.passRow(),
-    ).hidden = stages.length < 2 && modules.length < 2 && !overlays.length;
+      state.passes && this.passRow(),
+    ).hidden = main.length < 2 && modules.length < 2 && !overlays.length;
     for (const row of this.element.querySelectorAll<HTMLElement>(".gx-passes, .gx-stages")) {
       if (row.matches(".gx-passes")) row.scrollLeft = scrolled;
       scrollWithin(row, row.querySelector('[aria-pressed="true"]'));
     }
   }
 
-  /** The stage that an arrow key leads to. While the passes are listed, it goes through them. */
-  neighbour(key: string, step: 1 | -1): string | undefined {
-    const keys = this.sequence().map((stage) => stage.key);
-    return keys.includes(key) ? keys[keys.indexOf(key) + step] : undefined;
+  /** Goes to the next or the previous stage, and through the passes while they are listed. */
+  step(step: 1 | -1): void {
+    const stage = this.viewer.shown && this.neighbour(this.viewer.state.stage, step);
+    if (stage) this.go(stage);
   }
 
-  has(key: string): boolean {
-    return [...this.outline!.stages, ...this.outline!.passes].some((stage) => stage.key === key);
+  toggleDiff(): void {
+    const { stage, against } = this.viewer.state;
+    this.viewer.change({ against: against ? "" : this.neighbour(stage, -1), overlay: "" });
+  }
+
+  /** Without its row a pass cannot be left, so the nearer of the stages around the passes takes its place. */
+  private togglePasses(): void {
+    const [{ stage, passes }, all] = [this.viewer.state, this.sequence()];
+    const at = all.findIndex(({ key }) => key === stage);
+    const main = all.flatMap(({ key, is_pass }, i) => (is_pass ? [] : { key, away: Math.abs(i - at) }));
+    this.viewer.state = { ...this.viewer.state, passes: !passes };
+    this.go(main.sort((a, b) => a.away - b.away)[0].key);
+  }
+
+  /** A diff within the run goes along with the stage, to show what each one changed. */
+  private go(stage: string): void {
+    const { against, chosen } = this.viewer.state;
+    const within = this.viewer.shown!.outline.stages.some(({ key }) => key === against);
+    this.viewer.change({
+      stage,
+      against: within ? this.neighbour(stage, -1) : against,
+      focus: !chosen.length,
+    });
+  }
+
+  private neighbour(key: string, step: 1 | -1): string {
+    const keys = this.sequence().map((stage) => stage.key);
+    return (keys.includes(key) && keys[keys.indexOf(key) + step]) || "";
   }
 
   private sequence(): StageInfo[] {
-    const { stages } = this.outline!;
-    const compile = stages.findIndex((stage) => stage.key === "compile");
-    return stages.toSpliced(compile < 0 ? -1 : compile, 0, ...this.listedPasses());
-  }
-
-  private listedPasses(): StageInfo[] {
-    const { passes, shown } = this.outline!;
-    const listed = (pass: StageInfo) => this.everyPass || pass.changed !== false || pass.key === shown.stage;
-    return shown.passes ? passes.filter(listed) : [];
+    const { state, shown } = this.viewer;
+    const listed = ({ changed, key }: StageInfo) =>
+      this.everyPass || changed !== false || key === state.stage;
+    return shown!.outline.stages.filter((stage) => !stage.is_pass || (state.passes && listed(stage)));
   }
 
   private stageButton(stage: StageInfo): HTMLElement {
@@ -82,52 +117,28 @@ export class Strip {
     const element = button(
       `gx-stage ${state}`,
       title,
-      () => this.ask({ stage: stage.key }),
+      () => this.go(stage.key),
       name,
       span("gx-figures", figures.join(" · ")),
     );
     element.dataset.stage = stage.key;
-    return pressed(element, stage.key === this.outline!.shown.stage);
+    return pressed(element, stage.key === this.viewer.state.stage);
   }
 
   private passRow(): HTMLElement {
-    const { passes } = this.outline!;
+    const passes = this.viewer.shown!.outline.stages.filter((stage) => stage.is_pass);
     const unchanged = passes.filter((pass) => pass.changed === false).length;
-    const toggle = () => {
+    const listed = this.sequence().flatMap((stage) => (stage.is_pass ? this.stageButton(stage) : []));
+    const flip = () => {
       this.everyPass = !this.everyPass;
-      this.show(this.outline!);
+      this.show(this.viewer.shown!);
     };
     return div(
       "gx-bar",
-      div(
-        "gx-passes",
-        ...this.listedPasses().map((pass) => this.stageButton(pass)),
-        !passes.length && "No passes are recorded.",
-      ),
+      div("gx-passes", ...listed, !passes.length && "No passes are recorded."),
       unchanged > 0 &&
-        pressed(
-          button("gx-toggle", "List the passes that changed nothing too", toggle, `${unchanged} unchanged`),
-          this.everyPass,
-        ),
+        toggle(`${unchanged} unchanged`, "List the passes that changed nothing too", this.everyPass, flip),
     );
-  }
-
-  private overlayPicker(): HTMLElement {
-    const { overlays, shown } = this.outline!;
-    const titled = overlays.map(({ name, title, runs_program }) => [
-      name,
-      runs_program ? `${title} (runs the program)` : title,
-    ]);
-    return picker("Overlay", [["", "No overlay"], ...titled], shown.overlay, (overlay) =>
-      this.ask({ overlay }),
-    );
-  }
-
-  private basePicker(): HTMLElement {
-    const { stage, against } = this.outline!.shown;
-    const others = this.sequence().filter(({ key }) => key !== stage && key !== against);
-    const options = [against, ...others.map(({ key }) => key)].map((key) => [key, `since ${key}`]);
-    return picker("Compare with", options, against, (key) => this.ask({ against: key }));
   }
 }
 
@@ -139,6 +150,7 @@ function picker(
 ): HTMLElement {
   const items = options.map(([name, text]) => h("option", { value: name, selected: name === value }, text));
   const element = h("select", { title: label, ariaLabel: label }, ...items);
+  element.dataset.value = value;
   element.onchange = () => choose(element.value);
   return element;
 }

@@ -1,0 +1,1 @@
+"""What a live program compiles, as runs."""

@@ -1,0 +1,198 @@
+"""All about a call that JAX specialises on, without its arrays, and how two calls differ."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import jax
+import numpy as np
+
+from .._jax.context import current_context, use_context
+from .._jax.libraries import holds_numbers_static
+from ..api import explore
+from ..pipeline.callables import positional_names, unbind
+from ..pipeline.held import refused, split_arguments
+from ..pipeline.names import spell
+from ..pipeline.reachable import slots_below
+from ..run import Run
+
+
+class Difference(NamedTuple):
+    kind: str
+    """``shape``, ``dtype``, ``weak type``, ``tree structure``, ``static value``, ``sharding``, ``device``,
+    ``commitment``, ``transformation`` or ``config flag``."""
+    path: str
+    before: str
+    after: str
+
+    def __str__(self) -> str:
+        return f"{self.kind} of {self.path}: {self.before} → {self.after}"
+
+
+class _Static(NamedTuple):
+    value: Any
+
+
+class Signature:
+    def __init__(self, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
+        self._function, bound_args, bound_kwargs = unbind(function)
+        args, kwargs = (*bound_args, *args), {**bound_kwargs, **kwargs}
+        self._flags = current_context()
+        self._trees: dict[str, Any] = {}
+        self._leaves: dict[str, _Static | dict[str, Any]] = {}
+        static = split_arguments(self._function, args, kwargs)[1]
+        names = positional_names(self._function, len(args))
+        #: The settings inside the arguments' objects, which a library may hand to JAX as one opaque value.
+        self._settings = {
+            slot.path: slot.value
+            for slot in slots_below([*zip(names, args), *kwargs.items()])
+            if type(slot.value) in (bool, int, float, str, type(None))
+        }
+        self._passed = ", ".join([*names, *(f"{name}=" for name in sorted(kwargs))])
+        self._args = [self._take(names[k], arg, k in static) for k, arg in enumerate(args)]
+        self._kwargs = {name: self._take(name, arg, name in static) for name, arg in kwargs.items()}
+
+    def explore(self) -> Run:
+        with use_context(self._flags):
+            return explore(self._function, *self._args, **self._kwargs)
+
+    def differences_from(self, old: Signature) -> list[Difference]:
+        found = []
+        if self._passed != old._passed:
+            found.append(Difference("tree structure", "the call", f"({old._passed})", f"({self._passed})"))
+        for name in self._trees.keys() & old._trees.keys():
+            if self._trees[name] != old._trees[name]:
+                found += _tree_differences(name, old._trees[name], self._trees[name])
+        for path, now in self._leaves.items():
+            if path in old._leaves:
+                found += _leaf_differences(path, old._leaves[path], now)
+        found = [finer for each in found for finer in self._settings_behind(each, old) or [each]]
+        for flag, value in self._flags.items():
+            if flag in old._flags and value != old._flags[flag]:
+                is_mesh = not flag.startswith("jax_") and ("mesh" in flag or "device" in flag)
+                name = "the mesh" if is_mesh else flag
+                found.append(Difference("config flag", name, _brief(old._flags[flag]), _brief(value)))
+        return found
+
+    def _settings_behind(self, difference: Difference, old: Signature) -> list[Difference]:
+        """For two descriptions that are too long to tell apart, the settings below that place that differ."""
+        if (
+            difference.kind not in ("tree structure", "static value")
+            or "…" not in difference.before + difference.after
+        ):
+            return []
+        return [
+            Difference("static value", path, _brief(old._settings[path]), _brief(value))
+            for path, value in self._settings.items()
+            if path.startswith((f"{difference.path}.", f"{difference.path}["))
+            and old._settings.get(path, value) != value
+        ]
+
+    def _take(self, name: str, argument: Any, static: bool) -> Any:
+        """Note an argument's facts, and give it without its arrays."""
+        if static:
+            self._leaves[name] = _Static(argument)
+            return argument
+        leaves, self._trees[name] = jax.tree.flatten_with_path(argument)
+        abstract = []
+        for path, leaf in leaves:
+            is_array = isinstance(leaf, jax.Array | np.ndarray | np.generic)
+            fixed = refused(leaf) or (not is_array and holds_numbers_static(self._function))
+            self._leaves[name + spell(path)] = _Static(leaf) if fixed else _facts(leaf)
+            abstract.append(leaf if fixed or isinstance(leaf, int | float | complex) else _abstract(leaf))
+        return self._trees[name].unflatten(abstract)
+
+
+def _committed(leaf: Any) -> bool:
+    return isinstance(leaf, jax.Array) and not isinstance(leaf, jax.core.Tracer) and leaf.committed
+
+
+def _abstract(leaf: Any) -> Any:
+    aval = jax.typeof(leaf)
+    if not isinstance(aval, jax.core.ShapedArray):
+        return aval
+    sharding = leaf.sharding if _committed(leaf) else None
+    return jax.ShapeDtypeStruct(aval.shape, aval.dtype, sharding=sharding, weak_type=aval.weak_type)
+
+
+def _facts(leaf: Any) -> dict[str, Any]:
+    aval = jax.typeof(leaf)
+    facts = {
+        "shape": aval.shape,
+        "dtype": aval.dtype,
+        "weak type": "weak" if aval.weak_type else "not weak",
+        "transformation": type(leaf).__name__ if isinstance(leaf, jax.core.Tracer) else "none",
+        "commitment": "committed" if _committed(leaf) else "uncommitted",
+    }
+    if isinstance(leaf, jax.Array) and not isinstance(leaf, jax.core.Tracer):
+        facts.update(_placement(leaf.sharding))
+    return facts
+
+
+def _placement(sharding: Any) -> dict[str, str]:
+    memory = "" if sharding.memory_kind in (None, "device") else f" in {sharding.memory_kind}"
+    devices = sorted(sharding.device_set, key=lambda device: device.id)
+    how = "one device" if len(devices) == 1 else str(sharding)
+    if isinstance(sharding, jax.sharding.NamedSharding):
+        axes = ", ".join(f"{name}={size}" for name, size in sharding.mesh.shape.items())
+        how, devices = f"P{tuple(sharding.spec)} on mesh({axes})", list(sharding.mesh.devices.flat)
+    return {
+        "sharding": how + memory,
+        "device": f"{devices[0].platform}:{','.join(str(d.id) for d in devices)}",
+    }
+
+
+def _leaf_differences(path: str, old: Any, new: Any) -> Iterator[Difference]:
+    if isinstance(old, dict) and isinstance(new, dict):
+        kinds = [kind for kind in new if old.get(kind, new[kind]) != new[kind]]
+        # Another sharding brings other devices and a commitment with it, which need no mention.
+        if "sharding" in kinds:
+            kinds = [kind for kind in kinds if kind not in ("device", "commitment")]
+        yield from (Difference(kind, path, str(old[kind]), str(new[kind])) for kind in kinds)
+    elif not (isinstance(old, _Static) and isinstance(new, _Static) and _equal(old.value, new.value)):
+        before, after = (
+            _brief(side.value) if isinstance(side, _Static) else "an array" for side in (old, new)
+        )
+        same = before == after and not before.endswith("…")
+        note = " (it looks the same, but does not compare equal)" if same else ""
+        yield Difference("static value", path, before, after + note)
+
+
+def _equal(a: Any, b: Any) -> bool:
+    return a is b or (type(a) is type(b) and bool(a == b))
+
+
+def _tree_differences(path: str, old: Any, new: Any) -> Iterator[Difference]:
+    """The outermost places at which two tree definitions part."""
+    if old == new:
+        return
+    if old.node_data() == new.node_data() and len(old.children()) == len(new.children()):
+        for key, was, now in zip(_child_keys(new), old.children(), new.children()):
+            yield from _tree_differences(path + key, was, now)
+    else:
+        yield Difference("tree structure", path, _describe(old), _describe(new))
+
+
+def _child_keys(tree: Any) -> list[str]:
+    whole = tree.unflatten([0] * tree.num_leaves)
+    keys = [
+        spell(path) for path, _ in jax.tree.leaves_with_path(whole, is_leaf=lambda part: part is not whole)
+    ]
+    return keys if len(keys) == len(tree.children()) else [""] * len(tree.children())
+
+
+def _describe(tree: Any) -> str:
+    if tree.node_data() is None:
+        return "a leaf"
+    kind, fixed = tree.node_data()
+    if kind is type(None):
+        return "None"
+    if fixed is None:
+        return f"{kind.__name__} of {len(tree.children())}"
+    return f"{kind.__name__} {_brief(fixed)}"
+
+
+def _brief(value: Any) -> str:
+    text = repr(value)
+    return text if len(text) <= 120 else text[:119] + "…"

@@ -1,0 +1,30 @@
+"""One record for each dialect."""
+
+from typing import Any
+
+from ..model import Dialect, Graph
+from ..view import Rules, View, make_view
+from ..view.rules import hlo, jaxpr, mlir, networkx, python
+from .hlo import read_hlo
+from .mlir import read_mlir
+
+DIALECTS = {
+    dialect.name: dialect
+    for dialect in (
+        Dialect("jaxpr", jaxpr.RULES),
+        Dialect("mlir", mlir.RULES, read_mlir, from_compiler=True),
+        Dialect("hlo", hlo.RULES, read_hlo, from_compiler=True, keeps_names=True),
+        Dialect("networkx", networkx.RULES, has_text=False, has_places=False),
+        Dialect("python", python.RULES, is_source=True),
+    )
+}
+cosmetics = Rules(rule for dialect in DIALECTS.values() for rule in dialect.rules)
+
+
+def dialect_of(graph: Graph) -> Dialect:
+    """A graph that a user has put together may be in a dialect of their own."""
+    return DIALECTS.get(graph.dialect) or Dialect(graph.dialect, ())
+
+
+def view_of(graph: Graph, **options: Any) -> View:
+    return make_view(graph, dialect_of(graph), **{"rules": cosmetics, **options})

@@ -1,0 +1,185 @@
+"""A view as DOT: complete and plain for other programs, or dressed like the viewer for a picture."""
+
+import html
+import textwrap
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+
+from ..model import Overlay
+from ..session.palette import HUES, THEMES, mix
+from ..view import Box, Edge, View
+from .looks import Look, Painter
+from .text import printable, shorten
+
+_LIGHT = THEMES["light"]
+_STYLES = {"loop": "dashed", "order": "dotted"}
+#: Beyond this many edges, Graphviz is told to try less hard.
+_CROWDED = 300
+_MOST_PARALLEL = 6
+#: Ends a line that is set flush left.
+_LEFT = "\\l"
+
+
+def node_names(view: View) -> dict[str, str]:
+    """What each box is called in DOT, where not every text can be a name."""
+    return {box.id: f"n{k}" for k, box in enumerate(view.nodes)}
+
+
+def to_dot(view: View, overlay: Overlay | None = None, picture: bool = False, caption: str = "") -> str:
+    return "\n".join(_Writer(view, overlay, picture).lines(caption)) + "\n"
+
+
+class _Writer:
+    def __init__(self, view: View, overlay: Overlay | None, picture: bool) -> None:
+        self.view, self.picture = view, picture
+        self.painter = Painter(view, overlay)
+        self.names = node_names(view)
+        self.boxes = {box.id: box for box in view.nodes}
+        self.children: dict[str | None, list[Box]] = defaultdict(list)
+        for box in view.nodes:
+            self.children[box.parent].append(box)
+        self.stubs: dict[str | None, list[str]] = defaultdict(list)
+
+    def lines(self, caption: str) -> Iterator[str]:
+        edges = list(self._edges())
+        yield f"digraph {_quote(self.view.graph.name)} {{"
+        graph = {"rankdir": self.view.options.direction, "compound": "true", "newrank": "true", "pad": 0.2}
+        graph |= {"ranksep": 0.32, "nodesep": 0.22, "fontname": "Helvetica", "fontsize": 12, "labeljust": "l"}
+        if len(edges) > _CROWDED:
+            graph |= {"nslimit": 1, "nslimit1": 1, "mclimit": 0.1}
+        if len(edges) > 4 * _CROWDED:
+            graph["splines"] = "line"
+        if caption:
+            lines = [part for line in caption.splitlines()[:12] for part in textwrap.wrap(line, 100)]
+            yield f'  label="{"".join(_escape(line) + _LEFT for line in lines[:12])}" labelloc=t'
+        yield f"  graph {_attributes(graph)}"
+        node = {"shape": "box", "style": "rounded,filled", "fontname": "Helvetica", "fontsize": 12}
+        yield f"  node {_attributes(node | {'width': 0.4, 'height': 0.3, 'margin': '0.13,0.06'})}"
+        edge = {
+            "color": _LIGHT["edge"],
+            "fontcolor": _LIGHT["quiet"],
+            "fontname": "Helvetica",
+            "fontsize": 10,
+        }
+        yield f"  edge {_attributes(edge | {'arrowsize': 0.6})}"
+        yield from self._group(None, "  ")
+        yield from edges
+        yield "}"
+
+    def _group(self, id: str | None, indent: str) -> Iterator[str]:
+        for box in self.children[id]:
+            name, look = self.names[box.id], self.painter.look(box)
+            colours: dict[str, object] = {"fillcolor": look.fill, "color": look.stroke, "fontcolor": look.ink}
+            if box.id in self.children:
+                yield f"{indent}subgraph cluster_{name} {{"
+                heading: dict[str, object] = {
+                    "label": "  ".join(look.lines),
+                    "style": "rounded,filled",
+                    "tooltip": box.id,
+                }
+                yield f"{indent}  graph {_attributes(heading | colours)}"
+                yield from self._group(box.id, indent + "  ")
+                yield f"{indent}}}"
+            else:
+                label = _markup(look, box.group) if self.picture else _quote("\n".join(look.lines))
+                extra = {"tooltip": box.tooltip or box.label, "peripheries": 2 if box.repeat > 1 else 1}
+                yield f"{indent}{name} {_attributes(colours | extra)} [label={label}]"
+        yield from (indent + stub for stub in self.stubs[id])
+
+    def _edges(self) -> Iterator[str]:
+        """In a picture, far edges across a border become one trunk and a stub at each user, as in the viewer."""
+        far: dict[tuple[str, str], dict[str, list[Edge]]] = defaultdict(lambda: defaultdict(list))
+        stubbed = self.picture and self.view.options.duplicate_free_variables
+        edges = _thinned(self.view.edges) if self.picture else self.view.edges
+        for edge in (*edges, *self.view.loops):
+            outer = self._outer_ends(edge)
+            if stubbed and edge.kind == "far" and outer != (edge.source, edge.target):
+                far[outer][edge.target].append(edge)
+            else:
+                yield self._edge(edge)
+        for (source, target), users in far.items():
+            yield self._edge(Edge(source, target, "", (), "far"))
+            for user, arriving in users.items():
+                if user != target:
+                    yield self._stub(self.boxes[source], self.boxes[user], arriving)
+
+    def _edge(self, edge: Edge) -> str:
+        attributes: dict[str, object] = {}
+        if label := self.painter.label(edge):
+            attributes["label"] = f" {shorten(label)}" if self.picture else label
+        if edge.kind in _STYLES:
+            attributes["style"] = _STYLES[edge.kind]
+        if edge.kind == "loop":
+            attributes |= {"constraint": "false", "color": HUES["control"]}
+        if "narrowing" in edge.classes:
+            attributes |= {"color": HUES["collective"], "fontcolor": HUES["collective"]}
+        for end, id in (("ltail", edge.source), ("lhead", edge.target)):
+            if id in self.children:
+                attributes[end] = f"cluster_{self.names[id]}"
+        return f"  {self._leaf(edge.source, -1)} -> {self._leaf(edge.target, 0)} {_attributes(attributes)}"
+
+    def _stub(self, source: Box, user: Box, edges: Sequence[Edge]) -> str:
+        name = f"{self.names[source.id]}_{self.names[user.id]}"
+        origins = {edge.source for edge in edges}
+        text = source.label
+        if len(origins) > 1:
+            text += f": {len(origins)} values"
+        elif origins != {source.id}:
+            text += f": {self.boxes[edges[0].source].label}"
+        if len(edges) == 1 and edges[0].label.startswith(("[", ".")):
+            text += edges[0].label
+        look = {"style": "rounded,dashed", "color": mix(_LIGHT["paper"], _LIGHT["edge"], 0.6), "height": 0.2}
+        words = {"label": shorten(text), "fontsize": 10, "fontcolor": _LIGHT["quiet"], "margin": "0.08,0.02"}
+        self.stubs[user.parent].append(f"{name} {_attributes(look | words)}")
+        return f"  {name} -> {self._leaf(user.id, 0)}"
+
+    def _leaf(self, id: str, which: int) -> str:
+        """An edge cannot end at a cluster, only at a box in it."""
+        while id in self.children:
+            id = self.children[id][which].id
+        return self.names[id]
+
+    def _outer_ends(self, edge: Edge) -> tuple[str, str]:
+        """The two siblings that are or hold the edge's ends."""
+        pairs = zip(self._path(edge.source), self._path(edge.target))
+        return next(((a, b) for a, b in pairs if a != b), (edge.source, edge.target))
+
+    def _path(self, id: str) -> list[str]:
+        parent = self.boxes[id].parent
+        return [id] if parent is None else [*self._path(parent), id]
+
+
+def _thinned(edges: Sequence[Edge]) -> Iterator[Edge]:
+    """Many edges between the same two boxes are drawn as one."""
+    parallel = defaultdict(list)
+    for edge in edges:
+        parallel[edge.source, edge.target].append(edge)
+    for alike in parallel.values():
+        yield from alike if len(alike) <= _MOST_PARALLEL else [alike[0]._replace(label=f"×{len(alike)}")]
+
+
+def _literal(text: str) -> str:
+    return printable(text).replace("\\", "\\\\")
+
+
+def _escape(text: str) -> str:
+    """Graphviz reads entities and backslashes even in a quoted string."""
+    return _literal(text).replace("&", "&amp;").replace('"', '\\"').replace("\n", "\\n")
+
+
+def _quote(text: object) -> str:
+    return f'"{_escape(str(text))}"'
+
+
+def _attributes(attributes: Mapping[str, object]) -> str:
+    return f"[{' '.join(f'{name}={_quote(value)}' for name, value in attributes.items())}]"
+
+
+def _markup(look: Look, opens: bool) -> str:
+    title, *rest = (html.escape(_literal(shorten(line))).replace("]", "&#93;") or " " for line in look.lines)
+    rows = [
+        f"<b>› {title}</b>" if opens else f"<b>{title}</b>",
+        *(f'<font point-size="10" color="{look.quiet}">{line}</font>' for line in rest),
+    ]
+    cells = "".join(f"<tr><td>{row}</td></tr>" for row in rows)
+    return f'<<table border="0" cellspacing="0" cellpadding="0">{cells}</table>>'

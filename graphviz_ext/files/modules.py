@@ -1,0 +1,72 @@
+"""The programs that a file or folder offers, and opening one of them as a run."""
+
+import re
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
+from typing import NamedTuple, TypeVar
+
+from ..analyses.report import SavedReport
+from ..model import Error, Overlay
+from ..pipeline import BaseRun, Device
+from ..pipeline.base_run import File, Maker
+
+R = TypeVar("R", bound=BaseRun)
+_LISTED = 12
+
+
+class Contents(NamedTuple):
+    """What a run is made of."""
+
+    name: str
+    maker: Maker
+    buffer_listing: Callable[[], str] | None = None
+    source_lines: Mapping[str, Mapping[int, str]] = {}
+    device: Device | None = None
+    reports: Sequence[tuple[str, Overlay]] = ()
+
+
+class Module(NamedTuple):
+    name: str
+    size: int
+    """The length of its text, or of its file."""
+    open: Callable[[], Contents]
+
+
+def choose(run_class: type[R], offered: Sequence[Module], wanted: str | int | None) -> R:
+    """Read the module that is wanted, by default the largest."""
+    names = _distinct([module.name for module in offered])
+    fitting = _fitting(names, wanted)
+    if not fitting:
+        listed = ", ".join(names[:_LISTED]) + (", …" if len(names) > _LISTED else "")
+        raise Error(f"there is no module {wanted!r}; the modules are {listed}")
+    chosen = max(fitting, key=lambda k: offered[k].size)
+    contents = offered[chosen].open()
+    run = run_class(contents.name, contents.maker, device=contents.device)
+    other = partial(choose, run_class, offered)
+    run.file = File(names[chosen], names, other, contents.source_lines, contents.buffer_listing)
+    for stage, overlay in contents.reports:
+        SavedReport(run, stage, overlay)
+    _ = run[run.current].graph  # What is wrong with the file shows now, not when the graph is first used.
+    return run
+
+
+def _fitting(names: Sequence[str], wanted: str | int | None) -> Sequence[int]:
+    """The closest fits: ``jit_f`` and ``f`` mean ``module_0001.jit_f`` rather than ``module_0002.jit_f_2``."""
+    if wanted is None:
+        return range(len(names))
+    if isinstance(wanted, int):
+        return [wanted] if -len(names) <= wanted < len(names) else []
+    part = re.escape(str(wanted))
+    for pattern in (rf"^{part}$", rf"(?:^|[./])(?:jit_)?{part}(?:$|[./])", part):
+        if fitting := [k for k, name in enumerate(names) if re.search(pattern, name)]:
+            return fitting
+    return []
+
+
+def _distinct(names: Sequence[str]) -> tuple[str, ...]:
+    seen: dict[str, int] = {}
+    distinct = []
+    for name in names:
+        seen[name] = seen.get(name, 0) + 1
+        distinct.append(name if seen[name] == 1 else f"{name} ({seen[name]})")
+    return tuple(distinct)

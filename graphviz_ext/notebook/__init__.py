@@ -1,0 +1,1 @@
+"""The explorer widget, its worker, and the magics."""

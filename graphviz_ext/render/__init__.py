@@ -1,1 +1,0 @@
-"""Ways to show a view: the explorer widget, files, and other graph libraries."""

@@ -1,0 +1,141 @@
+"""The public ``Run``: the stages of one program, with a short method for each analysis and output.
+
+An analysis is imported when it is first used, since most import JAX, which reading a dump does not need.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping, Sequence
+from os import PathLike
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Self, cast
+
+from .analyses.catalog import analysis
+from .files.saved import save
+from .model import Error, Node, Overlay
+from .pipeline import BaseRun, Device, Kind, Origins, Stage
+from .pipeline.devices import gpu_of
+from .pipeline.program import Followed
+from .provenance import Diff, Trail
+from .provenance.changes import changes_overlay, has_changed
+from .provenance.links import Linker, matched_origins
+
+if TYPE_CHECKING:
+    from .analyses.collectives import Collectives
+    from .analyses.cost import Cost
+    from .analyses.findings import Findings
+    from .analyses.memory import Memory
+    from .analyses.nan.report import NanReport
+    from .analyses.profile import Profile
+    from .analyses.report import Report
+    from .analyses.values import Values
+
+
+class Run(BaseRun):
+    """The stages of one call or one file. ``run["compile"]`` computes that stage and those before it."""
+
+    @analysis("values", "Values", Kind.TRACED, runs_program=True)
+    def values(self, **options: Any) -> Values:
+        """Run the jaxpr, and give a mapping from each node to the value computed there."""
+        from .analyses.values import values
+
+        return values(self, **options)
+
+    @analysis("nan", "NaN and inf", Kind.TRACED, runs_program=True)
+    def find_nan(self, **options: Any) -> NanReport | None:
+        """Run the jaxpr, and report where the NaN or inf that reaches a result was born, or ``None``."""
+        from .analyses.nan import find_nan
+
+        return find_nan(self, **options)
+
+    @analysis("cost", "Cost: FLOPs", Kind.TRACED)
+    def cost(self, **options: Any) -> Cost:
+        """FLOPs and bytes, in total and by node."""
+        from .analyses.cost import cost
+
+        return cost(self, **options)
+
+    @analysis("findings", "Findings", Kind.TRACED)
+    def findings(self, **options: Any) -> Findings:
+        """Things in the program that are nearly always mistakes."""
+        from .analyses.findings import findings
+
+        return findings(self, **options)
+
+    @analysis("profile", "Measured time", Kind.COMPILED, runs_program=True)
+    def profile(self, **options: Any) -> Profile:
+        """Run the executable under JAX's profiler, and give the measured seconds by node."""
+        from .analyses.profile import profile
+
+        return profile(self, **options)
+
+    @analysis("memory", "Memory at the peak", Kind.COMPILED)
+    def memory(self, **options: Any) -> Memory:
+        """The peak of live bytes over XLA's schedule, and what is live then."""
+        from .analyses.memory import memory
+
+        return memory(self, **options)
+
+    @analysis("collectives", "Collectives", Kind.COMPILED)
+    def collectives(self, **options: Any) -> Collectives:
+        """The collective operations of the compiled program."""
+        from .analyses.collectives import collectives
+
+        return collectives(self, **options)
+
+    @analysis("sharding", "Shardings", Kind.LOWERED)
+    def _shardings(self) -> Report:
+        from .analyses.sharding import sharding
+
+        return sharding(self)
+
+    def for_device(self, device: str | Device) -> Self:
+        """A run of the same call, which XLA's GPU compiler compiles for a card that need not be here."""
+        from .pipeline.runner import for_device
+
+        return for_device(self, self._maker, gpu_of(device))
+
+    def save(self, path: str | PathLike[str], **options: Any) -> Path:
+        """Write the run to one file that ``gx.load`` reopens."""
+        return save(self, path, **options)
+
+    @property
+    def modules(self) -> Sequence[str]:
+        """The names of all programs in the file or folder that the run was loaded from."""
+        return self.file.modules if self.file else ()
+
+    @property
+    def module(self) -> str:
+        """Which of :attr:`modules` this is."""
+        return self.file.module if self.file else ""
+
+    @property
+    def source_lines(self) -> Mapping[str, Mapping[int, str]]:
+        """In a saved run, for each of the user's files the lines that nodes point to."""
+        return self.file.source_lines if self.file else {}
+
+    def open(self, module: str | int) -> Self:
+        """Another module of the same file or folder: by name, by a part of its name, or by index."""
+        if self.file is None:
+            raise Error(f"{self.name} was not loaded from a file, so it has no other modules")
+        return cast(Self, self.file.open(module))
+
+    def diff(self, a: str | int | Stage, b: str | int | Stage) -> Diff:
+        """What differs between two stages, of this run or of others."""
+        return Diff(self.stage(a), self.stage(b))
+
+    def follow(self, node: Node | str) -> Trail:
+        """What a node, or the node with this id, is in every stage."""
+        return Trail(self, node)
+
+    def follow_all(self, ids: Iterable[str], to_stage: str | int | Stage) -> Mapping[str, Followed]:
+        return self.part(Linker).follow(ids, self.stage(to_stage))
+
+    def _matched_origins(self, stage: Stage) -> Origins | None:
+        return matched_origins(stage)
+
+    def _has_changed(self, stage: Stage) -> bool:
+        return has_changed(stage)
+
+    def _changes_overlay(self, stage: Stage) -> Overlay | None:
+        return changes_overlay(stage)

@@ -1,0 +1,67 @@
+"""What stands around the graph: the stages, the choices, and what a stage has to say unasked."""
+
+import warnings
+
+from ..analyses import catalog
+from ..dialects.table import dialect_of
+from ..model import Block, Error, GraphWarning
+from ..pipeline import BaseRun, Kind, Stage
+from ..pipeline.error_text import error_text
+from .packets import clip
+from .schema import Outline, StageInfo, State
+from .session import Picture, Session
+
+_LONGEST_ERROR = 4000
+#: Beside a stage with more nodes, reading the others just to count theirs would keep the user waiting.
+_QUICKLY_READ = 2000
+
+
+def outline(session: Session, state: State, picture: Picture) -> Outline:
+    run, graph = session.run, picture.view.graph
+    keys = sequence(run, state.passes)
+    can = {
+        "raw": bool(session.options.get("rules", True)),
+        "text": dialect_of(graph).has_text,
+        "passes": Kind.COMPILED in run and len(run) > 1,
+    }
+    return Outline(
+        list(run.file.modules if run.file else ()),
+        [_stage_info(run, key, len(graph.nodes) <= _QUICKLY_READ) for key in keys],
+        keys[: keys.index(state.stage)],
+        list(session.offers().items()),
+        [name for name, able in can.items() if able],  # type: ignore[misc]
+        describe_error(picture.stage.error),
+        list(graph.notices),
+        _findings(picture.stage) if "findings" in session.offers() else (),
+    )
+
+
+def sequence(run: BaseRun, passes: bool) -> list[str]:
+    """The keys of the stages, with XLA's passes before the compiled one."""
+    keys, compiled = run.stages, run.name_of(Kind.COMPILED)
+    at = keys.index(compiled) if compiled else len(keys)
+    return [*keys[:at], *(stage.key for stage in (run.passes if passes else ())), *keys[at:]]
+
+
+def describe_error(error: BaseException | None) -> str:
+    return "" if error is None else clip(error_text(error, not isinstance(error, Error)), _LONGEST_ERROR)
+
+
+def _stage_info(run: BaseRun, key: str, read: bool) -> StageInfo:
+    target = f" for {run.device.name}" if run.device and key == run.name_of(Kind.COMPILED) else ""
+    if (stage := run.peek(key)) is None:
+        return StageInfo(key, key + target)
+    size = len(stage.graph.nodes) if read and not stage.is_pass else stage.size
+    changed, error = None if stage.error else stage.changed, describe_error(stage.error)
+    return StageInfo(key, stage.name + target, stage.is_pass, True, size, stage.seconds, changed, error)
+
+
+def _findings(stage: Stage) -> tuple[Block, ...]:
+    if stage.kind is not Kind.TRACED or stage.error:
+        return ()
+    try:
+        overlay = catalog.overlay_for(stage.run, "findings", stage.key)
+    except Exception as error:
+        warnings.warn(f"the findings are left out: {describe_error(error)}", GraphWarning, stacklevel=2)
+        return ()
+    return overlay.blocks if overlay.marks or overlay.focus else ()

@@ -1,0 +1,188 @@
+"""A run with its view options, and the pictures and overlays that have been made of it."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+from zlib import crc32
+
+from msgspec.structs import replace
+
+from ..analyses import catalog
+from ..analyses.carry import carry
+from ..analyses.report import Report
+from ..model import Error, Graph, Overlay
+from ..pipeline import BaseRun, Progress, Stage
+from ..provenance import Diff
+from ..view import Options, View
+from . import packets
+from .schema import State
+
+#: How the strip names the first side of a diff between two runs.
+OTHER_RUN = "the other run"
+#: Of the pictures of passes and diffs, only so many stay in memory.
+_KEPT = 4
+
+
+@dataclass(eq=False)
+class Picture:
+    """One stage, or one diff, as a view. Its packets are made when they are first asked for."""
+
+    stage: Stage
+    view: View
+    diff: Diff | None = None
+    marks: Overlay | None = None
+
+    @cached_property
+    def packets(self) -> dict[str, bytes]:
+        graph, tree = packets.graph_packet(self.view.graph, self.stage.run), packets.tree_packet(self.view)
+        return {"graph": packets.compress(graph), "tree": packets.compress(tree)}
+
+    @cached_property
+    def digest(self) -> str:
+        return " ".join(str(crc32(packet)) for packet in self.packets.values())
+
+    @cached_property
+    def listing(self) -> bytes:
+        return packets.compress(packets.listing_packet(self.view.graph, self.stage))
+
+
+@dataclass(eq=False)
+class Layer:
+    """An overlay as it lies on one picture."""
+
+    overlay: Overlay
+    picture: Picture
+    original: Overlay
+
+    @cached_property
+    def packet(self) -> bytes:
+        return packets.compress(packets.overlay_packet(self.overlay))
+
+
+class Session:
+    def __init__(
+        self,
+        run: BaseRun,
+        stage: str | int | Stage | None = None,
+        given: Diff | View | None = None,
+        /,
+        **options: Any,
+    ) -> None:
+        """It starts at the given diff or view, if there is one."""
+        overlay = options.pop("overlay", None)
+        self.run, self.options = run, options
+        self.diff = given if isinstance(given, Diff) else None
+        #: The overlays that are no report of the run, each with the stage that it is about.
+        self.overlays: dict[str, tuple[str, Overlay]] = {}
+        self._pictures: dict[tuple[str, str, bool], Picture] = {}
+        self._layer: Layer | None = None
+        #: Without it, a diff only marks the later stage and lists what was removed, which takes far less room.
+        self.draws_removed = True
+        self._first_open: frozenset[str] | None = None
+
+        first = self.reach(run.current if stage is None else stage)
+        against = (
+            "" if self.diff is None else self.diff.before.key if self.diff.before.run is run else OTHER_RUN
+        )
+        module, name = run.file.module if run.file else "", self.name_overlay(overlay, first.key)
+        #: What is shown first.
+        self.start = State(first.key, module, name, against, passes=first.is_pass, focus=True)
+        if isinstance(given, View):
+            self._pictures[first.key, "", False] = Picture(first, given)
+        if isinstance(Options.of(**options).expand, tuple):
+            self._first_open = self.picture(self.start).view.expanded
+
+    def reach(self, key: str | int | Stage, progress: Progress | None = None) -> Stage:
+        """The stage, or the one before it that failed."""
+        try:
+            return self.run.stage(key, progress)
+        except Exception as error:
+            for name in self.run.stages:
+                if (stage := self.run.peek(name)) and stage.error is error:
+                    return stage
+            raise
+
+    def offers(self) -> dict[str, str]:
+        """The title of each overlay that can be picked."""
+        made = [*self.overlays, *self.run.reports]
+        titles = {
+            each.name: each.title + " (runs the program)" * (each.runs_program and each.name not in made)
+            for each in catalog.available(self.run)
+        }
+        return titles | {name: name.capitalize() for name in made if name not in titles}
+
+    def name_overlay(self, overlay: object, stage: str) -> str:
+        """The name by which a state can have an overlay. An ``Overlay`` is taken to be about the given stage."""
+        if isinstance(overlay, Report):
+            if (
+                any(kept is overlay for kept in self.run.reports.values())
+                and overlay.name not in self.overlays
+            ):
+                return overlay.name
+            return self.name_overlay(overlay.overlay(), overlay.stage)
+        if isinstance(overlay, Overlay):
+            self.overlays[overlay.name or "overlay"] = stage, overlay
+            return overlay.name or "overlay"
+        if overlay and overlay not in (names := list(self.offers())):
+            raise Error(f"there is no overlay {overlay!r} here; there are: {', '.join(names) or 'none'}")
+        return str(overlay or "")
+
+    def picture(self, state: State, progress: Progress | None = None) -> Picture:
+        key = state.stage, state.against, state.raw
+        if (picture := self._pictures.get(key)) is None:
+            stage = self.run.stage(state.stage, progress)
+            diff = self._compare(state.against, stage, progress) if state.against else None
+            if progress:
+                progress(f"Drawing {stage.name}", None)
+            if diff is None:
+                picture = Picture(stage, self._view(stage.graph, state.raw))
+            elif self.draws_removed:
+                picture = Picture(stage, self._view(diff.graph, state.raw), diff, diff.overlay)
+            else:
+                picture = Picture(
+                    stage, self.picture(replace(state, against="")).view, diff, diff.overlay_after()
+                )
+            passing = [key for key, old in list(self._pictures.items()) if old.stage.is_pass or key[1]]
+            for old in passing[: 1 - _KEPT]:
+                self._pictures.pop(old, None)
+            self._pictures[key] = picture
+        return picture
+
+    def layer(self, name: str, picture: Picture, progress: Progress | None = None) -> Layer | None:
+        """The named overlay; without a name, and on a diff or a failure, the picture's own."""
+        stage = picture.stage
+        if picture.marks is not None:
+            home, original = stage.key, picture.marks
+        elif name in self.overlays:
+            home, original = self.overlays[name]
+        elif name and stage.error is None:
+            home, original = "", catalog.overlay_for(self.run, name, None, progress)
+        elif stage.overlay is not None:
+            home, original = stage.key, stage.overlay
+        else:
+            return None
+        layer = self._layer
+        if layer is None or layer.picture is not picture or layer.original is not original:
+            if not home:
+                overlay = catalog.overlay_for(self.run, name, stage.key)
+            else:
+                overlay = original if home == stage.key else carry(original, self.run, home, stage.key)
+            layer = self._layer = Layer(overlay, picture, original)
+        return layer
+
+    def _view(self, graph: Graph, raw: bool) -> View:
+        """Paths of groups to open are those of the first stage shown; another stage may not have them."""
+        options = {**self.options, "rules": ()} if raw else self.options
+        if self._first_open is None:
+            return graph.view(**options)
+        view = graph.view(**{**options, "expand": "auto"})
+        return view.with_expanded(self._first_open.intersection(view.groups) or view.expanded)
+
+    def _compare(self, against: str, stage: Stage, progress: Progress | None) -> Diff:
+        if self.diff is None or against != self.start.against:
+            return Diff(self.run.stage(against, progress), stage)
+        before = self.diff.before
+        if self.diff.after is stage:
+            return self.diff
+        alike = against == OTHER_RUN and stage.key in before.run
+        return Diff(before.run.stage(stage.key, progress) if alike else before, stage)

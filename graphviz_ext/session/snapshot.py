@@ -1,0 +1,85 @@
+"""The one function from a run and a state to what is on screen."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+from msgspec.structs import replace
+
+from ..model import Overlay
+from ..pipeline import Progress
+from ..view import View
+from .following import follow
+from .outline import describe_error, outline
+from .schema import Link, Screen, State
+from .session import Layer, Picture, Session
+
+
+@dataclass(frozen=True)
+class Snapshot:
+    session: Session
+    state: State
+    picture: Picture
+    layer: Layer | None
+    selection: list[str]
+    links: list[Link]
+
+    @cached_property
+    def view(self) -> View:
+        view, toggled = self.picture.view, self.state.toggled
+        opened = frozenset(id for id in view.groups if toggled.get(id, id in view.expanded))
+        return view if opened == view.expanded else view.with_expanded(opened)
+
+    @property
+    def overlay(self) -> Overlay | None:
+        return self.layer.overlay if self.layer else None
+
+    @property
+    def caption(self) -> str:
+        """What a picture without controls says above the graph."""
+        summary = describe_error(self.picture.stage.error) or (self.overlay.summary if self.overlay else "")
+        return "\n".join(filter(None, (summary, *self.view.graph.notices))) or "No operations." * (
+            not self.view.nodes
+        )
+
+    @cached_property
+    def screen(self) -> Screen:
+        around = outline(self.session, self.state, self.picture)
+        return Screen(self.state, around, self.selection, self.links, self.picture.digest)
+
+    @cached_property
+    def packets(self) -> dict[str, bytes]:
+        listing = self.picture.listing if self.state.text else b""
+        return {**self.picture.packets, "layer": self.layer.packet if self.layer else b"", "listing": listing}
+
+
+def snapshot(session: Session, state: State, progress: Progress | None = None) -> Snapshot:
+    """What the state comes to. Behind a stage that fails there is nothing, so that stage is shown."""
+    if (file := session.run.file) and state.module != file.module:
+        session = Session(file.open(state.module), **session.options)
+        state = replace(session.start, raw=state.raw, text=state.text)
+    stage = session.reach(state.stage, progress)
+    if state.passes and (last := session.reach(session.run.stages[-1], progress)).error is not None:
+        state = replace(state, stage=last.key, against="", passes=False)
+    elif stage.key != state.stage:
+        state = replace(state, stage=stage.key, against="", passes=False)
+    elif state.passes:
+        session.run.load_passes(progress)
+
+    picture = session.picture(state, progress)
+    layer = session.layer(state.overlay, picture, progress)
+    selection, links = follow(state.chosen, picture)
+    if layer and layer.overlay.focus and (state.focus or (state.chosen and not selection)):
+        selection, links = list(layer.overlay.focus), []
+        opened = dict.fromkeys(_groups_around(picture.view, set(selection)), True)
+        state = replace(state, chosen=tuple(selection), toggled=state.toggled | opened)
+    return Snapshot(session, replace(state, focus=False), picture, layer, selection, links)
+
+
+def _groups_around(view: View, ids: set[str]) -> list[str]:
+    """The groups that must be open for the first box, or else edge, of these nodes to be on screen."""
+    holders = [box.id for box in view.tree.boxes if not ids.isdisjoint(box.members)]
+    holders += [edge.target for edge in view.tree.edges if not ids.isdisjoint(edge.members)]
+    parents, path = {box.id: box.parent for box in view.tree.boxes}, holders[:1]
+    while path and (parent := parents[path[-1]]) is not None:
+        path.append(parent)
+    return path[1:]
