@@ -181,7 +181,7 @@ def test_options_may_follow_the_call(shell, line, options):
 def test_a_bad_option_is_one_line_and_no_traceback(shell, line, message):
     with capture_output() as captured:
         shell.run_cell(f"%graph {line}")
-    assert message in captured.stderr and captured.stderr.count("\n") == 1 and not captured.stdout
+    assert message in captured.stdout and captured.stdout.count("\n") == 1
 
 
 @needs_gpu_compiler

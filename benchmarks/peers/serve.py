@@ -14,7 +14,7 @@ from pathlib import Path
 def exported() -> Callable[[Path], str]:
     import graphviz_ext as gx
     import graphviz_ext.export.formats
-    import graphviz_ext.files.load
+    import graphviz_ext.outputs
 
     return lambda file: Path(gx.load(file).export(file.with_suffix(".html"))).as_uri()
 

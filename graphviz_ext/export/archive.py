@@ -13,7 +13,8 @@ from ..session.following import fate
 from ..session.outline import sequence
 from ..session.schema import Archive, LinkRow, Screen
 
-#: Raw graphs, and diffs as pictures of their own, are added while the packets stay within this many bytes. With the viewer, that is 3 MB.
+#: Raw graphs, and diffs as pictures of their own, are added while the packets stay within this many bytes.
+#: With the viewer, that is 3 MB.
 _BUDGET = 1_900_000
 #: Links between stages that are not neighbours, one of them a pass, are added up to this many nodes in all.
 _MOST_LINKS = 1_000_000

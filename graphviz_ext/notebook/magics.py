@@ -24,6 +24,9 @@ _TAKE_A_VALUE = ("stage", "device", "expand", "direction", "overlay")
 class BadCommand(Error, UsageError):
     """A ``%graph`` command that cannot be read. IPython shows it without a traceback."""
 
+    def _render_traceback_(self) -> list[str]:
+        return [f"UsageError: {self}"]
+
 
 @magics_class
 class GraphMagics(Magics):

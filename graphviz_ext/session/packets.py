@@ -26,7 +26,7 @@ _box, _edge = attrgetter(*BoxRow._fields[3:]), attrgetter(*EdgeRow._fields[5:])
 
 
 def compress(content: object) -> bytes:
-    return gzip.compress(json.dumps(content, separators=(",", ":")).encode(), compresslevel=7, mtime=0)
+    return gzip.compress(json.dumps(content, separators=(",", ":")).encode(), compresslevel=8, mtime=0)
 
 
 def plain(value: Any) -> Any:

@@ -1,8 +1,10 @@
 """A run with its view options, and the pictures and overlays that have been made of it."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
+from weakref import WeakKeyDictionary
 from zlib import crc32
 
 from msgspec.structs import replace
@@ -29,21 +31,28 @@ class Picture:
 
     stage: Stage
     view: View
+    shared: dict[str, bytes]
+    """The packets that all pictures of its graph have in common."""
     diff: Diff | None = None
     marks: Overlay | None = None
 
     @cached_property
     def packets(self) -> dict[str, bytes]:
-        graph, tree = packets.graph_packet(self.view.graph, self.stage.run), packets.tree_packet(self.view)
-        return {"graph": packets.compress(graph), "tree": packets.compress(tree)}
+        graph = self._of_graph("graph", lambda graph: packets.graph_packet(graph, self.stage.run))
+        return {"graph": graph, "tree": packets.compress(packets.tree_packet(self.view))}
 
     @cached_property
     def digest(self) -> str:
         return " ".join(str(crc32(packet)) for packet in self.packets.values())
 
-    @cached_property
+    @property
     def listing(self) -> bytes:
-        return packets.compress(packets.listing_packet(self.view.graph, self.stage))
+        return self._of_graph("listing", lambda graph: packets.listing_packet(graph, self.stage))
+
+    def _of_graph(self, name: str, make: Callable[[Graph], object]) -> bytes:
+        if name not in self.shared:
+            self.shared[name] = packets.compress(make(self.view.graph))
+        return self.shared[name]
 
 
 @dataclass(eq=False)
@@ -75,6 +84,7 @@ class Session:
         #: The overlays that are no report of the run, each with the stage that it is about.
         self.overlays: dict[str, tuple[str, Overlay]] = {}
         self._pictures: dict[tuple[str, str, bool], Picture] = {}
+        self._shared: WeakKeyDictionary[Graph, dict[str, bytes]] = WeakKeyDictionary()
         self._layer: Layer | None = None
         #: Without it, a diff only marks the later stage and lists what was removed, which takes far less room.
         self.draws_removed = True
@@ -88,7 +98,7 @@ class Session:
         #: What is shown first.
         self.start = State(first.key, module, name, against, passes=first.is_pass, focus=True)
         if isinstance(given, View):
-            self._pictures[first.key, "", False] = Picture(first, given)
+            self._pictures[first.key, "", False] = Picture(first, given, {})
         if isinstance(Options.of(**options).expand, tuple):
             self._first_open = self.picture(self.start).view.expanded
 
@@ -135,13 +145,12 @@ class Session:
             if progress:
                 progress(f"Drawing {stage.name}", None)
             if diff is None:
-                picture = Picture(stage, self._view(stage.graph, state.raw))
+                view, marks = self._view(stage.graph, state.raw), None
             elif self.draws_removed:
-                picture = Picture(stage, self._view(diff.graph, state.raw), diff, diff.overlay)
+                view, marks = self._view(diff.graph, state.raw), diff.overlay
             else:
-                picture = Picture(
-                    stage, self.picture(replace(state, against="")).view, diff, diff.overlay_after()
-                )
+                view, marks = self.picture(replace(state, against="")).view, diff.overlay_after()
+            picture = Picture(stage, view, self._shared.setdefault(view.graph, {}), diff, marks)
             passing = [key for key, old in list(self._pictures.items()) if old.stage.is_pass or key[1]]
             for old in passing[: 1 - _KEPT]:
                 self._pictures.pop(old, None)

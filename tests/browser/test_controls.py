@@ -50,7 +50,8 @@ def test_search_puts_the_exact_match_first_and_tells_its_hits_apart(open_file, t
     assert len(set(found)) == len(found) >= 12 and all(
         any(f"Block_{k} " in hit for hit in found) for k in range(12)
     )
-    explorer.search("softmax")
+    explorer.page.keyboard.press("Enter")
+    explorer.ready()
     listed, panel = (explorer.root.locator(part).bounding_box() for part in (".gx-hits", ".gx-side"))
     assert listed["x"] + listed["width"] <= panel["x"]
 

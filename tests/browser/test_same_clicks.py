@@ -6,7 +6,8 @@ import pytest
 
 SEEN = """(root) => {
     const cy = root.querySelector(".gx-surface")._cyreg.cy;
-    const texts = (selector) => [...root.querySelectorAll(selector)].filter((el) => el.checkVisibility()).map((el) => el.textContent);
+    const texts = (selector) => [...root.querySelectorAll(selector)]
+        .filter((el) => el.checkVisibility()).map((el) => el.textContent);
     return {
         boxes: cy.nodes().map((node) => `${node.id()} ${node.data("label")} ${node.classes().sort()}`).sort(),
         lines: cy.edges().map((edge) => `${edge.id()} ${edge.data("label")} ${edge.classes().sort()}`).sort(),

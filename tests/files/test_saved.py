@@ -195,9 +195,9 @@ def test_a_newer_version_is_refused(saved, tmp_path):
     ("member", "change", "message"),
     [
         ("run.json", lambda data: data.update(stages=[]), "stages with different names"),
-        ("run.json", lambda data: data.update(name=3), "a value of type str, found 3"),
+        ("run.json", lambda data: data.update(name=3), "Expected `str`, got `int` - at `..name`"),
         ("run.json", lambda data: data["reports"][0].update(stage="gone"), "its own stages"),
-        ("1.json", lambda data: data["nodes"][0].update(kind="verb"), "'input' or 'constant'"),
+        ("1.json", lambda data: data["nodes"][0].update(kind="verb"), r"'verb' - at `..nodes\[0\].kind`"),
         ("1.json", lambda data: data["nodes"][-1].update(inputs=[["gone", 0]]), "'gone', which is not there"),
         ("1.json", lambda data: data["nodes"][-1].update(source=999), "the index of a frame"),
     ],

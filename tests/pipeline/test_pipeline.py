@@ -119,3 +119,22 @@ def test_make_transformer():
     assert pipeline.make_transformer("trace", "compile")(gx.explore(f, 0.0)["trace"])(0.0) == 2
     assert pipeline.make_transformer("parse", "compile")(f, 0.0)(0.0) == 2
     assert pipeline.make_transformer("lower", "compile")(jax.jit(f).lower(0.0))(0.0) == 1
+
+
+def test_the_standard_steps_work_under_any_name(tmp_path):
+    names = dict(
+        zip(("python", "jaxpr", "stablehlo", "xla", "executable"), gx.standard_pipeline.steps.values())
+    )
+    renamed, standard = (
+        pipeline.explore(lambda x: jnp.log(x - 2) @ x, jnp.ones((2, 2)))
+        for pipeline in (gx.standard_pipeline.with_steps(**names), gx.standard_pipeline)
+    )
+    assert renamed.current == "jaxpr" and len(renamed.passes) == len(standard.passes) > 0
+    assert renamed.find_nan().node.op == "log" and renamed.profile().by_node
+    for run in (renamed, gx.load(renamed.save(tmp_path / "run.gxrun"))):
+        assert (run.cost().flops, run.memory().peak_bytes) == (
+            standard.cost().flops,
+            standard.memory().peak_bytes,
+        )
+        trail = run.follow(run["jaxpr"].graph.find(op="log")[0])
+        assert trail["python"] and trail["executable"] and "fused into" in trail.fate

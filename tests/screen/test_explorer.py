@@ -159,7 +159,7 @@ def ask(explorer, **change):
 def test_work_that_the_user_has_moved_on_from_is_dropped():
     began, release = threading.Event(), threading.Event()
     pipeline = gx.standard_pipeline.insert_after(
-        "trace", slow=lambda s, _: began.set() or release.wait(60) and s.value
+        "trace", slow=lambda s, _: began.set() or (release.wait(60) and s.value)
     )
     run = pipeline.explore(jnp.sin, 1.0)
     explorer = run.show()

@@ -7,12 +7,14 @@ from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import nullcontext
 from dataclasses import replace
-from typing import NamedTuple, cast
+from typing import TYPE_CHECKING, NamedTuple, cast
 
 from ...model import Graph, Type
 from ...pipeline import BaseRun, Stage
-from ...pipeline.jax_programs import Executable
 from .lifetimes import Lifetime, Schedule, is_main_memory
+
+if TYPE_CHECKING:
+    from ...pipeline.jax_programs import Executable
 
 _NUMBER = r"(\d{1,18})"
 _ALLOCATION_OR_VALUE = re.compile(

@@ -18,34 +18,44 @@ export function showElements(cy: Core, picture: Picture): void {
     cy.style(sheet);
     cy.scratch("sheet", JSON.stringify(sheet));
   }
-  const inside = groupBy(picture.shapes.values(), ({ item }) => item.parent as Item);
-  const nodes = [...picture.shapes.values()].map((shape) => toNode(shape, inside.get(shape.item) ?? []));
+  const shapes = [...picture.shapes.values()];
   const wanted = new Map<string, ElementDefinition>();
-  for (const element of [...nodes, ...picture.lines.map((line) => toEdge(line, picture))]) {
-    // A group that stays open is resized, since removing it would remove all that is inside.
-    const kept = element.classes!.includes("open") ? element.data.parent : element.data;
-    wanted.set(element.data.id!, { ...element, scratch: { look: JSON.stringify([kept, element.classes]) } });
+  for (const element of [...shapes.map(toNode), ...picture.lines.map((line) => toEdge(line, picture))]) {
+    wanted.set(element.data.id!, {
+      ...element,
+      scratch: { look: JSON.stringify([element.data, element.classes]) },
+    });
   }
   cy.remove(cy.elements().filter((each) => each.scratch("look") !== wanted.get(each.id())?.scratch.look));
-  for (const node of cy.nodes()) {
-    if (node.hasClass("open")) node.data(wanted.get(node.id())!.data);
-    else node.position(wanted.get(node.id())!.position!);
+  for (const node of cy.nodes().not(".open")) {
+    const { x, y } = wanted.get(node.id())!.position!;
+    if (x !== node.position("x") || y !== node.position("y")) node.position({ x, y });
   }
   cy.add([...wanted.values()].filter(({ data }) => !cy.hasElementWithId(data.id!)));
+  const inside = groupBy(shapes, ({ item }) => item.parent as Item);
+  for (const { item, rect } of shapes.filter(({ open }) => open)) {
+    const [group, size] = [cy.getElementById(elementId(item)), groupSize(rect, inside.get(item)!)];
+    if (group.scratch("size") !== JSON.stringify(size))
+      group.style(size).scratch("size", JSON.stringify(size));
+  }
 }
 
-/** The room on each side between a group's border and its children. */
-function margins(rect: Rect, children: Shape[]): object {
+/** Cytoscape draws a group around its children, and shares out the room that the layout has given it beyond them. */
+function groupSize(rect: Rect, children: Shape[]): Record<string, number> {
   const inner = bounds(children.map((child) => grow(child.rect, 1 + child.look.strokeWidth / 2)));
-  const [across, down] = [(rect.width - inner.width) / 2, (rect.height - inner.height) / 2];
-  const [x, y] = [inner.x - rect.x, inner.y - rect.y];
-  const [left, right, top, bottom] = [across + x, across - x, down + y, down - y].map((side) =>
-    Math.max(0, side),
-  );
-  return { left, right, top, bottom };
+  const room = (side: "width" | "height", shift: number) =>
+    Math.max(0, (rect[side] - inner[side]) / 2 + shift);
+  return {
+    "min-width": rect.width,
+    "min-height": rect.height,
+    "min-width-bias-left": room("width", inner.x - rect.x),
+    "min-width-bias-right": room("width", rect.x - inner.x),
+    "min-height-bias-top": room("height", inner.y - rect.y),
+    "min-height-bias-bottom": room("height", rect.y - inner.y),
+  };
 }
 
-function toNode({ item, rect, look, open }: Shape, children: Shape[]): ElementDefinition {
+function toNode({ item, rect, look, open }: Shape): ElementDefinition {
   const [title] = look.labels;
   const classes = isStub(item) ? ["stub"] : [item.category, ...item.classes];
   if (!isStub(item) && item.children.length) classes.push(open ? "open" : "closed");
@@ -57,15 +67,12 @@ function toNode({ item, rect, look, open }: Shape, children: Shape[]): ElementDe
     parent: item.parent!.parent ? elementId(item.parent!) : undefined,
     label: title?.text ?? "",
     detail: isStub(item) ? "" : item.detail,
-    width: rect.width,
-    height: rect.height,
     fill: look.fill,
     stroke: look.stroke,
     strokeWidth: look.strokeWidth,
     radius: look.radius,
-    ...(open
-      ? margins(rect, children)
-      : { textX: title.x, textY: title.y, ink: title.colour, ...title.font }),
+    ...(!open && { width: rect.width, height: rect.height }),
+    ...(!open && { textX: title.x, textY: title.y, ink: title.colour, ...title.font }),
   };
   // Dragging anywhere moves the view, since boxes stay where the layout put them.
   return { group: "nodes", data, classes, pannable: true, position: { x: rect.x, y: rect.y } };

@@ -55,7 +55,7 @@ export function statesOf({ shapes, lines, layer }: Picture, focus: Focus | undef
           ? focus?.roleOf(stub.edges)
           : focus?.boxes.get(part.item as Box);
     const states = [
-      (role === "chosen" ? !stub : streams) && role,
+      (role === "chosen" ? !stub : streams && "wire" in part) && role,
       dims && !role && !("open" in part && part.open) && "faded",
       hide && part.look.mark === hide && "hidden",
     ];

@@ -31,8 +31,6 @@ export function styleSheet(theme: Theme, extra: object[]): StylesheetJson {
     node: {
       shape: "round-rectangle",
       "corner-radius": "data(radius)",
-      width: "data(width)",
-      height: "data(height)",
       "background-color": "data(fill)",
       "border-color": "data(stroke)",
       "border-width": "data(strokeWidth)",
@@ -40,21 +38,13 @@ export function styleSheet(theme: Theme, extra: object[]): StylesheetJson {
     },
     "node[ink]": {
       ...text,
+      width: "data(width)",
+      height: "data(height)",
       "font-size": "data(size)",
-      "font-family": "data(family)",
+      "font-family": FONTS.title.family,
       "text-valign": "center",
     },
-    // Cytoscape draws a group around its children, and shares out the room that the layout has given it beyond them.
-    "node.open": {
-      padding: 0,
-      "compound-sizing-wrt-labels": "exclude",
-      "min-width": "data(width)",
-      "min-height": "data(height)",
-      "min-width-bias-left": "data(left)",
-      "min-width-bias-right": "data(right)",
-      "min-height-bias-top": "data(top)",
-      "min-height-bias-bottom": "data(bottom)",
-    },
+    "node.open": { padding: 0, "compound-sizing-wrt-labels": "exclude" },
     "node.dashed": { "border-style": "dashed", "border-dash-pattern": [3, 2] },
     "node.stacked": {
       ghost: "yes",
