@@ -13,7 +13,9 @@ if TYPE_CHECKING:
     from .api import load as load
     from .api import optimizing_pipeline as optimizing_pipeline
     from .api import standard_pipeline as standard_pipeline
-    from .capture.watch import watch as watch
+    from .capturing.captured import capture as capture
+    from .capturing.nan import NanError as NanError
+    from .capturing.watch import watch as watch
     from .dialects.table import cosmetics as cosmetics
     from .model import Error as Error
     from .model import Graph as Graph
@@ -37,7 +39,9 @@ if TYPE_CHECKING:
 _NAMES = {
     "analyses.report": ("Report",),
     "api": ("Pipeline", "explore", "graph", "load", "optimizing_pipeline", "standard_pipeline"),
-    "capture.watch": ("watch",),
+    "capturing.captured": ("capture",),
+    "capturing.nan": ("NanError",),
+    "capturing.watch": ("watch",),
     "dialects.table": ("cosmetics",),
     "model": ("Error", "Graph", "GraphWarning", "Node", "Overlay", "Row", "Table"),
     "model.ownership": ("mark_as_own",),

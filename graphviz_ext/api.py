@@ -11,6 +11,7 @@ from .files.load import load_run
 from .model import Error, Graph
 from .pipeline import BasePipeline, BaseRun, Stage, Stored
 from .pipeline.base_run import Fixed
+from .pipeline.modules import HasModules
 from .pipeline.standard import OPTIMIZING_STEPS, STANDARD_STEPS
 from .provenance import Diff
 from .run import Run
@@ -50,10 +51,10 @@ def explore(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Run:
 
 
 def load(path: str | os.PathLike[str] | IO[Any], module: str | int | None = None) -> Run:
-    """Open HLO or MLIR text, MLIR bytecode, a serialized export, an XLA dump folder, or a saved run.
+    """Open HLO, MLIR or a jaxpr, as text or as XLA and JAX store them, a dump, a profile, or a saved run.
 
-    A file may be gzipped or open already; its kind is told from its content. Where there are several modules,
-    ``run.modules`` names them, and ``module`` picks one by name or index; the default is the largest.
+    A file may be compressed, archived or open already; its kind is told from its content. ``run.modules`` names
+    its modules, and ``module`` picks one by name or index; the default is the largest.
     """
     return load_run(Run, path, module)
 
@@ -76,6 +77,9 @@ def session_of(shown: object, stage: str | int | Stage | None = None, **options:
     match shown:
         case BaseRun():
             return Session(shown, stage, **options)
+        case HasModules():
+            modules = shown.as_modules()
+            return Session(modules.open(modules.current), stage, None, modules, **options)
         case Stage():
             return Session(shown.run, shown if stage is None else stage, **options)
         case Diff():

@@ -102,12 +102,12 @@ class Run(BaseRun):
     @property
     def modules(self) -> Sequence[str]:
         """The names of all programs in the file or folder that the run was loaded from."""
-        return self.file.modules if self.file else ()
+        return self.file.modules.names if self.file else ()
 
     @property
     def module(self) -> str:
         """Which of :attr:`modules` this is."""
-        return self.file.module if self.file else ""
+        return self.file.modules.current if self.file else ""
 
     @property
     def source_lines(self) -> Mapping[str, Mapping[int, str]]:
@@ -118,7 +118,7 @@ class Run(BaseRun):
         """Another module of the same file or folder: by name, by a part of its name, or by index."""
         if self.file is None:
             raise Error(f"{self.name} was not loaded from a file, so it has no other modules")
-        return cast(Self, self.file.open(module))
+        return cast(Self, self.file.modules.open(module))
 
     def diff(self, a: str | int | Stage, b: str | int | Stage) -> Diff:
         """What differs between two stages, of this run or of others."""

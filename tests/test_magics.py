@@ -217,3 +217,12 @@ def test_work_on_a_calls_result_is_explored_whole_and_not_run(shell, code):
 def test_a_call_that_gives_a_program_draws_that_program(shell, code, stage):
     run = shell.run_cell(f"%graph {code}").result
     assert run.current == stage and any("sin" in node.op for node in run[stage].graph.nodes)
+
+
+def test_a_captured_cell_runs_and_is_shown_also_when_it_raises(shell):
+    assert shows_a_widget(shell, "%%graph --capture\ny = jax.jit(f)(x)")
+    assert shell.user_ns["y"].shape == (3,) and shell.user_ns["_"].main.name == "f"
+    with capture_output() as captured:
+        error = shell.run_cell("%%graph --capture got\njax.jit(f)(x[:2])\n1 / 0").error_in_exec
+    assert isinstance(error, ZeroDivisionError) and WIDGET in captured.outputs[0].data
+    assert shell.user_ns["got"].compilations[-1].source.line == 2

@@ -1,10 +1,19 @@
-"""jaxlib's reader of MLIR bytecode."""
+"""jaxlib's readers of MLIR bytecode and of HLO protos."""
 
 from typing import Any
 
 from . import private
 
 _FEATURE = "Reading MLIR bytecode"
+
+
+def hlo_text(module: bytes) -> str:
+    """The text of a serialized ``HloModuleProto``."""
+    return (
+        private("Reading an HLO proto", "jaxlib.xla_client:XlaComputation")(module)
+        .get_hlo_module()
+        .to_string()
+    )
 
 
 def read_bytecode(data: bytes) -> Any:

@@ -13,6 +13,7 @@ from . import field, private
 from .equations import unspecified
 
 _LOWERING = "Lowering with provenance"
+PMAP_OPTIONS = "in_axes out_axes static_broadcasted_argnums donate_argnums devices backend axis_size".split()
 
 
 def _parts(traced: Any) -> dict[str, Any]:
@@ -23,6 +24,34 @@ def _parts(traced: Any) -> dict[str, Any]:
 
 def out_tree(traced: Any) -> Any:
     return _parts(traced)["out_tree"]
+
+
+def params_of(traced: Any) -> dict[str, Any]:
+    """Those of its ``jit`` equation: the jaxpr, shardings, donation and the rest."""
+    return _parts(traced)["params"]
+
+
+def traced_of(params: dict[str, Any], inputs: Sequence[Any]) -> Any:
+    """A ``Traced`` object with these parameters, which takes and gives flat lists. Inputs tell their devices."""
+    parts = _parts(jax.jit(lambda *leaves: None).trace(*inputs))
+    results = jax.tree.structure([0] * len(params["jaxpr"].out_avals))
+    return jax.stages.Traced(**dict(parts, params={**parts["params"], **params}, out_tree=results))
+
+
+def inner_function(jitted: Any) -> Any:
+    return field(jitted, "_fun", "Telling a jitted function's code")
+
+
+def donated_arguments(jitted: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> list[Any]:
+    info = field(jitted, "_jit_info", "Watching a function that donates")
+    named = [value for name, value in kwargs.items() if name in info.donate_argnames]
+    return [*(args[k] for k in info.donate_argnums if -len(args) <= k < len(args)), *named]
+
+
+def pmapped_function(infer_params: Any) -> Any:
+    """The user's function, from a part of what ``jax.pmap`` gave."""
+    found = inspect.getclosurevars(infer_params).nonlocals
+    return found["wrapped_fun"].f if "wrapped_fun" in found else found.get("fun") or found["f"]
 
 
 def is_jitted(function: Any) -> bool:
@@ -58,8 +87,9 @@ def as_shard_map(function: Any) -> Any:
         return function
     feature = "Exploring a pmap"
     inner, *rest = field(function, "_prepare_pmap", feature).args
-    names = "in_axes out_axes static_broadcasted_argnums donate_argnums devices backend axis_size".split()
-    return private(feature, "jax._src.shard_map:pmap")(inner, function._axis_name, **dict(zip(names, rest)))
+    return private(feature, "jax._src.shard_map:pmap")(
+        inner, function._axis_name, **dict(zip(PMAP_OPTIONS, rest))
+    )
 
 
 def pmap_options(function: Any) -> dict[str, Any] | None:
@@ -107,7 +137,7 @@ def with_signature(traced: Any, jaxpr: Any, arguments: Sequence[int | None]) -> 
     ``arguments`` has for each input the old one whose sharding and donation it keeps, or ``None``.
     """
     given = _parts(traced)
-    blank = _parts(jax.jit(lambda *leaves: None).trace(*map(_abstract, jaxpr.in_avals)))
+    blank = _parts(jax.jit(lambda *leaves: None).trace(*map(stand_in, jaxpr.in_avals)))
 
     def pick(old: Sequence[Any], new: Sequence[Any]) -> tuple[Any, ...]:
         return tuple(new[k] if source is None else old[source] for k, source in enumerate(arguments))
@@ -132,7 +162,7 @@ def with_signature(traced: Any, jaxpr: Any, arguments: Sequence[int | None]) -> 
     return jax.stages.Traced(**blank)
 
 
-def _abstract(aval: Any) -> Any:
+def stand_in(aval: Any) -> Any:
     if not isinstance(aval, jax.core.ShapedArray):
         return aval
     return jax.ShapeDtypeStruct(aval.shape, aval.dtype, weak_type=aval.weak_type)

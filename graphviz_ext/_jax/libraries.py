@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import jax
 import numpy as np
 
-from . import private
+from . import jit, private
 
 Invoke = Callable[[Callable[..., Any], tuple[Any, ...], dict[str, Any]], Any]
 
@@ -32,6 +32,15 @@ def take_apart(function: Any) -> Wrapped | None:
     if module.startswith("flax.nnx") and hasattr(function, "jitted_fn"):
         return Wrapped(function.jitted_fn, partial(_call_nnx, function))
     return None
+
+
+def donates(function: Any) -> bool:
+    """Whether a wrapper of Equinox, NNX or ``pmap`` may donate any argument. One that we do not know may."""
+    if holds_numbers_static(function):
+        return function.donate_first or function.donate_rest
+    if library := take_apart(function):
+        return bool(jit.donated_arguments(library.jitted, range(1000), {}))
+    return (options := jit.pmap_options(function)) is None or bool(options["donate_argnums"])
 
 
 def has_variables(tree: Any) -> bool:

@@ -1,12 +1,14 @@
 """The analyses that the explorer offers as overlays. ``@analysis`` on a method of ``Run`` adds one."""
 
+import warnings
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
 from .._jax import naming_tested_versions
-from ..model import Error, Overlay
+from ..model import Error, GraphWarning, Overlay
 from ..pipeline import BaseRun, Kind, Progress
+from ..pipeline.error_text import error_text
 
 Method = TypeVar("Method", bound=Callable[..., Any])
 
@@ -28,7 +30,12 @@ class Analysis:
         if run.call is not None:
             return self.reads in run and not (self.runs_program and run.device)
         # A file cannot be run. Its one program may stand in for any stage but the jaxpr.
-        return not self.runs_program and (self.reads in run or self.reads is not Kind.TRACED)
+        if self.runs_program:
+            return self.name == "profile" and bool(run.file and run.file.profile)
+        return self.reads in run or self.reads is not Kind.TRACED
+
+    def make(self, run: BaseRun, progress: Progress | None) -> None:
+        self.method(run, **({"progress": progress} if self.runs_program else {}))
 
 
 _ANALYSES: dict[str, Analysis] = {}
@@ -48,6 +55,26 @@ def available(run: BaseRun) -> list[Analysis]:
     return [each for each in _ANALYSES.values() if each.applies(run)]
 
 
+def make_all(run: BaseRun, progress: Progress | None) -> None:
+    """Give the run each report that it allows, but those that would run the user's program again."""
+    for each in available(run):
+        if each.name not in run.reports and not (each.runs_program and run.call):
+            if progress:
+                progress(f"Making the overlay {each.name}", None)
+            try:
+                each.make(run, progress)
+                run.reports[each.name].overlay()
+            except Exception as error:
+                run.drop_report(each.name)
+                stages = (stage for stage in map(run.peek, run.stages) if stage)
+                if not isinstance(error, Error) and all(stage.error is not error for stage in stages):
+                    warnings.warn(
+                        f"the overlay {each.name} is left out: {error_text(error)}",
+                        GraphWarning,
+                        stacklevel=2,
+                    )
+
+
 def overlay_for(
     run: BaseRun, name: str, stage: str | None = None, progress: Progress | None = None
 ) -> Overlay:
@@ -55,5 +82,5 @@ def overlay_for(
     if name not in run.reports:
         if name not in _ANALYSES:
             raise Error(f"there is no overlay named {name!r}; the overlays are {', '.join(_ANALYSES)}")
-        _ANALYSES[name].method(run, **({"progress": progress} if _ANALYSES[name].runs_program else {}))
+        _ANALYSES[name].make(run, progress)
     return run.reports[name].overlay(stage)

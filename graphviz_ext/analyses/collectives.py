@@ -6,7 +6,7 @@ import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import overload
+from typing import Any, overload
 
 from ..dialects.hlo import read_header
 from ..dialects.op_names import primitives_of
@@ -74,6 +74,12 @@ class Collectives(Report, Sequence[Collective]):
 
     def __len__(self) -> int:
         return len(self._items)
+
+    def figures(self) -> dict[str, Any]:
+        listed = [
+            {**vars(each), "node": each.node.id, "source": each.source and str(each.source)} for each in self
+        ]
+        return {"collectives": listed}
 
     def draw(self) -> Overlay:
         items = sorted(self._items, key=lambda each: -(each.bytes or 0))

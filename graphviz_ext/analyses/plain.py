@@ -46,13 +46,13 @@ def count(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
-def overlay_text(overlay: Overlay) -> str:
-    """An overlay's summary, then its texts, facts and the heads of its tables. Pictures are left out."""
-    parts = [overlay.summary, *map(_block_text, overlay.blocks)]
+def overlay_text(overlay: Overlay, whole: bool = False) -> str:
+    """An overlay's summary, then its texts, facts and its tables, or their heads. Pictures are left out."""
+    parts = [overlay.summary, *(_block_text(block, whole) for block in overlay.blocks)]
     return "\n\n".join(part for part in parts if part)
 
 
-def _block_text(block: Block) -> str:
+def _block_text(block: Block, whole: bool) -> str:
     match block:
         case Text(text):
             return text
@@ -60,8 +60,9 @@ def _block_text(block: Block) -> str:
             return "\n".join([title, *_aligned([[name, value] for name, value in items])]).lstrip("\n")
         case Table(title, columns, rows, units) if rows:
             units = tuple(units[k] if k < len(units) else "" for k in range(len(columns)))
-            cells = [[_clip(figure(*pair)) for pair in zip(row.cells, units)] for row in rows[:_MAX_ROWS]]
-            rest = [f"  … and {len(rows) - _MAX_ROWS:,} more"] if len(rows) > _MAX_ROWS else []
+            listed, clip = (rows, str) if whole else (rows[:_MAX_ROWS], _clip)
+            cells = [[clip(figure(*pair)) for pair in zip(row.cells, units)] for row in listed]
+            rest = [f"  … and {len(rows) - len(listed):,} more"] if len(rows) > len(listed) else []
             return "\n".join([title, *_aligned([list(columns), *cells]), *rest]).lstrip("\n")
     return ""
 

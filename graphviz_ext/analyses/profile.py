@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import statistics
 import tempfile
 import time
 from collections import Counter, defaultdict
@@ -50,14 +51,22 @@ class Profile(Report):
         self.by_line = {line: sum(ids.values()) for line, ids in self._ids_by_line.items()}
         super().__init__(run, Kind.COMPILED)
 
+    def figures(self) -> dict[str, Any]:
+        return {"seconds": self.seconds, "unplaced": self.unplaced, "repeats": self.repeats}
+
     def draw(self) -> Overlay:
         graph, total = self.run[Kind.COMPILED].graph, sum(self.by_node.values())
         summary = (
             f"One call takes {figure(self.seconds, 'seconds')}, measured over {count(self.repeats, 'call')}. "
-            f"{figure(self.unplaced, 'seconds')} of it ({self.unplaced / self.seconds:.0%}) could not be "
+            f"{figure(self.unplaced, 'seconds')} of it ({self.unplaced / (self.seconds or 1):.0%}) could not be "
             "placed on any instruction: dispatch, transfers and waiting."
         )
-        if total > self.seconds:
+        if self.run.call is None:
+            summary = (
+                f"In the profile, a device works on one call for {figure(self.seconds, 'seconds')}, on average over "
+                f"about {count(self.repeats, 'call')}."
+            )
+        if total > 1.001 * self.seconds:
             summary += f" Instructions ran side by side, and add up to {figure(total, 'seconds')}."
         if self._on_gpu:
             summary += (
@@ -110,6 +119,8 @@ def profile(run: BaseRun, repeats: int | None = None, progress: Progress | None 
     """Run the compiled program on copies of what it donates or mutates. One with effects runs just once."""
     if repeats is not None and repeats < 1:
         raise Error(f"repeats must be at least 1, not {repeats}")
+    if run.file and run.file.profile:
+        return _from_file(run, *run.file.profile)
     prepare, execute = _callables(run, progress)
     if progress:
         progress("Running under the profiler", None)
@@ -130,8 +141,28 @@ def profile(run: BaseRun, repeats: int | None = None, progress: Progress | None 
         finally:
             jax.profiler.stop_trace()
         module = run[Kind.COMPILED].value.runtime_executable().hlo_modules()[0].name
-        spans = [span for file in Path(folder).rglob("*.xplane.pb") for span in read_spans(file, module)]
+        spans = [
+            span
+            for file in Path(folder).rglob("*.xplane.pb")
+            for span in read_spans(file.read_bytes(), module)
+        ]
     return Profile(run, spans, wall, repeats)
+
+
+def _from_file(run: BaseRun, data: bytes, program_id: str) -> Profile:
+    """A call's time is that in which a device was at work on the program, and calls are counted from the events."""
+    spans = read_spans(data, run.name, program_id)
+    if not spans:
+        raise Error(
+            f"the profile holds {run.name}, but no measured time of it: it did not run while that was taken"
+        )
+    stage, devices = run[Kind.COMPILED], {span.device for span in spans}
+    outermost = {node.name for node in stage.graph.nodes_in(stage.graph.entry.id)}
+    runs = Counter((span.device, span.instruction) for span in spans if span.instruction in outermost)
+    # An instruction may launch several kernels, and a profile may begin or end within a call.
+    repeats = min(statistics.multimode(runs.values()), default=1)
+    busy = sum(covered(span for span in spans if span.device == device) for device in devices) / len(devices)
+    return Profile(run, spans, busy, repeats)
 
 
 def _callables(

@@ -3,12 +3,11 @@
 from bisect import bisect
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
-from pathlib import Path
 from typing import Any, NamedTuple
 
 import jax
 
-from ..model import Graph
+from ..model import Error, Graph
 
 
 class Span(NamedTuple):
@@ -20,17 +19,28 @@ class Span(NamedTuple):
     end: float
 
 
-def read_spans(file: Path, module: str) -> list[Span]:
+def read_spans(profile: bytes, module: str, program_id: str = "") -> list[Span]:
     """The executions of a module's instructions. An accelerator's own events replace the host's."""
+    try:
+        planes = jax.profiler.ProfileData.from_serialized_xspace(profile).planes
+    except RuntimeError as error:
+        raise Error(f"the profile is damaged: {error}") from None
     started: list[tuple[Span, object]] = []
     ended: dict[object, float] = {}
-    for plane in jax.profiler.ProfileData.from_file(str(file)).planes:
+    for plane in planes:
         if plane.name.startswith("/device:TPU"):
-            started += [(span, None) for span in _tpu_spans(plane, module)]
+            started += [
+                (span, None)
+                for span in _tpu_spans(plane, f"{module}({program_id})" if program_id else module)
+            ]
             continue
         for event in (event for line in plane.lines for event in line.events):
             stats = dict(event.stats)
-            if "hlo_op" in stats and stats.get("hlo_module", module) == module:
+            is_ours = stats.get("hlo_module", module) == module and program_id in (
+                "",
+                str(stats.get("program_id", program_id)),
+            )
+            if "hlo_op" in stats and is_ours:
                 device = plane.name, stats.get("device_ordinal", 0)
                 span = Span(stats["hlo_op"], device, event.start_ns * 1e-9, event.end_ns * 1e-9)
                 started.append((span, stats.get("_p")))

@@ -1,5 +1,6 @@
 """What all reports share: they print plainly, display over the graph, and reach the other stages."""
 
+import math
 from dataclasses import replace
 from functools import cached_property
 from typing import Any
@@ -50,9 +51,16 @@ class Report(Part, Showable):
             return self._overlay
         return carry(self._overlay, self.run, self.stage, stage)
 
+    def figures(self) -> dict[str, Any]:
+        """What ``to_dict`` has beside the overlay."""
+        return {}
+
     def to_dict(self) -> dict[str, Any]:
-        """The stage and the overlay's fields, as data that ``json.dumps`` takes."""
-        return {"stage": self.stage, **to_data(self._overlay)}
+        """As data that ``json.dumps`` takes. ``docs/command-line.md`` has the fields."""
+        overlay = replace(self._overlay, notes={}, unknown=sorted(self._overlay.unknown))  # type: ignore[arg-type]
+        data = {"stage": self.stage, **to_data(overlay, _finite), **to_data(self.figures(), _finite)}
+        del data["notes"]
+        return data
 
     def _checked(self, overlay: Overlay) -> Overlay:
         graph = self.run[self.stage].graph
@@ -77,6 +85,10 @@ class Report(Part, Showable):
 
     def __repr__(self) -> str:
         return overlay_text(self._overlay)
+
+
+def _finite(item: Any) -> Any:
+    return str(item) if isinstance(item, float) and not math.isfinite(item) else item
 
 
 class SavedReport(Report):

@@ -1,4 +1,4 @@
-"""The command line: ``graphviz-ext FILE_OR_FOLDER [-o OUT]``."""
+"""The command line: its arguments, and what it prints and writes."""
 
 from __future__ import annotations
 
@@ -8,14 +8,17 @@ import sys
 import time
 import warnings
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NoReturn
 
 from .._version import __version__
 from ..model import Error, in_bulk
+from .script import run_script
 
 if TYPE_CHECKING:
+    from ..capturing.captured import Captured
     from ..pipeline import Stage
     from ..run import Run
 
@@ -24,15 +27,20 @@ _FORMATS = (".html", ".svg", ".json", ".dot", ".gxrun")
 _QUIET_SECONDS = 1.0
 _SLOW_TO_READ_BYTES = 5 << 20
 _DESCRIPTION = """\
-Draw a compiler dump: HLO text, StableHLO or MHLO text, MLIR bytecode, a serialized jax.export
-artifact, any of them gzipped, an --xla_dump_to folder, or a saved run. Without -o, print a summary."""
+Draw a compiler dump: HLO as text or as a proto, StableHLO or MHLO text, MLIR bytecode, a serialized
+jax.export artifact, a printed jaxpr, an --xla_dump_to folder, a profile, any of them compressed or in
+a tar or ZIP archive, or a saved run. Or run a script, and draw what it compiles. Without -o and
+--report, print a summary."""
 _EPILOG = """\
 examples:
   graphviz-ext /tmp/dump                            list the modules, stages and operations
   graphviz-ext /tmp/dump -m jit_step -o step.html   one page with the whole explorer
+  graphviz-ext profile.tar.gz --report profile      the measured times
+  graphviz-ext -o out.html --run train.py --steps 2
   zcat model.hlo.gz | graphviz-ext - -o model.svg
 
-exit status: 0 done, 1 the input cannot be read or the output written, 2 wrong usage, 130 interrupted"""
+exit status: 0 done, 1 the input cannot be read or the output written, 2 wrong usage, 130 interrupted;
+with --run, the script's own unless that is 0"""
 
 
 class _Parser(argparse.ArgumentParser):
@@ -63,6 +71,11 @@ def _parser() -> argparse.ArgumentParser:
     add("--raw", action="store_true", help="draw without the cosmetic rules")
     add("--no-source", dest="source", action="store_false", help="leave out source text")
     add("--no-values", dest="values", action="store_false", help="leave out values and constants")
+    add("--report", metavar="NAME", help="print a report, such as memory, cost, collectives, profile or nan")
+    add("--json", action="store_true", help="print the report as one line of JSON")
+    add(
+        "--run", action="store_true", help="run the SCRIPT or -m MODULE that follows, with the words after it"
+    )
     add("-q", "--quiet", action="store_true", help="show no progress")
     add("--version", action="version", version=f"{PROGRAM} {__version__}")
     return parser
@@ -75,16 +88,37 @@ def _depth(text: str) -> int | str:
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    parser = _parser()
-    arguments = parser.parse_args(argv)
-    if arguments.input is None and (sys.stdin is None or sys.stdin.isatty()):
+    words, parser = list(sys.argv[1:] if argv is None else argv), _parser()
+    at = words.index("--run") + 1 if "--run" in words else len(words)
+    arguments, script = parser.parse_args(words[:at]), words[at:]
+    if arguments.run and (arguments.input or script in ([], ["-m"])):
+        parser.error("--run takes a script, or -m and a module, in place of a file, and must come last")
+    if not arguments.run and arguments.input is None and (sys.stdin is None or sys.stdin.isatty()):
         parser.error("give a file or folder, or pipe a program in")
     if arguments.output is not None and Path(arguments.output).suffix.lower() not in _FORMATS:
         parser.error(f"the output must end in one of {', '.join(_FORMATS)}, not {arguments.output!r}")
+    if arguments.json and not arguments.report:
+        parser.error("--json needs --report")
+    if not arguments.run:
+        return _status_of(partial(_work_on_file, arguments))
+    if arguments.output:
+        arguments.output = os.path.abspath(arguments.output)  # The script may change the directory.
+        if not os.path.isdir(os.path.dirname(arguments.output)):
+            parser.error(f"there is no folder for {arguments.output}")
+    if script[0] != "-m" and not os.path.exists(script[0]):
+        parser.error(f"there is no script {script[0]}")
+    streams = sys.stdout, sys.stderr
+    captured, status = run_script(script)
+    sys.stdout, sys.stderr = streams
+    ours = _status_of(partial(_work_on_capture, captured, arguments))
+    return status or ours
+
+
+def _status_of(work: Callable[[], None]) -> int:
     try:
         with warnings.catch_warnings(), in_bulk():
             warnings.showwarning = lambda message, *_, **__: _say(f"warning: {message}")
-            _work(arguments)
+            work()
     except Error as error:
         _say(f"error: {error}")
         return 1
@@ -101,7 +135,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     return 0
 
 
-def _work(arguments: argparse.Namespace) -> None:
+def _work_on_file(arguments: argparse.Namespace) -> None:
     from ..api import load
 
     source, output = arguments.input or "-", arguments.output
@@ -111,19 +145,43 @@ def _work(arguments: argparse.Namespace) -> None:
     if os.path.isfile(source) and os.path.getsize(source) > _SLOW_TO_READ_BYTES:
         progress.say(f"Reading {source}")
     run = load(sys.stdin if source == "-" else source, arguments.module)
+    if not _write(run, run, arguments, progress):
+        _print("\n".join(map(_printable, _summary(run, _stage(run, arguments.stage), arguments.passes))))
+
+
+def _work_on_capture(captured: Captured | None, arguments: argparse.Namespace) -> None:
+    if captured is None or not captured.compilations:
+        return _say("warning: the script compiled nothing, so there is nothing to write or report")
+    if arguments.module:
+        captured.current = arguments.module
+    modules = captured.as_modules()
+    if not _write(captured, modules.open(modules.current), arguments, _Progress(arguments.quiet)):
+        _print(repr(captured))
+
+
+def _write(whole: Run | Captured, run: Run, arguments: argparse.Namespace, progress: _Progress) -> bool:
+    """Print the report on the run, and write the file of the whole. Tells whether either was asked for."""
+    output, shared = (
+        arguments.output,
+        {"source": arguments.source, "values": arguments.values, "progress": progress},
+    )
     if arguments.passes:
         run.load_passes(progress)
     stage = _stage(run, arguments.stage)
-    shared = {"source": arguments.source, "values": arguments.values, "progress": progress}
-    if output is None:
-        _print("\n".join(map(_printable, _summary(run, stage, arguments.passes))))
-    elif output.lower().endswith(".gxrun"):
-        run.save(output, **shared)
-    else:
-        options: dict[str, Any] = {"rules": ()} if arguments.raw else {}
-        if arguments.expand is not None:
-            options["expand"] = arguments.expand
-        run.export(output, stage=stage.key, **shared, **options)
+    try:
+        if arguments.report:
+            from .reports import report_text
+
+            _print(report_text(run, arguments.report, arguments.json, progress))
+    finally:
+        if output and output.lower().endswith(".gxrun"):
+            whole.save(output, **shared)
+        elif output:
+            options: dict[str, Any] = {"rules": ()} if arguments.raw else {}
+            if arguments.expand is not None:
+                options["expand"] = arguments.expand
+            whole.export(output, stage=stage.key, analyses=True, **shared, **options)
+    return bool(output or arguments.report)
 
 
 def _stage(run: Run, name: str | None) -> Stage:
@@ -174,7 +232,7 @@ def _printable(text: str) -> str:
 
 
 def _print(text: str) -> None:
-    encoding = sys.stdout.encoding or "utf-8"
+    encoding, text = sys.stdout.encoding or "utf-8", "\n".join(map(_printable, text.split("\n")))
     print(text.encode(encoding, errors="replace").decode(encoding), flush=True)
 
 

@@ -8,10 +8,17 @@ from ..view.rules import hlo, jaxpr, mlir, networkx, python
 from .hlo import read_hlo
 from .mlir import read_mlir
 
+
+def _read_printed_jaxpr(text: str, prefix: str, file: str) -> Graph:
+    from .printed_jaxpr import read_printed_jaxpr  # It imports JAX.
+
+    return read_printed_jaxpr(text, prefix)
+
+
 DIALECTS = {
     dialect.name: dialect
     for dialect in (
-        Dialect("jaxpr", jaxpr.RULES),
+        Dialect("jaxpr", jaxpr.RULES, _read_printed_jaxpr),
         Dialect("mlir", mlir.RULES, read_mlir, from_compiler=True),
         Dialect("hlo", hlo.RULES, read_hlo, from_compiler=True, keeps_names=True),
         Dialect("networkx", networkx.RULES, has_text=False, has_places=False),

@@ -23,14 +23,22 @@ _MOST_NODES_FOR_FATES = 20_000
 
 @in_bulk()
 def make_archive(
-    session: Session, stages: Sequence[Stage], passes: Sequence[Stage], progress: Progress
+    session: Session,
+    stages: Sequence[Stage],
+    passes: Sequence[Stage],
+    modules: Sequence[str],
+    progress: Progress,
 ) -> Archive:
+    """Of one of the ``modules`` that the page is to hold."""
     start = replace(session.start, passes=bool(passes) and session.start.passes)
     held = {stage.key: stage for stage in (*stages, *passes)}
     keys, main = [key for key in sequence(session.run, bool(passes)) if key in held], [s.key for s in stages]
     named = {**session.overlays, **session.run.reports}
     overlays = [name for name in named if name != "findings" or name == start.overlay]
-    writer, plain = _Writer(session), replace(start, against="", overlay="", text=True, passes=bool(passes))
+    writer, plain = (
+        _Writer(session, modules),
+        replace(start, against="", overlay="", text=True, passes=bool(passes)),
+    )
 
     writer.add(replace(start, text=True, passes=bool(passes)))
     for k, key in enumerate(keys):
@@ -67,8 +75,8 @@ def _key(state: State) -> str:
 
 
 class _Writer:
-    def __init__(self, session: Session) -> None:
-        self._session = session
+    def __init__(self, session: Session, modules: Sequence[str]) -> None:
+        self._session, self._modules = session, list(modules)
         self._packets: dict[bytes, int] = {}
         self._screens: dict[str, Screen] = {}
         self._snapshots: dict[str, dict[str, int]] = {}
@@ -81,7 +89,9 @@ class _Writer:
 
     def has_room(self, state: State, times: int) -> bool:
         """For so many times the size of the state's stage."""
-        return (sum(map(len, self._packets)) + times * self._sizes[state.stage]) * 4 / 3 <= _BUDGET
+        return (sum(map(len, self._packets)) + times * self._sizes[state.stage]) * 4 / 3 <= _BUDGET / len(
+            self._modules
+        )
 
     def add(self, state: State) -> None:
         if _key(state) not in self._snapshots:
@@ -113,7 +123,7 @@ class _Writer:
                 "text": True,
                 "passes": state.passes,
             }
-            outline.modules, outline.can = [], [what for what in outline.can if able[what]]
+            outline.modules, outline.can = self._modules, [what for what in outline.can if able[what]]
             outline.stages = [info for info in outline.stages if info.key in keys]
             outline.overlays = [offer for offer in outline.overlays if offer[0] in overlays]
             outline.bases = [base for base in outline.bases if f"{state.stage}|{base}||0" in self._screens]

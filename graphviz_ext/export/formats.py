@@ -7,8 +7,9 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from .._atomic import atomic_write
+from ..analyses.catalog import make_all
 from ..files.load import load_run
-from ..files.redaction import without_paths
+from ..files.redaction import without_paths, without_reasons
 from ..files.saved import save
 from ..model import Error
 from ..pipeline import BaseRun, Kind, Progress, Stage
@@ -21,7 +22,7 @@ from .graphviz import draw
 from .page import to_html
 
 #: Any other option of ``export`` is about the view. ``docs/sharing.md`` has them all.
-FILE_OPTIONS = ("stages", "passes", "source", "values", "progress")
+FILE_OPTIONS = ("stages", "passes", "source", "values", "analyses", "progress")
 _SUFFIXES = (".html", ".htm", ".svg", ".png", ".dot", ".gv", ".json")
 #: The passes of a larger program make a page of many megabytes, so they have to be asked for.
 _MOST_NODES_FOR_PASSES = 3000
@@ -41,24 +42,48 @@ def write(
     passes: bool | None = None,
     source: bool = True,
     values: bool = True,
+    analyses: bool = False,
     progress: Progress | None = None,
 ) -> Path:
-    run, suffix = session.run, Path(path).suffix.lower()
-    is_page, shown = suffix.startswith(".htm"), run[session.start.stage]
-    main = _reach(run, stages if is_page else (), shown, progress)
+    suffix = Path(path).suffix.lower()
+    if not suffix.startswith(".htm"):
+        return atomic_write(
+            path, _picture(_prepared(session, (), False, source, values, progress)[0], suffix)
+        )
+    names = [session.start.module, *(session.modules.others() if session.modules else ())]
+    archives = []
+    for k, name in enumerate(names):
+        own = session.of_module(name) if k else session
+        if analyses:
+            make_all(own.run, progress)
+        theirs = [stage for stage in stages if stage in own.run] if k and stages else stages
+        parts = _prepared(own, theirs, passes, source, values, progress)
+        archives.append(make_archive(*parts, names, progress or (lambda message, fraction: None)))
+    return atomic_write(path, to_html(session.run.name, archives))
+
+
+def _prepared(
+    session: Session,
+    stages: Sequence[str] | None,
+    passes: bool | None,
+    source: bool,
+    values: bool,
+    progress: Progress | None,
+) -> tuple[Session, list[Stage], list[Stage]]:
+    """The session without what is to be left out, and its stages and passes that are to be written."""
+    run, shown = session.run, session.run[session.start.stage]
+    main = _reach(run, stages, shown, progress)
     if passes is None:
-        small = run.call is None or len(main[-1].graph.nodes) <= _MOST_NODES_FOR_PASSES
-        passes = run.passes_loaded and small and is_page
+        passes = run.passes_loaded and (
+            run.call is None or len(main[-1].graph.nodes) <= _MOST_NODES_FOR_PASSES
+        )
     listed = run.load_passes(progress) if passes or shown.is_pass else ()
     steps = [step for step in listed if (passes and step.changed) or step is shown]
     if not (source and values):
         session = _redacted(session, [stage.key for stage in main], bool(steps), source, values)
         main = [session.run[stage.key] for stage in main if stage.key in session.run]
         steps = [session.run[step.key] for step in steps]
-    if is_page:
-        archive = make_archive(session, main, steps, progress or (lambda message, fraction: None))
-        return atomic_write(path, to_html(run.name, archive))
-    return atomic_write(path, _picture(session, suffix))
+    return session, main, steps
 
 
 def _reach(run: BaseRun, names: Sequence[str] | None, shown: Stage, progress: Progress | None) -> list[Stage]:
@@ -95,7 +120,11 @@ def _redacted(session: Session, names: Sequence[str], passes: bool, source: bool
             other = copy(before.run, [before.key, *before.run.stages[-1:] * before.is_pass], before.is_pass)
         diff = Diff(other[before.key], run[start.stage])
     overlay = start.overlay if start.overlay in run.reports else None
-    redacted = Session(run, start.stage, diff, **{**session.options, "expand": "auto", "overlay": overlay})
+    if (modules := session.modules) and modules.table and not values:
+        modules = modules._replace(table=without_reasons(modules.table))
+    redacted = Session(
+        run, start.stage, diff, modules, **{**session.options, "expand": "auto", "overlay": overlay}
+    )
     new = redacted.picture(redacted.start)
     new.view = new.view.with_expanded(picture.view.expanded)
     return redacted

@@ -1,4 +1,4 @@
-"""One HTML file that holds the viewer and an archive, and may load nothing else."""
+"""One HTML file that holds the viewer and an archive for each program, and may load nothing else."""
 
 import base64
 import html
@@ -14,8 +14,8 @@ _POLICY = (
 )
 
 
-def to_html(title: str, archive: Archive) -> str:
-    data = json.dumps(to_data(archive)).replace("<", "\\u003c")  # so that no text can end its element
+def to_html(title: str, archives: list[Archive]) -> str:
+    data = json.dumps(to_data(archives)).replace("<", "\\u003c")  # so that no text can end its element
     return f"""<!doctype html>
 <html lang="en">
 <head>

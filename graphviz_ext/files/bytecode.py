@@ -1,6 +1,6 @@
-"""MLIR bytecode as text, whether it stands alone or lies in a serialized ``jax.export`` artifact.
+"""HLO protos and MLIR bytecode as text. The bytecode may lie in a serialized ``jax.export`` artifact.
 
-jaxlib reads it in a process of its own, because damaged bytecode can crash the reader.
+jaxlib reads them in a process of its own, because a damaged one can crash the reader.
 """
 
 import subprocess
@@ -40,29 +40,43 @@ def find_bytecode(data: bytes) -> bytes | None:
 
 
 def bytecode_text(bytecode: bytes, label: str) -> str:
+    return _converted(bytecode, label, "MLIR bytecode")
+
+
+def proto_text(module: bytes, label: str) -> str:
+    return _converted(module, label, "an HLO proto")
+
+
+def _converted(data: bytes, label: str, what: str) -> str:
     home = str(Path(__file__).parents[2])
-    program = f"import sys; sys.path.append(sys.argv[1]); from {__name__} import convert; convert()"
+    program = (
+        f"import sys; sys.path.append(sys.argv[1]); from {__name__} import convert; convert(sys.argv[2])"
+    )
     try:
         done = subprocess.run(
-            [sys.executable, "-P", "-c", program, home], input=bytecode, capture_output=True, timeout=_SECONDS
+            [sys.executable, "-P", "-c", program, home, what],
+            input=data,
+            capture_output=True,
+            timeout=_SECONDS,
         )
     except (OSError, subprocess.TimeoutExpired) as error:
-        raise Error(f"{label}: jaxlib could not be run on this MLIR bytecode: {error}") from None
+        raise Error(f"{label}: jaxlib could not be run on {what}: {error}") from None
     if done.returncode != 0:
         said = done.stdout.decode(errors="replace")[:300] or "it crashed"
-        raise Error(
-            f"{label}: expected MLIR bytecode that this jaxlib can read, not damaged or newer: {said}"
-        )
+        raise Error(f"{label}: expected {what} that this jaxlib can read, not damaged or newer: {said}")
     return done.stdout.decode(errors="replace")
 
 
-def convert() -> None:
-    """Standard input's bytecode as text on standard output, or the reason why not."""
-    from .._jax.bytecode import read_bytecode
+def convert(what: str) -> None:
+    """Standard input as text on standard output, or the reason why not."""
+    from .._jax.bytecode import hlo_text, read_bytecode
 
     try:
-        module = read_bytecode(sys.stdin.buffer.read())
-        text = module.operation.get_asm(enable_debug_info=True, large_elements_limit=_PRINTED_ELEMENTS)
+        if "HLO" in what:
+            text = hlo_text(sys.stdin.buffer.read())
+        else:
+            module = read_bytecode(sys.stdin.buffer.read())
+            text = module.operation.get_asm(enable_debug_info=True, large_elements_limit=_PRINTED_ELEMENTS)
     except Exception as error:  # jaxlib raises several kinds, none of them exported.
         sys.stdout.buffer.write(" ".join(str(error).split()).encode(errors="replace"))
         sys.exit(1)

@@ -6,9 +6,10 @@ from functools import partial
 from typing import NamedTuple, TypeVar
 
 from ..analyses.report import SavedReport
-from ..model import Error, Overlay
+from ..model import Error, Overlay, Table
 from ..pipeline import BaseRun, Device
 from ..pipeline.base_run import File, Maker
+from ..pipeline.modules import Modules
 
 R = TypeVar("R", bound=BaseRun)
 _LISTED = 12
@@ -23,6 +24,8 @@ class Contents(NamedTuple):
     source_lines: Mapping[str, Mapping[int, str]] = {}
     device: Device | None = None
     reports: Sequence[tuple[str, Overlay]] = ()
+    notices: Sequence[str] = ()
+    profile: tuple[bytes, str] | None = None
 
 
 class Module(NamedTuple):
@@ -30,11 +33,14 @@ class Module(NamedTuple):
     size: int
     """The length of its text, or of its file."""
     open: Callable[[], Contents]
+    notices: Sequence[str] = ()
+    table: Table | None = None
+    """In a saved capture, the table of all its modules."""
 
 
 def choose(run_class: type[R], offered: Sequence[Module], wanted: str | int | None) -> R:
     """Read the module that is wanted, by default the largest."""
-    names = _distinct([module.name for module in offered])
+    names = distinct([module.name for module in offered])
     fitting = _fitting(names, wanted)
     if not fitting:
         listed = ", ".join(names[:_LISTED]) + (", …" if len(names) > _LISTED else "")
@@ -42,8 +48,9 @@ def choose(run_class: type[R], offered: Sequence[Module], wanted: str | int | No
     chosen = max(fitting, key=lambda k: offered[k].size)
     contents = offered[chosen].open()
     run = run_class(contents.name, contents.maker, device=contents.device)
-    other = partial(choose, run_class, offered)
-    run.file = File(names[chosen], names, other, contents.source_lines, contents.buffer_listing)
+    modules = Modules(names[chosen], names, partial(choose, run_class, offered), offered[chosen].table)
+    run.file = File(modules, contents.source_lines, contents.buffer_listing, contents.profile)
+    run.notices += [*offered[chosen].notices, *contents.notices]
     for stage, overlay in contents.reports:
         SavedReport(run, stage, overlay)
     _ = run[run.current].graph  # What is wrong with the file shows now, not when the graph is first used.
@@ -63,10 +70,10 @@ def _fitting(names: Sequence[str], wanted: str | int | None) -> Sequence[int]:
     return []
 
 
-def _distinct(names: Sequence[str]) -> tuple[str, ...]:
+def distinct(names: Sequence[str]) -> tuple[str, ...]:
     seen: dict[str, int] = {}
-    distinct = []
+    result = []
     for name in names:
         seen[name] = seen.get(name, 0) + 1
-        distinct.append(name if seen[name] == 1 else f"{name} ({seen[name]})")
-    return tuple(distinct)
+        result.append(name if seen[name] == 1 else f"{name} ({seen[name]})")
+    return tuple(result)

@@ -9,7 +9,10 @@ _HASH_COMMENT = re.compile(r"\n[ \t]*+#(?:[ \t#][^\n]*+|(?=\n))")
 _ESCAPE_SEQUENCE = re.compile(r"\x1b(?:\[[0-?]*+[ -/]*+[@-~]|\][^\x07\x1b\n]*+(?:\x07|\x1b\\)|[()][A-Z0-9])")
 _BLANKS = re.compile("[\u00a0\u2000-\u200a\u202f\u205f\u3000]")
 _INVISIBLE = re.compile("[\ufeff\u200b-\u200f\u2060\u00ad]")
-_HEADER = r"(?:HloModule |ENTRY |module (?:@|\{|attributes )|func\.func |#loc\d* = |\"builtin\.module\")"
+_HEADER = (
+    r"(?:HloModule |ENTRY |module (?:@|\{|attributes )|func\.func |#loc\d* = |\"builtin\.module\""
+    r"|let \S++ = \{ lambda|\{ lambda)"
+)
 #: A string's ``repr`` on a line of its own, perhaps after a prompt.
 _REPR = re.compile(
     r"""^[^\n'"]{0,40}?(?P<string>(['"])(?:[^\n\\]*+(?:\\[^n])?)++\\n[^\n]*\2)[ \t,]*+$""", re.MULTILINE
@@ -29,7 +32,7 @@ def tidy(text: str) -> str:
         text = _ESCAPE_SEQUENCE.sub("", text)
     if "-&gt;" in text and "->" not in text:
         text = html.unescape(text)
-    if "\\n" in text and "\n}" not in text:
+    if "\\n" in text and "\n}" not in text and "\n  in (" not in text:
         text = _REPR.sub(_evaluated, text)
     text = _without_prefixes(text)
     return _HASH_COMMENT.sub("\n", "\n" + text)[1:] if "#" in text else text
@@ -57,6 +60,6 @@ def _without_prefixes(text: str) -> str:
         rest = re.sub(r"(?:\\ )*\d+", lambda _: r"[ \t]*+\d++", re.escape(prefix[rank.end() :]))
         patterns.insert(0, re.escape(rank[0]) + rest)
     for pattern in patterns:
-        if re.search(rf"^[ \t]*+{pattern}[ \t]*+(?:\}}|%|ROOT )", text, re.MULTILINE):
+        if re.search(rf"^[ \t]*+{pattern}[ \t]*+(?:\}}|%|ROOT |in \()", text, re.MULTILINE):
             return re.sub(rf"^(?:[ \t]*+{pattern}[ \t]?|[^\n]*+)", "", text, flags=re.MULTILINE)
     return text

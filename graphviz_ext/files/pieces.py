@@ -28,6 +28,10 @@ _BOUNDARY = re.compile(
     r"\n(?P<comment>/\*(?:[\s\S]*?\*/|[\s\S]*))|"
     r'\n(?=[ \t]*+HloModule[ \t]|// -----|(?:builtin\.)?module[ \t]*+(?:@|\{|attributes\b)|"builtin\.module")'
 )
+_JAXPR = re.compile(r"(?:\blet [^\s=]{1,200}+ = )?\{ lambda\b[^;{}]*+(?:\{[^;{}]*+\}[^;{}]*+)*+;")
+_JAXPR_BORDER = re.compile(
+    r"(?P<opens>\{ lambda\b)|\)\s*+\}(?<!\)\})(?P<shared>\s++in\s++(?=let |\{ lambda))?"
+)
 _FENCE = re.compile(r"^[ \t]*+(?:```++|~~~++)[^\n`]*+$", re.MULTILINE)
 _CODE = re.compile(r"^[ \t]*+(?:[%})^]|ROOT |[#!][\w$.-]++ =|\{-#|#-\}|\*/)|[{}][ \t]*+$", re.MULTILINE)
 _ONLY_COMMENTS = re.compile(r"(?:\s++|//[^\n]*+|/\*[\s\S]*?\*/)*+")
@@ -46,7 +50,7 @@ class Piece(NamedTuple):
 
     name: str
     dialect: str
-    """``hlo`` or ``mlir``."""
+    """``hlo``, ``mlir`` or ``jaxpr``."""
     text: str
     skipped: int
     """The number of the file's lines above it."""
@@ -60,16 +64,32 @@ def pieces_of(text: str) -> list[Piece]:
         if piece := _piece(text[start:end], skipped):
             pieces.append(piece)
         skipped += text.count("\n", start, end)
+    pieces = pieces or list(_jaxprs(text))
     if not pieces:
         start = len(text) - len(text.lstrip())
         found = repr(text[start : start + 60].partition("\n")[0]) if text.strip() else "an empty file"
-        what = "HLO ('HloModule ...' or 'ENTRY ...') or MLIR ('module {' or 'func.func ...')"
+        what = "HLO ('HloModule ...' or 'ENTRY ...'), MLIR ('module {' or 'func.func ...') or a jaxpr ('{ lambda')"
         raise ParseError(text.count("\n", 0, start) + 1, f"expected {what}, found {found}")
     return [piece for piece in pieces if not _is_only_heading(piece.text)] or pieces
 
 
 def has_module(text: str) -> bool:
-    return _first(tidy(text)) is not None
+    return _first(text := tidy(text)) is not None or _JAXPR.search(text) is not None
+
+
+def _jaxprs(text: str) -> Iterator[Piece]:
+    """Each printed jaxpr, up to the brace after its results. One that has no end takes the rest."""
+    at = skipped = 0
+    while found := _JAXPR.search(text, at):
+        depth, end = 0, len(text)
+        for border in _JAXPR_BORDER.finditer(text, found.start()):
+            depth += 1 if border["opens"] else -1
+            if depth == 0 and not border["shared"]:
+                end = border.end()
+                break
+        skipped += text.count("\n", at, found.start())
+        yield Piece("", "jaxpr", text[found.start() : end], skipped)
+        at, skipped = end, skipped + text.count("\n", found.start(), end)
 
 
 def _boundaries(text: str) -> list[int]:

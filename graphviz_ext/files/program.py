@@ -11,19 +11,26 @@ from ..dialects.text import ParseError
 from ..model import Error, Graph
 from ..pipeline import Kind, Stored
 from ..pipeline.base_run import Fixed
-from . import reopen
-from .bytecode import bytecode_text, find_bytecode
+from . import protos, reopen
+from .bytecode import bytecode_text, find_bytecode, proto_text
 from .content import decode, not_text
 from .modules import Contents, Module
 from .pieces import Piece, pieces_of
+from .tree import ZIP
 
 _CONTROL_CHARACTER = re.compile(r"[\x01-\x08]")
 
 
 def modules_in(data: bytes, label: str, buffers: Callable[[], str] | None = None) -> list[Module]:
     """``label`` names the file in messages. ``buffers`` gives XLA's buffer listing, if one lies beside it."""
-    if data.startswith(reopen.MAGIC):
-        return [Module(reopen.reopen(data, label).name, len(data), partial(reopen.reopen, data, label))]
+    if data.startswith(ZIP):
+        return reopen.saved_modules(data, label)
+    if protos.is_profile(data):
+        programs = protos.programs_in_profile(data, label)
+        return [
+            Module(each.name, len(each.proto), partial(_open_profiled, each, data, label))
+            for each in programs
+        ]
     stem = re.split(r"[/\\]", label)[-1].partition(".")[0]
     return [
         Module(piece.name or stem, len(piece.text), partial(_open, piece, label, piece.name or stem, buffers))
@@ -32,6 +39,9 @@ def modules_in(data: bytes, label: str, buffers: Callable[[], str] | None = None
 
 
 def pieces_in(data: bytes, label: str) -> list[Piece]:
+    if protos.is_hlo_proto(data):
+        name, module = protos.module_in(data, label)
+        return [Piece(name, "hlo", proto_text(module, label), 0)]
     bytecode = find_bytecode(data)
     with _errors_in(label, 0):
         text = bytecode_text(bytecode, label) if bytecode else decode(data, label)
@@ -58,12 +68,19 @@ def graph_of(piece: Piece, label: str, prefix: str) -> Graph:
 
 def _open(piece: Piece, label: str, name: str, buffers: Callable[[], str] | None) -> Contents:
     """A run whose one stage is named for how far the compiler had come."""
-    kind = Kind.LOWERED
+    kind = Kind.TRACED if piece.dialect == "jaxpr" else Kind.LOWERED
     if piece.dialect == "hlo":
         kind = Kind.COMPILED if read_header(piece.text).attributes.get("is_scheduled") == "true" else Kind.HLO
     return Contents(
         name, Fixed({kind.value: Stored(partial(graph_of, piece, label), lambda: piece.text)}), buffers
     )
+
+
+def _open_profiled(program: protos.Program, profile: bytes, label: str) -> Contents:
+    """It ran, so it is compiled, though the proto may not have its schedule."""
+    text = proto_text(protos.module_in(program.proto, label)[1], label)
+    stored = Stored(partial(graph_of, Piece(program.name, "hlo", text, 0), label), lambda: text)
+    return Contents(program.name, Fixed({Kind.COMPILED.value: stored}), profile=(profile, program.id))
 
 
 @contextmanager

@@ -7,6 +7,8 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
+from ..model import Row, Table
+
 _INSTALLED = re.compile(r".*/(?:site|dist)-packages/")
 _ROOT = r"(?:/|~/|file:///?|[A-Za-z]:(?:\\++|/)|\\\\++(?=\w))"
 _QUOTE = r'(?:\\*+"|\\++22)'
@@ -32,7 +34,7 @@ _KERNEL_MARKS = ("ML\\", "ML\ufffd", "TUzvU")
 
 #: The reports that are computed from shapes and times alone.
 REPORTS_WITHOUT_VALUES = frozenset(
-    {"cost", "findings", "memory", "memory change", "collectives", "sharding", "profile"}
+    {"cost", "findings", "memory", "memory change", "collectives", "sharding", "profile", "specialisations"}
 )
 #: The parameters that say only how an operation is wired, shaped or placed.
 _STRUCTURAL = frozenset(
@@ -72,6 +74,12 @@ def without_paths(text: str) -> str:
 
 def _shortened(field: re.Match[str]) -> str:
     return field[0][: field.start("path") - field.start()] + short_path(field["path"])
+
+
+def without_reasons(table: Table) -> Table:
+    """A capture's table without its last column, which quotes static arguments."""
+    rows = tuple(Row(row.cells[:-1], row.nodes) for row in table.rows)
+    return Table(table.title, table.columns[:-1], rows, table.units[:-1])
 
 
 def without_values(attrs: Mapping[str, Any]) -> dict[str, Any]:

@@ -15,10 +15,9 @@ from ..model import Error, Graph, Node
 from ..pipeline import BaseRun, Kind, Origins, Progress, Stage, Stored
 from ..pipeline.kinds import kinds_of, name_before
 from . import content, records
-from .modules import Contents
+from .modules import Contents, Module
 from .saved_format import BUFFERS, FORMAT, INDEX, VERSION, Index, StageEntry, StageFile
 
-MAGIC = b"PK\x03\x04"
 # What zipfile raises for damaged, encrypted or exotic archives.
 _DAMAGE = (
     zipfile.BadZipFile,
@@ -36,7 +35,32 @@ class SavedError(Error):
     """The error that a stage had when its run was saved."""
 
 
-def reopen(data: bytes, label: str) -> Contents:
+def is_saved_run(data: bytes) -> bool:
+    """Of a ZIP archive. One that cannot be listed is taken for what its first member says."""
+    try:
+        return INDEX in zipfile.ZipFile(io.BytesIO(data)).namelist()
+    except _DAMAGE:
+        return data[30:36] == b"0.json"
+
+
+def saved_modules(data: bytes, label: str) -> list[Module]:
+    """The run, and if it is a capture's main one, the others that were saved with it."""
+    archive = _Archive(data, label)
+    capture = archive.index.capture
+    if capture is None:
+        return [Module(archive.index.name, len(data), partial(_reopen, data, label))]
+
+    def other(k: int) -> Contents:
+        return _reopen(archive.member(f"programs/{k}.gxrun"), f"{label}, programs/{k}.gxrun")
+
+    main = Module(capture.name, len(data), partial(_reopen, data, label), table=capture.table)
+    return [
+        main,
+        *(Module(name, 0, partial(other, k), table=capture.table) for k, name in enumerate(capture.others)),
+    ]
+
+
+def _reopen(data: bytes, label: str) -> Contents:
     archive = _Archive(data, label)
     index = archive.index
     return Contents(
@@ -46,6 +70,7 @@ def reopen(data: bytes, label: str) -> Contents:
         {file: dict(lines) for file, lines in index.source_lines.items()},
         index.device,
         [(report.stage, report.overlay) for report in index.reports],
+        index.notices,
     )
 
 
@@ -64,9 +89,7 @@ class _Archive:
         self.members = set(self._zip.namelist())
         found = self._json(INDEX, self.text(INDEX)) if INDEX in self.members else None
         if not isinstance(found, dict) or found.get("format") != FORMAT:
-            raise Error(
-                f"{label}: a ZIP archive, but no saved run; if it is a dump, unpack it and open the folder"
-            )
+            raise Error(f"{label}: a ZIP archive with a {INDEX}, but no saved run")
         if type(version := found.get("version")) is int and version > VERSION:
             raise Error(
                 f"{label}: saved in format version {version}, which is newer than this graphviz_ext reads "
@@ -169,11 +192,14 @@ class _Archive:
         return graph
 
     def text(self, member: str) -> str:
+        return self.member(member).decode(errors="replace")
+
+    def member(self, member: str) -> bytes:
         try:
             if self._zip.getinfo(member).file_size > content.MAX_BYTES:
                 raise content.too_large(f"{self._label}, {member}")
             with self._zip.open(member) as file:
-                return file.read(content.MAX_BYTES).decode()
+                return file.read(content.MAX_BYTES)
         except _DAMAGE as error:
             raise Error(f"{self._label}, {member}: damaged: {error}") from None
 

@@ -19,10 +19,11 @@ from ..dialects.table import dialect_of
 from ..model import Facts, Frame, Node, Overlay, Table, Text
 from ..pipeline import BaseRun, Kind, Progress, Stage
 from ..pipeline.error_text import error_text
+from ..pipeline.modules import Modules
 from . import records
-from .redaction import REPORTS_WITHOUT_VALUES, short_path, without_paths, without_values
+from .redaction import REPORTS_WITHOUT_VALUES, short_path, without_paths, without_reasons, without_values
 from .reopen import SavedError
-from .saved_format import BUFFERS, FORMAT, INDEX, VERSION, Index, ReportEntry, StageEntry
+from .saved_format import BUFFERS, FORMAT, INDEX, VERSION, CaptureEntry, Index, ReportEntry, StageEntry
 
 
 def save(
@@ -34,13 +35,28 @@ def save(
     source: bool = True,
     values: bool = True,
     progress: Progress | None = None,
+    modules: Modules | None = None,
 ) -> Path:
     """Save the run's stages, computing those that are not yet, with the overlays that it has.
 
     ``stages`` names the only ones to save. XLA's passes are saved if they have been asked for or came with the
     run's files, or as ``passes`` says. ``source=False`` leaves out all Python text. ``values=False`` keeps only
     what is known to hold no values: the operations with their types and wiring, and the reports made from those.
+    A capture gives its ``modules``, which are saved along with the run.
     """
+    content = _zipped(run, stages, passes, source, values, progress, modules)
+    return atomic_write(path, content)
+
+
+def _zipped(
+    run: BaseRun,
+    stages: Sequence[str] | None,
+    passes: bool | None,
+    source: bool,
+    values: bool,
+    progress: Progress | None,
+    modules: Modules | None = None,
+) -> bytes:
     names = run.stages if stages is None else [run.stage(name, progress).name for name in stages]
     names = [name for name in run.stages if name in names and (source or run.kinds[name] is not Kind.SOURCE)]
     reached = _reach(run, names, progress)
@@ -67,8 +83,19 @@ def save(
         start = steps[0].previous if steps else None
         start_key = start.key if start and start.key in names else None
         of_stages, of_passes = tuple(entries[: len(names)]), tuple(entries[len(names) :])
-        writer.add_index(Index(FORMAT, VERSION, run.name, of_stages, of_passes, start_key, device=run.device))
-    return atomic_write(path, content.getvalue())
+        index = Index(FORMAT, VERSION, run.name, of_stages, of_passes, start_key, device=run.device)
+        if modules and modules.table:
+            others = tuple(modules.others())
+            for k, other in enumerate(map(modules.open, others)):
+                theirs = stages and ([name for name in stages if name in other] or None)
+                archive.writestr(
+                    zipfile.ZipInfo(f"programs/{k}.gxrun"),
+                    _zipped(other, theirs, passes, source, values, progress),
+                )
+            table = modules.table if values else without_reasons(modules.table)
+            index = replace(index, capture=CaptureEntry(modules.current, others, table))
+        writer.add_index(replace(index, notices=tuple(run.notices)))
+    return content.getvalue()
 
 
 def _reach(run: BaseRun, names: Sequence[str], progress: Progress | None) -> list[Stage]:

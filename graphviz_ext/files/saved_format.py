@@ -6,7 +6,7 @@ A saved run is a ZIP archive of ``run.json``, and of ``N.json`` and ``N.txt`` fo
 from collections.abc import Hashable, Mapping
 from dataclasses import dataclass, field
 
-from ..model import Call, Frame, Overlay, Port, Region, Type
+from ..model import Call, Frame, Overlay, Port, Region, Table, Type
 from ..model.node import Kind
 from ..pipeline import Device, Origins
 from ..pipeline import Kind as StageKind
@@ -39,6 +39,15 @@ class ReportEntry:
 
 
 @dataclass(frozen=True)
+class CaptureEntry:
+    """In the main run of a capture. The K-th of the others is the member ``programs/K.gxrun``."""
+
+    name: str
+    others: tuple[str, ...]
+    table: Table
+
+
+@dataclass(frozen=True)
 class Index:
     format: str
     version: int
@@ -51,6 +60,8 @@ class Index:
     source_lines: Mapping[str, tuple[tuple[int, str], ...]] = field(default_factory=dict)
     device: Device | None = None
     """The GPU that the run was compiled for, without one."""
+    notices: tuple[str, ...] = ()
+    capture: CaptureEntry | None = None
 
 
 @dataclass(frozen=True)

@@ -44,7 +44,7 @@ def has_front_end() -> bool:
 
 def _synced() -> Any:
     """Unlike ``traitlets.Any``, it has ``None`` checked too."""
-    return traitlets.TraitType().tag(sync=True)
+    return traitlets.TraitType(None).tag(sync=True)
 
 
 class Explorer(anywidget.AnyWidget):

@@ -3,7 +3,7 @@
 import ast
 import re
 from collections.abc import Callable, Container, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Any
 
 from IPython.core.error import UsageError
@@ -18,6 +18,7 @@ from ..view import Options
 
 _FLAG = re.compile(r"""\s*--(\w+)""")
 _VALUE = re.compile(r"""(?:=|\s+)(?:"([^"]*)"|'([^']*)'|(\S+))""")
+_CAPTURE = re.compile(r"\s*--capture(?:\s+(\w+))?\s*")
 _TAKE_A_VALUE = ("stage", "device", "expand", "direction", "overlay")
 
 
@@ -41,7 +42,7 @@ class GraphMagics(Magics):
     @no_var_expand
     @needs_local_scope
     @line_cell_magic
-    def graph(self, line: str, cell: str | None = None, local_ns: dict[str, Any] | None = None) -> Run:
+    def graph(self, line: str, cell: str | None = None, local_ns: dict[str, Any] | None = None) -> Any:
         """Explore a call without running it, and give its run.
 
         Usage::
@@ -52,6 +53,9 @@ class GraphMagics(Magics):
             %%graph [options]
             ...any code, which is run...
             f(x, y)
+
+            %%graph --capture [NAME]
+            ...any code, which is run; all that it compiles is shown, and assigned to the name...
 
         In place of a call there may be a run, a jaxpr, or a Traced, Lowered or Compiled object.
 
@@ -64,6 +68,10 @@ class GraphMagics(Magics):
             --overlay NAME     such as cost or memory
             --raw              no cosmetic rules
         """
+        if found := _CAPTURE.fullmatch(line):
+            if cell is None:
+                raise BadCommand("--capture is for a whole cell: %%graph --capture")
+            return self._capture(cell, found[1], local_ns)
         names = {**self.ipython.user_global_ns, **(local_ns or {})}
         with _as_bad_command():
             options, code = _split_options(line, names)
@@ -86,6 +94,23 @@ class GraphMagics(Magics):
         if not code.rstrip().endswith(";"):
             self.unshown[code] = run
         return run
+
+    def _capture(self, cell: str, name: str | None, local_ns: dict[str, Any] | None) -> Any:
+        from ..capturing.captured import capture
+
+        code = "\n" + self.ipython.transform_cell(cell)  # The first line is the magic's own.
+        file, captured = self.ipython.compile.cache(code, self.ipython.execution_count), capture()
+        if name:
+            self.ipython.user_ns[name] = captured
+        compiled = compile(code, file, "exec")
+        try:
+            with captured:
+                exec(compiled, self.ipython.user_global_ns, local_ns)
+        except BaseException:
+            with suppress(Exception):
+                captured._ipython_display_()
+            raise
+        return captured
 
     def cell_began(self, info: object = None) -> None:
         self.unshown.clear()

@@ -10,6 +10,7 @@ from ..model import Error, Overlay, Showable
 from .devices import Device
 from .error_text import error_text
 from .kinds import Kind, kinds_of, name_before
+from .modules import Modules
 from .parts import Kept, P, Part
 from .program import Followed, Origins, Program
 from .source_files import SourceFiles
@@ -43,14 +44,13 @@ class Maker(Protocol):
 class File(NamedTuple):
     """What a run has from the file or folder that it was loaded from."""
 
-    module: str
-    modules: Sequence[str]
-    open: Callable[[str | int], BaseRun]
-    """Reads another of the modules."""
+    modules: Modules
     source_lines: Mapping[str, Mapping[int, str]]
     """In a saved run, the user's source: for each file, the text of the lines that nodes point to."""
     buffer_listing: Callable[[], str] | None
     """Gives XLA's listing of buffers and their live ranges, where the files have one."""
+    profile: tuple[bytes, str] | None = None
+    """The profile that the program was found in, and its id there."""
 
 
 class BaseRun(Showable):
@@ -65,6 +65,8 @@ class BaseRun(Showable):
         #: The function and its arguments; ``None`` for a file.
         self.call = call
         self.file: File | None = None
+        #: What a reader should know of the whole run, such as that its archive was cut short.
+        self.notices: list[str] = []
         self.source_files = SourceFiles()
         self._reports: dict[str, Kept[Any]] = {}
         self._parts: dict[object, Kept[Any]] = {}
@@ -88,6 +90,9 @@ class BaseRun(Showable):
 
     def keep_report(self, name: str, report: Part) -> None:
         self._reports[name] = Kept(report)
+
+    def drop_report(self, name: str) -> None:
+        self._reports.pop(name, None)
 
     @property
     def stages(self) -> list[str]:
@@ -229,9 +234,10 @@ class BaseRun(Showable):
             if stage and stage.error is not None
         ]
         target = f" for {self.device.name}" if self.device else ""
-        file = self.file
-        others = f"; {file.module} is one of {len(file.modules)} modules" if file and file.modules[1:] else ""
-        return f"<Run {self.name}{target}: {' → '.join(names)}{''.join(failed)}{others}>"
+        held = self.file and self.file.modules
+        others = f"; {held.current} is one of {len(held.names)} modules" if held and held.names[1:] else ""
+        summary = f"<Run {self.name}{target}: {' → '.join(names)}{''.join(failed)}{others}>"
+        return "\n".join([summary, *self.notices])
 
 
 class Fixed:

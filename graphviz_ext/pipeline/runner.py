@@ -33,7 +33,10 @@ def explore(
 ) -> R:
     if not pipeline.steps:
         raise Error("the pipeline has no steps")
-    call = Call(function, args, kwargs)
+    return run_of_call(run_class, pipeline, Call(function, args, kwargs))
+
+
+def run_of_call(run_class: type[R], pipeline: BasePipeline, call: Call) -> R:
     run = run_class(call.name, Runner(pipeline, Function(call)), call)
     if Kind.TRACED in run:
         try:

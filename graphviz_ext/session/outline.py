@@ -25,13 +25,14 @@ def outline(session: Session, state: State, picture: Picture) -> Outline:
         "passes": Kind.COMPILED in run and len(run) > 1,
     }
     return Outline(
-        list(run.file.modules if run.file else ()),
+        list(session.modules.names if session.modules else ()),
+        session.modules and session.modules.table,
         [_stage_info(run, key, len(graph.nodes) <= _QUICKLY_READ) for key in keys],
         keys[: keys.index(state.stage)],
         list(session.offers().items()),
         [name for name, able in can.items() if able],  # type: ignore[misc]
         describe_error(picture.stage.error),
-        list(graph.notices),
+        [*run.notices, *graph.notices],
         _findings(picture.stage) if "findings" in session.offers() else (),
     )
 

@@ -9,7 +9,7 @@ from typing import Generic, Literal, NamedTuple, NotRequired, TypedDict, TypeVar
 from msgspec import Struct
 
 from ..model.node import Kind
-from ..model.overlay import Block
+from ..model.overlay import Block, Table
 from ..view.tree import Category, EdgeKind
 
 R = TypeVar("R")
@@ -152,6 +152,8 @@ class Outline(Struct):
     """What stands around the graph."""
 
     modules: list[str]
+    programs: Table | None
+    """A capture's table. In place of nodes, a row has the name of its module."""
     stages: list[StageInfo]
     """In order, with XLA's passes in their place if they are listed."""
     bases: list[str]
@@ -193,7 +195,7 @@ class LinkRow(NamedTuple):
 
 
 class Archive(TypedDict):
-    """An exported page's data. Packets are in base64, and named by their place in the list."""
+    """One program of an exported page. Packets are in base64, and named by their place in the list."""
 
     start: State
     snapshots: dict[str, dict[str, int]]

@@ -14,6 +14,7 @@ from ..analyses.carry import carry
 from ..analyses.report import Report
 from ..model import Error, Graph, Overlay
 from ..pipeline import BaseRun, Progress, Stage
+from ..pipeline.modules import Modules
 from ..provenance import Diff
 from ..view import Options, View
 from . import packets
@@ -74,12 +75,14 @@ class Session:
         run: BaseRun,
         stage: str | int | Stage | None = None,
         given: Diff | View | None = None,
+        modules: Modules | None = None,
         /,
         **options: Any,
     ) -> None:
         """It starts at the given diff or view, if there is one."""
         overlay = options.pop("overlay", None)
         self.run, self.options = run, options
+        self.modules = modules or (run.file.modules if run.file else None)
         self.diff = given if isinstance(given, Diff) else None
         #: The overlays that are no report of the run, each with the stage that it is about.
         self.overlays: dict[str, tuple[str, Overlay]] = {}
@@ -94,13 +97,20 @@ class Session:
         against = (
             "" if self.diff is None else self.diff.before.key if self.diff.before.run is run else OTHER_RUN
         )
-        module, name = run.file.module if run.file else "", self.name_overlay(overlay, first.key)
+        module, name = self.modules.current if self.modules else "", self.name_overlay(overlay, first.key)
         #: What is shown first.
         self.start = State(first.key, module, name, against, passes=first.is_pass, focus=True)
         if isinstance(given, View):
             self._pictures[first.key, "", False] = Picture(first, given, {})
         if isinstance(Options.of(**options).expand, tuple):
             self._first_open = self.picture(self.start).view.expanded
+
+    def of_module(self, name: str) -> "Session":
+        """The same for another program of the file or the capture."""
+        assert self.modules is not None
+        return Session(
+            self.modules.open(name), None, None, self.modules._replace(current=name), **self.options
+        )
 
     def reach(self, key: str | int | Stage, progress: Progress | None = None) -> Stage:
         """The stage, or the one before it that failed."""
@@ -116,7 +126,9 @@ class Session:
         """The title of each overlay that can be picked."""
         made = [*self.overlays, *self.run.reports]
         titles = {
-            each.name: each.title + " (runs the program)" * (each.runs_program and each.name not in made)
+            each.name: each.title
+            + " (runs the program)"
+            * (each.runs_program and self.run.call is not None and each.name not in made)
             for each in catalog.available(self.run)
         }
         return titles | {name: name.capitalize() for name in made if name not in titles}

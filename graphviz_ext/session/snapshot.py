@@ -37,9 +37,9 @@ class Snapshot:
     def caption(self) -> str:
         """What a picture without controls says above the graph."""
         summary = describe_error(self.picture.stage.error) or (self.overlay.summary if self.overlay else "")
-        return "\n".join(filter(None, (summary, *self.view.graph.notices))) or "No operations." * (
-            not self.view.nodes
-        )
+        return "\n".join(
+            filter(None, (summary, *self.session.run.notices, *self.view.graph.notices))
+        ) or "No operations." * (not self.view.nodes)
 
     @cached_property
     def screen(self) -> Screen:
@@ -54,8 +54,8 @@ class Snapshot:
 
 def snapshot(session: Session, state: State, progress: Progress | None = None) -> Snapshot:
     """What the state comes to. Behind a stage that fails there is nothing, so that stage is shown."""
-    if (file := session.run.file) and state.module != file.module:
-        session = Session(file.open(state.module), **session.options)
+    if state.module != session.start.module:
+        session = session.of_module(state.module)
         state = replace(session.start, raw=state.raw, text=state.text)
     stage = session.reach(state.stage, progress)
     if state.passes and (last := session.reach(session.run.stages[-1], progress)).error is not None:

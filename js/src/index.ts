@@ -22,8 +22,8 @@ export function mountWidget(model: Model, element: HTMLElement): () => void {
   };
 }
 
-export function mountPage(archive: Archive, element: HTMLElement): void {
-  const viewer = new Viewer(fileSource(archive), true);
+export function mountPage(archives: Archive[], element: HTMLElement): void {
+  const viewer = new Viewer(fileSource(archives), true);
   element.append(h("style", {}, STYLE_SHEET), viewer.element);
   viewer.element.focus();
 }

@@ -114,6 +114,7 @@ export interface StageInfo {
 
 export interface Outline {
   modules: Array<string>;
+  programs: Table | null;
   stages: Array<StageInfo>;
   bases: Array<string>;
   overlays: Array<[string, string]>;

@@ -45,7 +45,7 @@ def test_a_tpus_events_are_named_by_their_text(tmp_path):
         "XLA Ops": [(fusion, 10, 5, {}), ("copy.1", 20, 2, {}), (fusion, 65, 9, {})],
         "Steps": [("0", 0, 80, {})],
     }
-    spans = read_spans(write_profile(tmp_path / "a.xplane.pb", "/device:TPU:0", lines), "jit_f")
+    spans = read_spans(write_profile(tmp_path / "a.xplane.pb", "/device:TPU:0", lines).read_bytes(), "jit_f")
     assert [(span.instruction, round((span.end - span.start) * 1e6)) for span in spans] == [
         ("fusion.3", 5),
         ("copy.1", 2),
@@ -56,7 +56,9 @@ def test_a_gpus_profile_says_that_it_ran_without_cuda_graphs(tmp_path):
     run = gx.explore(jnp.sin, jnp.ones(8))
     kernel = run["compile"].graph[run["compile"].graph[run["compile"].graph.entry.outputs[0]].inputs[0]]
     lines = {"Stream #7(Compute)": [("kernel", 0, 5, {"hlo_op": kernel.name, "hlo_module": "jit_sin"})]}
-    spans = read_spans(write_profile(tmp_path / "a.xplane.pb", "/device:GPU:0", lines), "jit_sin")
+    spans = read_spans(
+        write_profile(tmp_path / "a.xplane.pb", "/device:GPU:0", lines).read_bytes(), "jit_sin"
+    )
     report = Profile(run, spans, 1e-5, 1)
     assert report.by_node == {kernel.id: pytest.approx(5e-6)} and "without CUDA graphs" in repr(report)
     assert "CUDA" not in repr(run.profile())

@@ -79,3 +79,15 @@ def test_a_random_walk(both, seed):
         fates.add(do("stage", rng.choice(["parse", "trace", "lower", "hlo", "compile"]))["words"][1])
         do(*rng.choice([("press", "ArrowLeft"), ("press", "t"), ("overlay", "memory"), ("overlay", "")]))
     assert sum(" here" in fate for fate in fates) >= 4
+
+
+def test_the_rows_of_a_capture_open_their_programs(both):
+    do = both(
+        "with gx.capture() as run:\n"
+        "    jax.jit(samples.simplified)(jnp.ones((3, 4)), jnp.ones((3, 7)))\n"
+        "    jax.lax.scan(lambda c, x: (jnp.tanh(c + x), None), 0.0, jnp.ones(11))"
+    )
+    assert any("a.T @ b" in box for box in do("press", "t")["boxes"])
+    seen = do(lambda explorer: explorer.root.locator(".gx-programs tr[tabindex]", has_text="scan").click())
+    assert any("tanh" in box for box in seen["boxes"]) and "Text" in seen["pressed"]
+    assert "lower" in do("press", "ArrowRight")["pressed"]

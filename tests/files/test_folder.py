@@ -1,12 +1,12 @@
 import gzip
 import shutil
+from pathlib import Path
 
 import jax
 import jax.numpy as jnp
 import pytest
 
 import graphviz_ext as gx
-from graphviz_ext.files import folder as folders
 from tests import oracles, samples
 from tests.programs import roundabout
 
@@ -41,13 +41,11 @@ def test_the_largest_module_is_shown_and_the_others_are_offered(dump):
 
 def test_only_the_module_that_is_shown_is_read(dump, monkeypatch):
     read = []
-    for name in ("read_path", "read_head"):
-        real = getattr(folders, name)
-        monkeypatch.setattr(
-            folders, name, lambda path, *rest, real=real: read.append(path) or real(path, *rest)
-        )
+    monkeypatch.setattr(
+        Path, "open", lambda path, *rest, real=Path.open: read.append(path.name) or real(path, *rest)
+    )
     run = gx.load(dump[0])
-    assert [path.name for path in read] == [f"{run.module}.before_optimizations.txt"]
+    assert read == [f"{run.module}.before_optimizations.txt"]
 
 
 def test_passes_are_stages_with_diff_and_provenance(dump):

@@ -184,7 +184,7 @@ def zipped(name, text):
         (bytes(range(256)), ".* binary data"),
         (b"\x1f\x8b" + b"x" * 99, ": damaged gzip data"),
         (b"ML\xefR" + b"\x07" * 99, ": expected MLIR bytecode that this jaxlib can read"),
-        (zipped("a.txt", samples.HLO), ": a ZIP archive, but no saved run"),
+        (zipped("a.txt", "prose"), ": expected a folder with HLO"),
     ],
     ids=lambda value: repr(value)[:30],
 )

@@ -29,9 +29,9 @@ def unpacked(path):
     text = path.read_text()
     if path.suffix != ".html":
         return text
-    archive = json.loads(re.search(r'id="archive">(.*?)</script>', text)[1])
-    packets = archive.pop("packets")
-    return json.dumps(archive) + "".join(gzip.decompress(base64.b64decode(p)).decode() for p in packets)
+    archives = json.loads(re.search(r'id="archive">(.*?)</script>', text)[1])
+    packets = [packet for archive in archives for packet in archive.pop("packets")]
+    return json.dumps(archives) + "".join(gzip.decompress(base64.b64decode(p)).decode() for p in packets)
 
 
 def test_svg_has_every_label_as_text_and_graphviz_keeps_quiet(view, tmp_path, capfd):

@@ -47,6 +47,9 @@ class Cost(Report):
         )
         super().__init__(run, Kind.TRACED)
 
+    def figures(self) -> dict[str, Any]:
+        return {"flops": self.flops, "bytes": self.bytes, "transcendentals": self.transcendentals}
+
     def draw(self) -> Overlay:
         costs = self.by_node.items()
         ranked = sorted((item for item in costs if item[1].flops), key=lambda item: -(item[1].flops or 0))

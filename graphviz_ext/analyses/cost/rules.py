@@ -143,7 +143,10 @@ APPROXIMATE: dict[str, Callable[[Operation], float]] = {
 
 def flops_of(operation: Operation) -> int | None:
     rule = EXACT.get(operation.op) or APPROXIMATE.get(operation.op)
-    return None if rule is None else round(rule(operation))
+    try:
+        return None if rule is None else round(rule(operation))
+    except (LookupError, TypeError, ValueError):  # A printed jaxpr of another age has other parameters.
+        return None
 
 
 def bytes_of(operation: Operation) -> int | None:

@@ -34,6 +34,8 @@ def execution_of(run: BaseRun, analysis: str) -> Execution:
         graph = traced_graph(run, analysis)
         if run.call is None:
             raise Error(f"{analysis} runs the program, so it needs its arguments: use gx.explore(f, *args)")
+        if run.notices and any(map(_is_abstract, run.call.flat)):
+            raise Error(f"{analysis} runs the program, so it needs real arrays. {' '.join(run.notices)}")
         _EXECUTIONS[run] = Execution(run[STAGE].value, graph, run.call, analysis)
     return _EXECUTIONS[run]
 

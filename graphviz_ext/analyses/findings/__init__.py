@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import overload
+from typing import Any, overload
 
 from ...dialects.python import shapes_read
 from ...model import Overlay, Row, Table, Text
@@ -49,6 +49,17 @@ class Findings(Report, Sequence[Finding]):
 
     def __repr__(self) -> str:
         return "\n".join([self._summary, *(f"- {finding}" for finding in self)])
+
+    def figures(self) -> dict[str, Any]:
+        listed = [
+            {
+                **each._asdict(),
+                "nodes": [node.id for node in each.nodes],
+                "source": each.source and str(each.source),
+            }
+            for each in self
+        ]
+        return {"findings": listed}
 
     def draw(self) -> Overlay:
         rows = tuple(Row((f.message, place(f.source)), tuple(node.id for node in f.nodes)) for f in self)

@@ -6,7 +6,7 @@ import math
 from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from typing import Literal, get_args
+from typing import Any, Literal, get_args
 
 from ...dialects.hlo import read_header
 from ...model import Chart, Error, Facts, Frame, Graph, Node, Overlay, Row, Series, Table, Type
@@ -110,6 +110,12 @@ class Memory(Report):
         for buffer in self.live_at_peak:
             sums[key(buffer)] += buffer.bytes
         return sums
+
+    def figures(self) -> dict[str, Any]:
+        return {
+            name: getattr(self, name)
+            for name in ("peak_bytes", "estimated", "by_role", "reserved_bytes", "fits")
+        }
 
     def draw(self) -> Overlay:
         heat = self._sum(lambda buffer: buffer.node.id if buffer.node else "")

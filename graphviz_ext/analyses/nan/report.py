@@ -81,6 +81,9 @@ class NanReport(Report):
             lost_epsilon(self.run, self.derivative_of or self.node),
         )
 
+    def figures(self) -> dict[str, Any]:
+        return {"node": self.node.id, "op": self.node.op, "source": self.source and str(self.source)}
+
     def draw(self) -> Overlay:
         seen, turned, result = self._birth.sighting, self._birth.lead.became_nan, self._birth.result
         facts = [("born at", self._birthplace())]

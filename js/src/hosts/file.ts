@@ -5,7 +5,28 @@ import { type Archive, GHOST, type GraphPacket, type Link, type LinkRow, type Pa
 import type { NodeRow, Screen, State } from "../schema";
 import type { Packet, Snapshot, Source } from "../source";
 
-export function fileSource({ start, snapshots, links, packets }: Archive): Source {
+export function fileSource(archives: Archive[]): Source {
+  const programs = new Map(
+    archives.map((archive) => [archive.start.module, { ...archive, snapshot: reader(archive) }]),
+  );
+  return (listener) => {
+    let [latest, module] = [archives[0].start, archives[0].start.module];
+    const ask = async (state: State) => {
+      const { start, snapshot } = programs.get((latest = state).module)!;
+      const made = await snapshot(
+        state.module === module ? state : { ...start, raw: state.raw, text: state.text },
+      );
+      if (latest !== state) return;
+      module = state.module;
+      listener.tell({ busy: false, message: "" });
+      listener.show(made);
+    };
+    void ask(latest);
+    return ask;
+  };
+}
+
+function reader({ snapshots, links, packets }: Archive): (state: State) => Promise<Snapshot> {
   const bytes = new Map<number, Packet>();
   const tables = new Map<number, Promise<NodeRow[]>>();
   const packet = (place: number) => obtain(bytes, place, () => fromBase64(packets[place]));
@@ -75,15 +96,5 @@ export function fileSource({ start, snapshots, links, packets }: Archive): Sourc
     return { ...result, graph: packet(graph), tree: packet(tree), layer: shown, listing: text };
   }
 
-  return (listener) => {
-    let latest: State;
-    const ask = async (state: State) => {
-      const made = await snapshot((latest = state));
-      if (latest !== state) return;
-      listener.tell({ busy: false, message: "" });
-      listener.show(made);
-    };
-    void ask(start);
-    return ask;
-  };
+  return snapshot;
 }

@@ -1,8 +1,9 @@
 // The strip of stages, XLA's passes under it, and the choice of overlay.
 import { unique } from "../data/collections";
 import { count, figure } from "../data/format";
-import type { Screen, StageInfo } from "../schema";
+import type { Screen, StageInfo, Table } from "../schema";
 import type { Viewer } from "../viewer";
+import { renderBlock } from "./blocks";
 import { button, div, fill, h, scrollWithin, span, pressed, toggle } from "./dom";
 
 export class Strip {
@@ -14,7 +15,7 @@ export class Strip {
   constructor(private readonly viewer: Viewer) {}
 
   show({ state, outline }: Screen): void {
-    const { modules, stages, overlays, can, bases } = outline;
+    const { modules, programs, stages, overlays, can, bases } = outline;
     const picked = [...this.element.querySelectorAll("select")].every(
       (each) => each.value === each.dataset.value,
     );
@@ -27,9 +28,11 @@ export class Strip {
     const change = this.viewer.change.bind(this.viewer);
     fill(
       this.element,
+      programs && this.programTable(programs, modules),
       div(
         "gx-bar",
         modules.length > 1 &&
+          !programs &&
           picker(
             "Module",
             modules.map((name) => [name, name]),
@@ -54,10 +57,10 @@ export class Strip {
           ),
       ),
       state.passes && this.passRow(),
-    ).hidden = main.length < 2 && modules.length < 2 && !overlays.length;
-    for (const row of this.element.querySelectorAll<HTMLElement>(".gx-passes, .gx-stages")) {
+    ).hidden = main.length < 2 && modules.length < 2 && !overlays.length && !programs;
+    for (const row of this.element.querySelectorAll<HTMLElement>(".gx-passes, .gx-stages, .gx-programs")) {
       if (row.matches(".gx-passes")) row.scrollLeft = scrolled;
-      scrollWithin(row, row.querySelector('[aria-pressed="true"]'));
+      scrollWithin(row, row.querySelector('[aria-pressed="true"], [aria-selected="true"]'));
     }
   }
 
@@ -123,6 +126,18 @@ export class Strip {
     );
     element.dataset.stage = stage.key;
     return pressed(element, stage.key === this.viewer.state.stage);
+  }
+
+  /** A click on a row opens its program, if the source has that. */
+  private programTable(table: Table, modules: string[]): HTMLElement {
+    const rows = table.rows.map((row) => ({
+      ...row,
+      nodes: row.nodes.filter((name) => modules.includes(name)),
+    }));
+    const block = renderBlock({ ...table, rows }, ([module]) => this.viewer.change({ module }));
+    const current = rows.findIndex(({ nodes }) => nodes[0] === this.viewer.state.module);
+    block.querySelectorAll("tbody tr").forEach((row, i) => (row.ariaSelected = String(i === current)));
+    return div("gx-programs", block);
   }
 
   private passRow(): HTMLElement {

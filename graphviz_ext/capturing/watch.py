@@ -4,21 +4,31 @@ from __future__ import annotations
 
 import functools
 import html
+import itertools
 import types
 from collections.abc import Callable, Iterator
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 from typing import Any
 
-from .._jax.compilations import COMPILED, LOWERED, TRACED, listen
+import jax
+
+from .._jax.compilations import COMPILED, LOWERED, TRACED, frames_above, listen
+from .._jax.context import current_context, use_context
 from ..analyses.plain import count, figure
-from ..model import Error
-from ..pipeline.callables import is_jitted_call, name_of
+from ..api import explore
+from ..model import Error, Frame
+from ..pipeline.callables import is_jitted_call, name_of, unbind
+from ..pipeline.held import split_arguments
 from ..provenance import Diff
 from ..run import Run
-from .signature import Difference, Signature
+from .arguments import abstract
+from .compilation import Compilation, diff_of, explain
+from .history import Identity
+from .listener import source_of
+from .nan import call_checked
+from .signature import Signature
 
-_FIRST = "first call"
 _COLUMNS = "#", "kind", "tracing", "compiling", "reason"
 
 
@@ -30,65 +40,34 @@ class _Calling:
     args: tuple[Any, ...]
     kwargs: dict[str, Any]
     signature: Signature | None = None
+    make_run: Callable[[], Run] | None = None
+    source: Frame | None = None
     seconds: dict[str, float] = field(default_factory=dict)
 
 
 _calling: ContextVar[_Calling | None] = ContextVar("graphviz_ext.watch", default=None)
 
 
-class Compilation:
-    """One compilation that JAX really did."""
-
-    def __init__(
-        self,
-        index: int,
-        signature: Signature,
-        seconds: dict[str, float],
-        earlier: list[tuple[str, Signature]],
-    ) -> None:
-        self.index = index
-        #: Whether the Python function was traced again, or only its jaxpr was compiled anew.
-        self.retraced = TRACED in seconds
-        self.trace_seconds = seconds.get(TRACED, 0.0)
-        #: Lowering and XLA's own time.
-        self.compile_seconds = seconds.get(LOWERED, 0.0) + seconds[COMPILED]
-        self._signature = signature
-        #: What differs from the nearest earlier call.
-        self.differences: list[Difference] = []
-        self.reason = _FIRST
-        if earlier:
-            compared = [(name, signature.differences_from(other)) for name, other in reversed(earlier)]
-            nearest, self.differences = min(compared, key=lambda pair: len(pair[1]))
-            self.reason = f"{_sentence(self.differences)} (against {nearest})"
-
-    @property
-    def kind(self) -> str:
-        """``"first"``, ``"retrace"`` (traced and compiled again) or ``"recompile"`` (compiled only)."""
-        if self.reason == _FIRST:
-            return "first"
-        return "retrace" if self.retraced else "recompile"
-
-    @functools.cached_property
-    def run(self) -> Run:
-        """The specialisation, explored on abstract arguments."""
-        return self._signature.explore()
-
-    def __repr__(self) -> str:
-        return f"<Compilation {self.index}, {self.kind}: {self.reason}>"
-
-
 class Watch:
     """Stands in for a jitted function. Displays as the table of its compilations."""
 
-    def __init__(self, function: Callable[..., Any]) -> None:
+    def __init__(self, function: Callable[..., Any], stop_on_nan: bool = False) -> None:
         functools.update_wrapper(self, function, updated=())
         self.compilations: list[Compilation] = []
         self.stands_for = function
         self._name = name_of(function)
         self._seen: list[tuple[str, Signature]] = []
+        self._identity = Identity(unbind(function)[0])
+        self._numbers = itertools.count() if stop_on_nan else None
         listen(_hear)
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        if self._numbers is None:
+            return self._call(args, kwargs)
+        call = functools.partial(self._call, args, kwargs)
+        return call_checked(self.stands_for, call, next(self._numbers), args, kwargs)
+
+    def _call(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         call = _Calling(self, args, kwargs)
         token = _calling.set(call)
         try:
@@ -96,7 +75,7 @@ class Watch:
         finally:
             _calling.reset(token)
             if call.signature is not None:
-                self._record(call.signature, call.seconds)
+                self._record(call)
         if not self._seen:
             self._seen.append(
                 ("a call that JAX had compiled before", Signature(self.stands_for, args, kwargs))
@@ -113,14 +92,7 @@ class Watch:
 
     def diff(self, a: int = -2, b: int = -1, stage: str | None = None) -> Diff:
         """What differs between two compilations: in the jaxpr, or in the executable if the jaxprs agree."""
-        try:
-            before, after = self.compilations[a].run, self.compilations[b].run
-        except IndexError:
-            raise Error(
-                f"cannot compare compilations {a} and {b}: there are {len(self.compilations)}"
-            ) from None
-        diff = after.diff(before[stage or "trace"], stage or "trace")
-        return diff if diff or stage else after.diff(before["compile"], "compile")
+        return diff_of(self.compilations, a, b, stage)
 
     def __repr__(self) -> str:
         rows = ["{:>3}  {:9}  {:>8}  {:>9}  {}".format(*cells) for cells in (_COLUMNS, *self._rows())]
@@ -137,25 +109,33 @@ class Watch:
 
     def _title(self) -> str:
         total = figure(sum(c.trace_seconds + c.compile_seconds for c in self.compilations), "seconds")
-        return f"{self._name}: {count(len(self.compilations), 'compilation')}, {total} measured"
+        title = f"{self._name}: {count(len(self.compilations), 'compilation')}, {total} measured"
+        return ". ".join(filter(None, (title, self._identity.afresh())))
 
     def _rows(self) -> Iterator[tuple[str, ...]]:
         for c in self.compilations:
             tracing = figure(c.trace_seconds, "seconds") if c.retraced else ""
             yield str(c.index), c.kind, tracing, figure(c.compile_seconds, "seconds"), c.reason
 
-    def _record(self, signature: Signature, seconds: dict[str, float]) -> None:
-        if COMPILED in seconds:
-            self.compilations.append(Compilation(len(self.compilations), signature, seconds, self._seen))
-            self._seen.append((f"#{len(self.compilations) - 1}", signature))
+    def _record(self, call: _Calling) -> None:
+        if call.signature is not None and call.make_run is not None and COMPILED in call.seconds:
+            index, why = len(self.compilations), explain(call.signature, self._seen)
+            self.compilations.append(
+                Compilation(index, self._name, call.source, call.seconds, lambda: why, call.make_run)
+            )
+            self._seen.append((f"#{index}", call.signature))
+            self._identity.remember(call.signature)
 
 
-def watch(jitted: Callable[..., Any]) -> Watch:
-    """A stand-in for a jitted function that records its ``compilations``, each with a ``reason``."""
+def watch(jitted: Callable[..., Any], stop_on_nan: bool = False) -> Watch:
+    """A stand-in for a jitted function that records its ``compilations``, each with a ``reason``.
+
+    With ``stop_on_nan``, the first call that gives a NaN or an inf raises ``gx.NanError``.
+    """
     function = jitted.stands_for if isinstance(jitted, Watch) else jitted
     if not callable(function) or not (is_jitted_call(function) or hasattr(function, "lower")):
         raise Error(f"watch needs a jitted function, as in gx.watch(jax.jit(f)), but got {jitted!r}")
-    return Watch(function)
+    return Watch(function, stop_on_nan)
 
 
 def _hear(event: str, seconds: float, fun_name: Any = "", **_: Any) -> None:
@@ -167,17 +147,21 @@ def _hear(event: str, seconds: float, fun_name: Any = "", **_: Any) -> None:
         # The program has not run yet, so it has neither donated nor updated its arguments.
         if call.signature is None:
             call.signature = Signature(call.watch.stands_for, call.args, call.kwargs)
+            call.make_run = _explorer_of(call.watch.stands_for, call.args, call.kwargs)
+            call.source = source_of(list(frames_above()))
         call.seconds[event] = seconds
 
 
-def _sentence(differences: list[Difference]) -> str:
-    """The first few differences of each kind."""
-    if not differences:
-        return "the same arguments and flags: JAX's cache was cleared, or had dropped the entry"
-    parts = []
-    for kind in dict.fromkeys(difference.kind for difference in differences):
-        alike = [str(difference) for difference in differences if difference.kind == kind]
-        parts += alike[:3]
-        if len(alike) > 3:
-            parts.append(f"{kind} of {len(alike) - 3} more")
-    return "; ".join(parts)
+def _explorer_of(watched: Any, args: Any, kwargs: Any) -> Callable[[], Run]:
+    """Explores the call later, without its arrays."""
+    function, bound_args, bound_kwargs = unbind(watched)
+    args, kwargs, flags = (*bound_args, *args), {**bound_kwargs, **kwargs}, current_context()
+    static = split_arguments(function, args, kwargs)[1]
+    args = [arg if k in static else jax.tree.map(abstract, arg) for k, arg in enumerate(args)]
+    kwargs = {name: arg if name in static else jax.tree.map(abstract, arg) for name, arg in kwargs.items()}
+
+    def make_run() -> Run:
+        with use_context(flags):
+            return explore(function, *args, **kwargs)
+
+    return make_run

@@ -8,20 +8,19 @@ from typing import Any, NamedTuple
 import jax
 import numpy as np
 
-from .._jax.context import current_context, use_context
+from .._jax.context import current_context
 from .._jax.libraries import holds_numbers_static
-from ..api import explore
 from ..pipeline.callables import positional_names, unbind
 from ..pipeline.held import refused, split_arguments
 from ..pipeline.names import spell
 from ..pipeline.reachable import slots_below
-from ..run import Run
+from .arguments import is_committed
 
 
 class Difference(NamedTuple):
     kind: str
     """``shape``, ``dtype``, ``weak type``, ``tree structure``, ``static value``, ``sharding``, ``device``,
-    ``commitment``, ``transformation`` or ``config flag``."""
+    ``commitment``, ``transformation``, ``function`` or ``config flag``."""
     path: str
     before: str
     after: str
@@ -36,13 +35,13 @@ class _Static(NamedTuple):
 
 class Signature:
     def __init__(self, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
-        self._function, bound_args, bound_kwargs = unbind(function)
+        function, bound_args, bound_kwargs = unbind(function)
         args, kwargs = (*bound_args, *args), {**bound_kwargs, **kwargs}
         self._flags = current_context()
         self._trees: dict[str, Any] = {}
         self._leaves: dict[str, _Static | dict[str, Any]] = {}
-        static = split_arguments(self._function, args, kwargs)[1]
-        names = positional_names(self._function, len(args))
+        static = split_arguments(function, args, kwargs)[1]
+        names = positional_names(function, len(args))
         #: The settings inside the arguments' objects, which a library may hand to JAX as one opaque value.
         self._settings = {
             slot.path: slot.value
@@ -50,17 +49,20 @@ class Signature:
             if type(slot.value) in (bool, int, float, str, type(None))
         }
         self._passed = ", ".join([*names, *(f"{name}=" for name in sorted(kwargs))])
-        self._args = [self._take(names[k], arg, k in static) for k, arg in enumerate(args)]
-        self._kwargs = {name: self._take(name, arg, name in static) for name, arg in kwargs.items()}
-
-    def explore(self) -> Run:
-        with use_context(self._flags):
-            return explore(self._function, *self._args, **self._kwargs)
+        for key, name, argument in (
+            *zip(range(len(args)), names, args),
+            *zip(kwargs, kwargs, kwargs.values()),
+        ):
+            self._note(name, argument, key in static, holds_numbers_static(function))
 
     def differences_from(self, old: Signature) -> list[Difference]:
         found = []
         if self._passed != old._passed:
-            found.append(Difference("tree structure", "the call", f"({old._passed})", f"({self._passed})"))
+            found.append(
+                Difference(
+                    "tree structure", "the call", _clip(f"({old._passed})"), _clip(f"({self._passed})")
+                )
+            )
         for name in self._trees.keys() & old._trees.keys():
             if self._trees[name] != old._trees[name]:
                 found += _tree_differences(name, old._trees[name], self._trees[name])
@@ -89,41 +91,25 @@ class Signature:
             and old._settings.get(path, value) != value
         ]
 
-    def _take(self, name: str, argument: Any, static: bool) -> Any:
-        """Note an argument's facts, and give it without its arrays."""
+    def _note(self, name: str, argument: Any, static: bool, numbers_are_static: bool) -> None:
         if static:
             self._leaves[name] = _Static(argument)
-            return argument
+            return
         leaves, self._trees[name] = jax.tree.flatten_with_path(argument)
-        abstract = []
         for path, leaf in leaves:
-            is_array = isinstance(leaf, jax.Array | np.ndarray | np.generic)
-            fixed = refused(leaf) or (not is_array and holds_numbers_static(self._function))
+            is_array = isinstance(leaf, jax.Array | np.ndarray | np.generic | jax.ShapeDtypeStruct)
+            fixed = refused(leaf) or (not is_array and numbers_are_static)
             self._leaves[name + spell(path)] = _Static(leaf) if fixed else _facts(leaf)
-            abstract.append(leaf if fixed or isinstance(leaf, int | float | complex) else _abstract(leaf))
-        return self._trees[name].unflatten(abstract)
-
-
-def _committed(leaf: Any) -> bool:
-    return isinstance(leaf, jax.Array) and not isinstance(leaf, jax.core.Tracer) and leaf.committed
-
-
-def _abstract(leaf: Any) -> Any:
-    aval = jax.typeof(leaf)
-    if not isinstance(aval, jax.core.ShapedArray):
-        return aval
-    sharding = leaf.sharding if _committed(leaf) else None
-    return jax.ShapeDtypeStruct(aval.shape, aval.dtype, sharding=sharding, weak_type=aval.weak_type)
 
 
 def _facts(leaf: Any) -> dict[str, Any]:
-    aval = jax.typeof(leaf)
+    aval = leaf if isinstance(leaf, jax.ShapeDtypeStruct | jax.core.AbstractValue) else jax.typeof(leaf)
     facts = {
-        "shape": aval.shape,
-        "dtype": aval.dtype,
-        "weak type": "weak" if aval.weak_type else "not weak",
+        "shape": getattr(aval, "shape", None),
+        "dtype": getattr(aval, "dtype", None),
+        "weak type": "weak" if getattr(aval, "weak_type", False) else "not weak",
         "transformation": type(leaf).__name__ if isinstance(leaf, jax.core.Tracer) else "none",
-        "commitment": "committed" if _committed(leaf) else "uncommitted",
+        "commitment": "committed" if is_committed(leaf) else "uncommitted",
     }
     if isinstance(leaf, jax.Array) and not isinstance(leaf, jax.core.Tracer):
         facts.update(_placement(leaf.sharding))
@@ -194,5 +180,8 @@ def _describe(tree: Any) -> str:
 
 
 def _brief(value: Any) -> str:
-    text = repr(value)
+    return _clip(repr(value))
+
+
+def _clip(text: str) -> str:
     return text if len(text) <= 120 else text[:119] + "…"

@@ -1,0 +1,50 @@
+"""Copies of arguments, which outlive their donation, and stand-ins without the data."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import jax
+import numpy as np
+
+
+def is_committed(leaf: Any) -> bool:
+    return isinstance(leaf, jax.Array) and not isinstance(leaf, jax.core.Tracer) and leaf.committed
+
+
+def abstract(leaf: Any) -> Any:
+    """An array's type and placement. Anything else stays as it is."""
+    if isinstance(leaf, jax.Ref):
+        return jax.typeof(leaf)
+    if not isinstance(leaf, jax.Array | np.ndarray | np.generic):
+        return leaf
+    aval, sharding = jax.typeof(leaf), leaf.sharding if is_committed(leaf) else None  # type: ignore[union-attr]
+    return jax.ShapeDtypeStruct(aval.shape, aval.dtype, sharding=sharding, weak_type=aval.weak_type)
+
+
+def size_of(leaves: Sequence[Any]) -> int:
+    arrays = (leaf for leaf in leaves if isinstance(leaf, jax.Array | np.ndarray | jax.Ref))
+    return sum(math.prod(leaf.shape) * leaf.dtype.itemsize for leaf in arrays)
+
+
+def copies(leaves: Sequence[Any]) -> list[Any]:
+    """Arrays are copied where they lie, without compiling anything."""
+    with jax.transfer_guard("allow"), jax.debug_key_reuse(False), jax.debug_nans(False):
+        arrays = iter(jax.device_put([leaf for leaf in leaves if _is_here(leaf)], may_alias=False))
+        return [next(arrays) if _is_here(leaf) else _copy(leaf) for leaf in leaves]
+
+
+def _is_here(leaf: Any) -> bool:
+    return isinstance(leaf, jax.Array) and not isinstance(leaf, jax.core.Tracer) and leaf.is_fully_addressable
+
+
+def _copy(leaf: Any) -> Any:
+    if isinstance(leaf, jax.Ref):
+        return jax.new_ref(leaf[...])
+    return (
+        leaf.copy()
+        if isinstance(leaf, np.ndarray)
+        else leaf
+        if isinstance(leaf, np.generic)
+        else abstract(leaf)
+    )

@@ -1,0 +1,230 @@
+"""``gx.capture()``: every program that JAX compiles in a block."""
+
+import threading
+from collections import defaultdict
+from collections.abc import Callable
+from functools import partial
+from os import PathLike
+from pathlib import Path
+from typing import Any, Self
+
+from ..analyses.plain import count, figure, overlay_text, place
+from ..files.modules import distinct
+from ..files.saved import save
+from ..model import Error, Overlay, Row, Table
+from ..pipeline import Kind
+from ..pipeline.modules import HasModules, Modules
+from ..provenance import Diff
+from ..run import Run
+from . import listener
+from .compilation import FIRST, Compilation, diff_of, explain
+from .history import COMPARED
+from .record import Record
+from .signature import Difference
+from .specialisations import Specialisations
+
+BUDGET = 1 << 30
+_AFRESH = (
+    "a new function with the same code, which JAX does not know again: make and jit it once, outside the loop"
+)
+_NOTHING = (
+    "Nothing was compiled in the block. JAX compiles a function once, so if it has run before, call "
+    "jax.clear_caches() and run the block again."
+)
+
+
+class NoSuchProgram(Error, KeyError):
+    def __str__(self) -> str:
+        return str(self.args[0])
+
+
+class Captured(HasModules):
+    """Displays as the table of its programs, with the main one open below."""
+
+    def __init__(self, budget: int = BUDGET) -> None:
+        if type(budget) is not int or budget < 0:
+            raise Error(f"the budget is a number of bytes, not {budget!r}")
+        self.budget = budget
+        self.compilations: list[Compilation] = []
+        #: The exception that ended the block, if one did.
+        self.error: BaseException | None = None
+        #: The name of the program that is shown first; by default one that failed, or else the largest.
+        self.current: str | None = None
+        self._records: list[Record] = []
+        #: For each function, the indices of its compilations.
+        self._groups: dict[object, list[int]] = defaultdict(list)
+        self._lock = threading.Lock()
+
+    def __enter__(self) -> Self:
+        listener.start(self._receive)
+        return self
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        listener.stop(self._receive)
+        self.error = error
+
+    def __getitem__(self, name: str) -> Run:
+        """The run of that function's latest compilation."""
+        return self._run(self._named(name)[-1])
+
+    def __contains__(self, name: object) -> bool:
+        return name in self._rows() or any(record.name == name for record in self._records)
+
+    @property
+    def main(self) -> Run:
+        """The run of the largest program."""
+        return self._run(self._largest())
+
+    def diff(self, name: str, a: int = -2, b: int = -1, stage: str | None = None) -> Diff:
+        """What differs between two compilations of one function, which are counted among its own."""
+        return diff_of([self.compilations[k] for k in self._named(name)], a, b, stage)
+
+    def save(self, path: str | PathLike[str], **options: Any) -> Path:
+        """Write the programs of the table to one file, which ``gx.load`` reopens with them as its modules."""
+        modules = self.as_modules()
+        return save(modules.open(modules.current), path, modules=modules, **options)
+
+    def as_modules(self) -> Modules:
+        failed = [k for k, record in enumerate(self._records) if record.error and record.error is self.error]
+        first = self._named(self.current)[-1] if self.current else failed[-1] if failed else self._largest()
+        rows = self._rows()
+        current = next(
+            (name for name, indices in rows.items() if first in indices), self._records[first].name
+        )
+        return Modules(current, list(dict.fromkeys([*rows, current])), self.__getitem__, self._table())
+
+    def __repr__(self) -> str:
+        if not self._records:
+            return (
+                _NOTHING
+                if self.error is None
+                else f"The block raised {type(self.error).__name__} before anything was compiled."
+            )
+        table, notes = self._table(), [self._records[indices[-1]].notice for indices in self._rows().values()]
+        return "\n".join(
+            [overlay_text(Overlay("", blocks=(table,)), whole=True), *filter(None, dict.fromkeys(notes))]
+        )
+
+    def _ipython_display_(self) -> None:
+        if self._rows():
+            super()._ipython_display_()
+        else:
+            print(repr(self))
+
+    def _receive(self, record: Record) -> str:
+        with self._lock:
+            index, group = len(self._records), self._groups[record.key]
+            why = self._explainer(record, group[-COMPARED:])
+            run = partial(getattr, record, "run")
+            self.compilations.append(Compilation(index, record.name, record.source, record.seconds, why, run))
+            self._records.append(record)
+            group.append(index)
+            return self._make_room(record)
+
+    def _explainer(self, record: Record, before: list[int]) -> Callable[[], tuple[str, list[Difference]]]:
+        signature, identity = record.signature, record.identity
+        if signature is None:
+            return lambda: (FIRST, [])
+        earlier = [
+            (f"#{k}", old.signature, old.identity) for k in before if (old := self._records[k]).signature
+        ]
+        every = [(name, old) for name, old, _ in earlier]
+        if identity is None:
+            return partial(
+                explain, signature, every, "the same arguments and flags; why it was compiled is unknown"
+            )
+        same = [(name, old) for name, old, its in earlier if its == identity]
+        if same or not earlier:
+            return partial(explain, signature, same or [("an earlier block", old) for old in record.before])
+        if (
+            record.code and record.code.library == "jax"
+        ):  # An eager loop is a new program whenever it is traced.
+            return partial(explain, signature, every, f"its body is {_AFRESH}")
+        difference = Difference("function", record.name, "one object", "another with the same code")
+        return lambda: (f"{_AFRESH} (against {every[-1][0]})", [difference, *explain(signature, every)[1]])
+
+    def _make_room(self, record: Record) -> str:
+        """Smaller programs give up their arguments to a larger one. If that is not enough, this says so."""
+        notice = (
+            f"The arguments were not kept: they are past the capture's budget of {figure(self.budget, 'bytes')}. "
+            "So this run is abstract; gx.capture(budget=...) takes more bytes."
+        )
+        kept = [other for other in self._records if other.kept]
+        over = sum(other.bytes for other in kept) + record.bytes - self.budget
+        if over > 0:
+            smaller = sorted((other for other in kept if _rank(other) < _rank(record)), key=_rank)
+            if sum(other.bytes for other in smaller) < over:
+                return notice
+            for other in smaller:
+                if over > 0:
+                    other.drop_arguments(notice)
+                    over -= other.bytes
+        return ""
+
+    def _largest(self) -> int:
+        if not self._records:
+            raise Error(repr(self))
+        return max(range(len(self._records)), key=lambda k: (_rank(self._records[k]), k))
+
+    def _rows(self) -> dict[str, list[int]]:
+        """The compilations of each function but the eager ones, by a name of its own."""
+        groups = [indices for indices in self._groups.values() if not self._records[indices[0]].eager]
+        lasts = (self._records[indices[-1]] for indices in groups)
+        names = [
+            "(".join((*last.transformations, last.name)) + ")" * len(last.transformations) for last in lasts
+        ]
+        return dict(zip(distinct(names), groups))
+
+    def _named(self, name: str) -> list[int]:
+        named = [k for k, record in enumerate(self._records) if record.name == name]
+        rows = self._rows()
+        if found := rows.get(name) or named:
+            return found
+        known = f"there are {', '.join(rows)}" if rows else repr(self)
+        raise NoSuchProgram(f"no program named {name!r} was captured; {known}")
+
+    def _run(self, index: int) -> Run:
+        run, group = self.compilations[index].run, self._groups[self._records[index].key]
+        jaxprs = [(k, self._records[k].jaxpr) for k in group if self._records[k].jaxpr is not None]
+        if len(jaxprs) > 1 and Kind.SOURCE in run and Specialisations.name not in run.reports:
+            Specialisations(run, jaxprs)
+        return run
+
+    def _table(self) -> Table:
+        def seconds(indices: list[int]) -> float:
+            return sum(sum(self._records[k].seconds.values()) for k in indices)
+
+        rows = []
+        for name, indices in self._rows().items():
+            last = self._records[indices[-1]]
+            why = (
+                f"failed with {type(last.error).__name__}"
+                if last.error
+                else self.compilations[indices[-1]].reason
+            )
+            rows.append(
+                Row((name, place(last.source), len(indices), last.equations, seconds(indices), why), (name,))
+            )
+        if eager := [k for k, record in enumerate(self._records) if record.eager]:
+            names = list(dict.fromkeys(self._records[k].name for k in eager))
+            listed = ", ".join(names[:5]) + ", …" * (len(names) > 5)
+            rows.append(Row(("eager operations", "", len(eager), "", seconds(eager), listed)))
+        total = figure(seconds(list(range(len(self._records)))), "seconds")
+        title = f"{count(len(self._records), 'compilation')}, {total}"
+        title += f". The block raised {type(self.error).__name__}" if self.error else ""
+        title += (
+            ""
+            if self._rows()
+            else ". If a function has run before, call jax.clear_caches() and run the block again"
+        )
+        columns = "program", "set off at", "compiled", "equations", "time", "why"
+        return Table(title, columns, tuple(rows), ("", "", "", "", "seconds", ""))
+
+
+def _rank(record: Record) -> tuple[bool, int]:
+    return not record.eager, record.equations or 0
+
+
+def capture(budget: int = BUDGET) -> Captured:
+    """For ``with``: records each program that JAX compiles in the block, keeping ``budget`` bytes of arguments."""
+    return Captured(budget)

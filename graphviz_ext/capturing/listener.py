@@ -1,0 +1,99 @@
+"""Hears JAX's events, on whichever thread, and hands a record of each program to the blocks that are open."""
+
+import re
+import threading
+import warnings
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from types import FrameType
+from typing import Any
+
+from .._jax import compilations
+from .._jax.compilations import COMPILED, LOWERED, TRACED, Compiling
+from ..model import Frame, GraphWarning, library_of, user_frame
+from ..pipeline.error_text import error_text
+from .record import Record
+
+#: What each open block does with a record. It gives the reason why it has no room for the arguments, if so.
+receivers: list[Callable[[Record], str]] = []
+#: What is compiled under these is our own work.
+_OURS = tuple(str(Path(__file__).parents[1] / name) for name in ("pipeline", "analyses", "capturing/nan.py"))
+
+
+class _Work(threading.local):
+    """What this thread has done on the way to its next compilation."""
+
+    def __init__(self) -> None:
+        self.hearing = False
+        self.traced: tuple[str, float] = "", 0.0
+        #: For a name, the seconds so far, and what is known of a program that is lowered ahead of time.
+        self.lowered: dict[str, tuple[dict[str, float], Compiling | None]] = {}
+
+
+_work = _Work()
+
+
+def start(receiver: Callable[[Record], str]) -> None:
+    compilations.listen(_hear)
+    receivers.append(receiver)
+
+
+def stop(receiver: Callable[[Record], str]) -> None:
+    receivers.remove(receiver)
+    if not receivers:
+        _work.lowered.clear()
+
+
+def source_of(frames: Sequence[FrameType]) -> Frame | None:
+    """The user's innermost line, or else a library's."""
+    stack = []
+    for frame in frames:
+        code, library = frame.f_code, library_of(frame.f_code.co_filename)
+        if library not in ("jax", "python", "graphviz_ext"):
+            stack.append(Frame(code.co_filename, frame.f_lineno, code.co_qualname, library=library))
+            if library is None:
+                return stack[-1]
+    return user_frame(stack[::-1])
+
+
+def _hear(event: str, seconds: float, fun_name: Any = "", **_: Any) -> None:
+    if not receivers or _work.hearing or event not in (TRACED, LOWERED, COMPILED):
+        return
+    _work.hearing = True
+    try:
+        _note(event, seconds, re.sub(r"^(?:jit|pmap)\((.*)\)$", r"\1", str(fun_name)))
+    except Exception as error:
+        with warnings.catch_warnings():
+            warnings.simplefilter("always")  # Not "error", which would reach the user's code.
+            warnings.warn(
+                f"{fun_name} could not be captured: {error_text(error)}", GraphWarning, stacklevel=1
+            )
+    finally:
+        _work.hearing = False
+
+
+def _note(event: str, seconds: float, name: str) -> None:
+    above = compilations.frames_above()
+    frames = [next(above)]
+    error = compilations.error_of(frames)
+    if event == TRACED and error is None:
+        _work.traced = name, seconds
+        return
+    frames += above
+    if any(frame.f_code.co_filename.startswith(_OURS) for frame in frames):
+        return
+    if event == TRACED and not (isinstance(error, Exception) and compilations.is_outermost_trace(frames)):
+        return
+    spent, ahead = _work.lowered.pop(name, ({}, None)) if event == COMPILED else ({}, None)
+    if _work.traced[0] == name:
+        spent[TRACED], _work.traced = _work.traced[1], ("", 0.0)
+    spent[event] = seconds
+    if event == LOWERED and error is None:
+        is_ahead = any(frame.f_code.co_name == "lower" for frame in frames[:12])
+        _work.lowered[name] = spent, compilations.compiling(frames) if is_ahead else None
+        return
+    lowered = compilations.lowered_in(frames)
+    found = compilations.compiling(frames) if lowered is None else ahead or Compiling()
+    record = Record(found, name, source_of(frames), spent, error, lowered)
+    refusals = [receive(record) for receive in list(receivers)]
+    record.keep_arguments(refusals[0] if all(refusals) and refusals else "")

@@ -1,0 +1,101 @@
+"""Stops a watched function at its first result with a NaN or an inf."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+
+from .._jax import jit
+from .._jax.libraries import donates, take_apart
+from ..api import explore
+from ..model import Error
+from ..pipeline.callables import name_of, unbind
+from ..pipeline.error_text import error_text
+from ..run import Run
+from .arguments import copies
+
+
+class NanError(Error, FloatingPointError):
+    """A watched call gave a NaN or an inf."""
+
+    def __init__(self, message: str, call: int, run: Run, report: Any, result: Any) -> None:
+        super().__init__(message)
+        #: Which call it was, counted from 0.
+        self.call = call
+        #: A run of that call, on its arguments as they were before it.
+        self.run = run
+        #: What ``run.find_nan()`` gave.
+        self.report = report
+        #: What the call returned.
+        self.result = result
+
+
+def call_checked(function: Any, call: Callable[[], Any], number: int, args: Any, kwargs: Any) -> Any:
+    """The result of ``call``, which calls the function with these arguments."""
+    inner, bound_args, bound_kwargs = unbind(function)
+    args, kwargs = (*bound_args, *args), {**bound_kwargs, **kwargs}
+    leaves, tree = jax.tree.flatten((args, kwargs))
+    if _of_type(jax.core.Tracer, leaves):
+        return call()
+    refs = _of_type(jax.Ref, leaves)
+    at_risk = list(
+        {id(leaf): leaf for leaf in _of_type(jax.Array, _donated(inner, args, kwargs, leaves))}.values()
+    )
+    spares = (
+        dict(zip(map(id, [*at_risk, *refs]), [*_copied(at_risk), *copies(refs)])) if at_risk or refs else {}
+    )
+
+    result = call()
+    results = [*jax.tree.leaves(result), *(ref[...] for ref in refs)]
+    if take_apart(inner):  # NNX puts some results into the arguments.
+        known = set(map(id, leaves))
+        results += [leaf for leaf in jax.tree.leaves((args, kwargs)) if id(leaf) not in known]
+    if _of_type(jax.core.Tracer, results) or _all_finite(_of_type(jax.Array, results)):
+        return result
+
+    args, kwargs = jax.tree.unflatten(tree, [spares.get(id(leaf), leaf) for leaf in leaves])
+    run, report = explore(inner, *args, **kwargs), None
+    try:
+        report = run.find_nan()
+        found = report.overlay().summary if report else "Run again on the same arguments, it gave none."
+    except Exception as error:
+        found = f"Searching for its birth failed with {error_text(error)}"
+    message = f"call {number} of {name_of(function)} gave a NaN or an inf. {found}"
+    raise NanError(f"{message}\nThis error's `report` and `run` have the graph.", number, run, report, result)
+
+
+def _of_type(kind: type, leaves: Sequence[Any]) -> list[Any]:
+    """Asking each of a model's leaves would take a millisecond, and they are of very few types."""
+    samples = dict(zip(map(type, leaves), leaves))
+    wanted = {type_ for type_, leaf in samples.items() if isinstance(leaf, kind)}
+    return [leaf for leaf in leaves if type(leaf) in wanted] if wanted else []
+
+
+def _donated(function: Any, args: Any, kwargs: Any, leaves: Sequence[Any]) -> Sequence[Any]:
+    """The leaves that the call may consume. Of a library's wrapper that donates any, all."""
+    if jit.is_jitted(function):
+        return jax.tree.leaves(jit.donated_arguments(function, args, kwargs))
+    return leaves if donates(function) else ()
+
+
+def _copied(arrays: list[Any]) -> list[Any]:
+    """In one dispatch. They are arguments of one call, and so are on the same devices."""
+    with jax.debug_key_reuse(False), jax.debug_nans(False), jax.debug_infs(False):
+        return _copy_all(arrays) if arrays else []
+
+
+def _all_finite(arrays: list[Any]) -> bool:
+    with jax.transfer_guard("allow"), jax.debug_key_reuse(False):
+        return not arrays or bool(_are_finite(arrays))
+
+
+@jax.jit
+def _copy_all(arrays: list[Any]) -> list[Any]:
+    return [array.copy() for array in arrays]
+
+
+@jax.jit
+def _are_finite(arrays: list[Any]) -> Any:
+    flags = [jnp.isfinite(array).all() for array in arrays if jnp.issubdtype(array.dtype, jnp.inexact)]
+    return jnp.array(flags, bool).all()

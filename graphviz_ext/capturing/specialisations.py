@@ -1,0 +1,61 @@
+"""What each expression of a function's source became in each of its compilations."""
+
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from functools import cached_property
+from typing import Any
+
+from ..analyses.plain import count
+from ..analyses.report import Report
+from ..dialects.jaxpr import read_jaxpr
+from ..dialects.python import link
+from ..model import Overlay, Row, Table
+from ..pipeline import BaseRun, Kind
+
+#: Only the latest compilations are read.
+_MOST = 8
+
+
+class Specialisations(Report):
+    name = "specialisations"
+
+    def __init__(self, run: BaseRun, jaxprs: Sequence[tuple[int, Any]]) -> None:
+        """Each jaxpr comes with the index of its compilation."""
+        self.compilations, self._jaxprs = len(jaxprs), jaxprs[-_MOST:]
+        super().__init__(run, run.name_of(Kind.SOURCE) or run.current)
+
+    @cached_property
+    def by_node(self) -> Mapping[str, Mapping[int, str]]:
+        """For the id of a source node, the type of its value in each compilation that has it."""
+        types: dict[str, dict[int, str]] = defaultdict(dict)
+        for index, jaxpr in self._jaxprs:
+            graph = read_jaxpr(jaxpr)
+            for id, equations in link(self.run[self.stage].graph, graph).items():
+                nodes = [graph[each] for each in equations]
+                outer = [node for node in nodes if node.region == nodes[0].region and node.kind != "constant"]
+                if outer or nodes:
+                    types[id][index] = ", ".join((outer or nodes)[-1].types)
+        return dict(types)
+
+    def draw(self) -> Overlay:
+        indices = [index for index, _ in self._jaxprs]
+        cells = {id: [types.get(k, "not traced") for k in indices] for id, types in self.by_node.items()}
+        varied = {id: list(dict.fromkeys(types)) for id, types in cells.items() if len(set(types)) > 1}
+        latest = f"the latest {_MOST} of " * (self.compilations > _MOST)
+        return Overlay(
+            self.name,
+            f"{count(len(varied), 'expression')} of {self.run.name} differ in type between {latest}its "
+            f"{count(self.compilations, 'compilation')}.",
+            marks=dict.fromkeys(varied, "changed"),
+            captions={id: " | ".join(types) for id, types in varied.items()},
+            notes={
+                id: (
+                    Table(
+                        "Specialisations",
+                        ("compilation", "type"),
+                        tuple(Row((f"#{k}", t)) for k, t in zip(indices, types)),
+                    ),
+                )
+                for id, types in cells.items()
+            },
+        )

@@ -1,0 +1,29 @@
+"""``--report NAME``: a report as text, or as JSON."""
+
+import json
+
+from .._version import __version__
+from ..analyses import catalog
+from ..model import Error
+from ..pipeline import Progress
+from ..run import Run
+
+FORMAT, VERSION = "graphviz_ext report", 1
+_ALSO = {"find_nan": "nan", "shardings": "sharding"}
+
+
+def report_text(run: Run, name: str, as_json: bool, progress: Progress) -> str:
+    name = _ALSO.get(name, name)
+    analyses = {each.name: each for each in catalog.available(run)}
+    if name not in (allowed := [*analyses, *run.reports]):
+        raise Error(
+            f"{run.name} allows no report {name!r}; it allows {', '.join(dict.fromkeys(allowed)) or 'none'}"
+        )
+    # A saved report has lost its own figures, so it is made again if that runs nothing.
+    if name not in run.reports or (name in analyses and not analyses[name].runs_program):
+        analyses[name].make(run, progress)
+    report = run.reports[name]
+    if not as_json:
+        return repr(report)
+    head = {"format": FORMAT, "version": VERSION, "graphviz_ext": __version__, "program": run.name}
+    return json.dumps(head | report.to_dict(), allow_nan=False)
