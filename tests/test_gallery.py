@@ -4,6 +4,7 @@ import jax
 import nbformat
 import pytest
 from IPython.core.interactiveshell import InteractiveShell
+from nbclient import NotebookClient
 
 import graphviz_ext as gx
 from graphviz_ext.pipeline.inference import is_plumbing
@@ -96,6 +97,15 @@ def test_a_program_is_readable_at_every_stage(gallery, name, index):
         assert len(view.nodes) <= 40, stage.name
         check(view)
         check(view.with_expanded(view.groups))
+
+
+def test_a_library_s_program_is_captured():
+    notebook = nbformat.read(NOTEBOOKS / "gallery" / "libraries.ipynb", as_version=4)
+    notebook.cells.append(
+        nbformat.v4.new_code_cell("[each.main.name for each in (fitting, sampling, solving)]")
+    )
+    [output] = NotebookClient(notebook, store_widget_state=False).execute().cells[-1].outputs
+    assert "train_step" in output.data["text/plain"] and "diffeqsolve" in output.data["text/plain"]
 
 
 def linked_share(stage):

@@ -28,5 +28,7 @@ def test_a_tutorial_runs_and_has_its_pictures_stored(path):
 @pytest.mark.parametrize("path", sorted(NOTEBOOKS.glob("gallery/*.ipynb")), ids=lambda path: path.stem)
 def test_the_gallery_has_its_pictures_stored(path):
     notebook = nbformat.read(path, as_version=4)
-    drawing = [bool(re.search(r"^(%graph |tpu.explore|run$)", cell.source, re.M)) for cell in notebook.cells]
+    drawing = [
+        bool(re.search(r"^(%%?graph |tpu.explore|run$)", cell.source, re.M)) for cell in notebook.cells
+    ]
     assert pictures(notebook) == drawing

@@ -154,7 +154,8 @@ def _from_file(run: BaseRun, data: bytes, program_id: str) -> Profile:
     spans = read_spans(data, run.name, program_id)
     if not spans:
         raise Error(
-            f"the profile holds {run.name}, but no measured time of it: it did not run while that was taken"
+            f"the profile holds {run.name}, but no measured time of it: it did not run while that was taken. "
+            "run.modules lists the other programs, and run.open(name) opens one"
         )
     stage, devices = run[Kind.COMPILED], {span.device for span in spans}
     outermost = {node.name for node in stage.graph.nodes_in(stage.graph.entry.id)}

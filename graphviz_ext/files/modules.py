@@ -36,16 +36,18 @@ class Module(NamedTuple):
     notices: Sequence[str] = ()
     table: Table | None = None
     """In a saved capture, the table of all its modules."""
+    idle: bool = False
+    """A profile holds it, but it probably did not run while that was taken."""
 
 
 def choose(run_class: type[R], offered: Sequence[Module], wanted: str | int | None) -> R:
-    """Read the module that is wanted, by default the largest."""
+    """Read the module that is wanted, by default the largest that is not idle."""
     names = distinct([module.name for module in offered])
     fitting = _fitting(names, wanted)
     if not fitting:
         listed = ", ".join(names[:_LISTED]) + (", …" if len(names) > _LISTED else "")
         raise Error(f"there is no module {wanted!r}; the modules are {listed}")
-    chosen = max(fitting, key=lambda k: offered[k].size)
+    chosen = max(fitting, key=lambda k: (not offered[k].idle, offered[k].size))
     contents = offered[chosen].open()
     run = run_class(contents.name, contents.maker, device=contents.device)
     modules = Modules(names[chosen], names, partial(choose, run_class, offered), offered[chosen].table)

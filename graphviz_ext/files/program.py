@@ -28,7 +28,7 @@ def modules_in(data: bytes, label: str, buffers: Callable[[], str] | None = None
     if protos.is_profile(data):
         programs = protos.programs_in_profile(data, label)
         return [
-            Module(each.name, len(each.proto), partial(_open_profiled, each, data, label))
+            Module(each.name, len(each.proto), partial(_open_profiled, each, data, label), idle=each.idle)
             for each in programs
         ]
     stem = re.split(r"[/\\]", label)[-1].partition(".")[0]

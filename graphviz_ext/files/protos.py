@@ -5,6 +5,7 @@ Only the fields that lead to a module are declared. jaxlib turns that into text.
 
 import re
 from functools import cache
+from itertools import chain
 from typing import Any, NamedTuple
 
 from ..model import Error
@@ -13,11 +14,13 @@ from ..model import Error
 _MESSAGES = {
     "Holder": {"first": (1, "bytes"), "second": (2, "bytes")},
     "Space": {"planes": (1, "Plane")},
-    "Plane": {"name": (2, "bytes"), "events": (4, "EventEntry")},
+    "Plane": {"name": (2, "bytes"), "events": (4, "EventEntry"), "texts": (5, "TextEntry")},
+    "TextEntry": {"value": (2, "Holder")},
     "EventEntry": {"value": (2, "Event")},
     "Event": {"name": (2, "bytes"), "stats": (5, "Stat")},
     "Stat": {"data": (6, "bytes")},
 }
+_PROGRAMS = b"/host:metadata"
 _LENGTH = rb"[\x80-\xff]{0,4}[\x00-\x7f]"
 #: A module's name, its entry's name, and then its first computation.
 _MODULE = re.compile(rb"(?:\n%b){1,3}[!-~]+\x12%b[!-~]+\x1a" % (_LENGTH, _LENGTH))
@@ -32,6 +35,8 @@ class Program(NamedTuple):
     id: str
     """By which a profile's events name it."""
     proto: bytes
+    idle: bool
+    """It probably did not run while the profile was taken: no event has its name, or it was compiled again."""
 
 
 def is_hlo_proto(head: bytes) -> bool:
@@ -55,22 +60,32 @@ def module_in(data: bytes, label: str) -> tuple[str, bytes]:
 
 
 def programs_in_profile(data: bytes, label: str) -> list[Program]:
+    planes = _parse("Space", data, label, "a profile").planes
+    # A plane lists the names of its events and the texts that they refer to, so no event has to be read.
+    mentioned = {
+        text.partition(b"(")[0].decode(errors="replace")
+        for plane in planes
+        if _PROGRAMS not in plane.name
+        for text in chain(
+            (text for entry in plane.texts for holder in entry.value for text in holder.second),
+            (text for entry in plane.events for event in entry.value for text in event.name),
+        )
+    }
     programs = []
-    for plane in _parse("Space", data, label, "a profile").planes:
-        for event in (
-            (event for entry in plane.events for event in entry.value)
-            if b"/host:metadata" in plane.name
-            else ()
-        ):
+    for entry in (entry for plane in planes if _PROGRAMS in plane.name for entry in plane.events):
+        for event in entry.value:
             name, _, id = b"".join(event.name).decode(errors="replace").removesuffix(")").rpartition("(")
+            name, id = (name, id) if name else (id, "")
             programs += [
-                Program(name or id, id if name else "", proto) for stat in event.stats for proto in stat.data
+                Program(name, id, proto, name not in mentioned) for stat in event.stats for proto in stat.data
             ]
     if not programs:
         raise Error(
             f"{label}: this profile holds no program: none ran while it was taken, or enable_hlo_proto was off"
         )
-    return sorted(programs, key=lambda program: (len(program.id), program.id))
+    programs.sort(key=lambda program: (len(program.id), program.id))
+    latest = {program.name: program for program in programs}
+    return [each if latest[each.name] is each else each._replace(idle=True) for each in programs]
 
 
 def _parse(message: str, data: bytes, label: str, what: str) -> Any:

@@ -80,6 +80,18 @@ def test_a_profile_has_its_programs_each_with_its_own_times_on_the_source_lines(
         assert sum(large.by_node.values()) >= 0.99 * large.seconds > 0
 
 
+def test_a_profile_opens_at_a_program_that_ran(tmp_path):
+    large, small, x = (
+        jax.jit(lambda x: jax.random.gamma(jax.random.key(0), x)),
+        jax.jit(step),
+        jnp.ones((8, 8)),
+    )
+    jax.block_until_ready([large(x), small(x, x)])
+    with jax.profiler.trace(tmp_path):
+        small(x, x).block_until_ready()
+    assert gx.load(tmp_path).name == "jit_step" and gx.load(tmp_path).profile().seconds > 0
+
+
 def test_listing_a_profile_turns_only_one_program_into_text(profile, monkeypatch):
     converted = []
     monkeypatch.setattr(
