@@ -24,6 +24,18 @@ def layer(params, x):
 gx.explore(layer, {"up": jnp.ones((8, 32)), "down": jnp.ones((8, 32))}, jnp.ones((4, 8)))"""
 GPU = "f, args = programs.train_step(2)\ngx.explore(f, *args).for_device('H100')['compile']"
 MEMORY = "f, args = programs.train_step(2)\ngx.explore(f, *args).memory()"
+CAPTURE = """\
+import os
+os.environ["KERAS_BACKEND"] = "jax"
+import keras
+import numpy as np
+
+model = keras.Sequential([keras.Input((4,)), keras.layers.Dense(8, "relu"), keras.layers.Dense(1)])
+model.compile("adam", "mse")
+with gx.capture() as captured:
+    model.fit(np.ones((20, 4)), np.ones(20), batch_size=8, verbose=0)
+    model.predict(np.ones((3, 4)), verbose=0)
+captured"""
 
 SCENES = {
     "explorer": [f"cell:{STEP}"],
@@ -37,6 +49,7 @@ SCENES = {
     "error": [f"cell:{SHAPE_ERROR}"],
     "nan": [f"cell:{NAN}"],
     "gpu": [f"cell:{GPU}", "click:Block_0", "click:Dense_0"],
+    "capture": [f"cell:{CAPTURE}"],
     "memory": [f"cell:{MEMORY}", "theme:Dark"],
 }
 
