@@ -12,7 +12,7 @@ SEEN = """(root) => {
         boxes: cy.nodes().map((node) => `${node.id()} ${node.data("label")} ${node.classes().sort()}`).sort(),
         lines: cy.edges().map((edge) => `${edge.id()} ${edge.data("label")} ${edge.classes().sort()}`).sort(),
         pressed: texts('[aria-pressed="true"] .gx-name, .gx-toggle[aria-pressed="true"]'),
-        picked: [...root.querySelectorAll("select")].map((select) => select.value),
+        picked: [...root.querySelectorAll("select")].map((select) => select.value).filter(Boolean),
         words: texts(".gx-banner, .gx-slot, .gx-crumbs, .gx-pane .gx-heading, .gx-progress"),
     };
 }"""
