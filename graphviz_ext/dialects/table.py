@@ -21,8 +21,8 @@ DIALECTS = {
         Dialect("jaxpr", jaxpr.RULES, _read_printed_jaxpr),
         Dialect("mlir", mlir.RULES, read_mlir, from_compiler=True),
         Dialect("hlo", hlo.RULES, read_hlo, from_compiler=True, keeps_names=True),
-        Dialect("networkx", networkx.RULES, has_text=False, has_places=False),
-        Dialect("python", python.RULES, is_source=True),
+        Dialect("networkx", networkx.RULES, has_text=False, has_places=False, computes=False),
+        Dialect("python", python.RULES, is_source=True, computes=False),
     )
 }
 cosmetics = Rules(rule for dialect in DIALECTS.values() for rule in dialect.rules)

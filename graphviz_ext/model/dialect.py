@@ -17,6 +17,8 @@ class Dialect:
     """Its text is the user's own, and so has no paths to cut and no values to leave out."""
     has_places: bool = True
     """A node without a stack or a scope has lost them, and belongs with its neighbours."""
+    computes: bool = True
+    """Its nodes are operations on arrays, in which layers and motifs can be found."""
     from_compiler: bool = False
     """Its calls may have been inlined, and its stacks cut short."""
     keeps_names: bool = False

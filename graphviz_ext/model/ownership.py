@@ -9,24 +9,8 @@ from pathlib import Path
 from types import ModuleType
 
 from .errors import Error
+from .libraries import LIBRARIES
 
-#: Libraries that a program is written in. Their frames say less than those of a library that is a program itself.
-FRAMEWORKS = frozenset(
-    {
-        "jax",
-        "flax",
-        "optax",
-        "equinox",
-        "haiku",
-        "chex",
-        "jaxtyping",
-        "numpy",
-        "opt_einsum",
-        "python",
-        "graphviz_ext",
-    }
-)
-_KNOWN = FRAMEWORKS | {"keras", "numpyro", "blackjax", "diffrax", "optimistix", "lineax", "distrax"}
 #: Folders with these names are somebody's own work, wherever they lie.
 _NO_LIBRARIES = frozenset({"test", "tests", "examples", "scripts", "benchmarks", "notebooks"})
 _INSTALLED = re.compile(r".*/(?:site|dist)-packages/(?:[^/]+\.egg/)?([^/.]+)")
@@ -66,7 +50,7 @@ def _imported_from_elsewhere(file: Path) -> str | None:
     for name, module in list(sys.modules.items()):
         folders = vars(module).get("__path__", ()) if "." not in name and type(module) is ModuleType else ()
         for folder in (Path(folder) for folder in folders if file.is_relative_to(folder)):
-            if name in _KNOWN or not (name in _NO_LIBRARIES or _is_worked_in(folder)):
+            if name in LIBRARIES or not (name in _NO_LIBRARIES or _is_worked_in(folder)):
                 return name
     return None
 

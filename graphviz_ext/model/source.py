@@ -6,10 +6,7 @@ import sys
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from .ownership import FRAMEWORKS
-
-#: Parts of libraries that only pass a call on to JAX.
-_PASSING_ON = re.compile(r"keras/src/(?:backend|ops|activations|utils)/")
+from .libraries import library, says
 
 
 class Frame(NamedTuple):
@@ -61,9 +58,7 @@ def user_frame(stack: Sequence[Frame]) -> Frame | None:
     own = [frame for frame in stack if frame.library is None]
     if own and (len(own) > 1 or own[0] is not stack[0] or not own[0].function.endswith("<lambda>")):
         return own[-1]
-    calls = [
-        frame for frame in stack if frame.library and not _PASSING_ON.search(frame.file.replace("\\", "/"))
-    ]
-    programs = [frame for frame in calls if frame.library not in FRAMEWORKS]
+    calls = [f for f in stack if f.library and not says(library(f.library).passing_on, f.file, f.function)]
+    programs = [frame for frame in calls if not library(frame.library).framework]
     frameworks = [frame for frame in calls if frame.library not in ("jax", "python", "graphviz_ext")]
     return next((frames[-1] for frames in (programs, own, frameworks) if frames), None)

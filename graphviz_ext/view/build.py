@@ -1,5 +1,6 @@
 """Makes the tree of a view: rules, then groups, then the user's hooks."""
 
+import re
 import warnings
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Sequence
@@ -18,6 +19,7 @@ from .tree import Borders, Box, Category, Edge, EdgeKind, Tree
 
 WIDELY_USED = 8
 """A value with more users is drawn like an argument: as a stub near each of them."""
+_ONE_TYPE = re.compile(r"[^\s\[(]+\[[^\]]*\]\S*")
 
 
 def build_tree(graph: Graph, dialect: Dialect, options: Options) -> Tree:
@@ -32,10 +34,10 @@ def build_tree(graph: Graph, dialect: Dialect, options: Options) -> Tree:
     draft = dress(fresh, options.rules)
     connect(draft)
     writer = _Writer(graph, options)
-    writer.write(arrange(draft, options.fold_repeats), None)
+    writer.write(arrange(draft, options), None)
     edges = writer.edges(draft)
     draft.discard()
-    boxes = _with_results(writer.boxes, edges, writer.sizes)
+    boxes = _with_results(writer.boxes, edges, writer.sizes, graph)
     for name in ("label", "tooltip", "classes"):
         if (hook := getattr(options, name)) is not None:
             boxes = _with_hook(boxes, graph, name, hook)
@@ -76,6 +78,7 @@ class _Writer:
         if group.owners:
             owner = group.owners[-1]
             detail, category = labels.clip(owner.detail or ""), _category(owner)
+            detail = f"a loop of {detail}" if group.repeat else detail
             classes = (*owner.classes, "library") if owner.closed else owner.classes
         for owner in reversed(group.owners):
             self._ids[owner] = id
@@ -84,9 +87,15 @@ class _Writer:
             self._ids[group.body] = id
         if not group.children:
             detail = "does nothing"
-        self.boxes.append(
-            Box(id, label, detail, category, parent, members, bool(group.children), group.repeat, (), classes)
-        )
+        marks = {
+            "inferred": group.inferred,
+            "own": group.own,
+            "quiet": group.quiet,
+            "part": group.why == "part",
+        }
+        classes += tuple(name for name, holds in marks.items() if holds)
+        place = parent, members, bool(group.children)
+        self.boxes.append(Box(id, label, detail, category, *place, group.repeat, group.parts, classes))
         size = self.write(group.children, id)
         if not detail:
             self.sizes[id] = size
@@ -178,23 +187,27 @@ def _kind(wire: Wire) -> EdgeKind:
     return "far" if handed_on in (("forward", "backward"), ("backward", "")) else "data"
 
 
-def _with_results(boxes: list[Box], edges: Iterable[Edge], sizes: dict[str, int]) -> list[Box]:
-    """Give each group its size, and its result's type if one value leaves it."""
+def _with_results(boxes: list[Box], edges: Iterable[Edge], sizes: dict[str, int], graph: Graph) -> list[Box]:
+    """Give each group its size, its result's type if one value leaves it, and a mark if its name is inferred."""
     by_id = {box.id: box for box in boxes}
     borders = Borders(boxes)
     leaving = defaultdict(set)
     for edge in edges:
-        if edge.kind == "data":
+        if edge.kind == "data" or (edge.kind == "far" and phase_of(graph[edge.value]) != "forward"):
             for group in borders.crossed(edge)[0]:
-                leaving[group].add(edge.source)
+                leaving[group].add((edge.source, edge.value, edge.result))
 
     def detail(id: str) -> str:
         count = f"{sizes[id]:,} op{'s' * (sizes[id] != 1)}" if sizes[id] else ""
-        result = by_id[next(iter(leaving[id]))] if len(leaving[id]) == 1 else None
-        shown = result.detail if result and not result.group and result.detail.count("[") == 1 else ""
+        result = by_id[next(iter(leaving[id]))[0]] if len(leaving[id]) == 1 else None
+        shown = result.detail if result and not result.group and _ONE_TYPE.fullmatch(result.detail) else ""
         return " · ".join(filter(None, (shown, count)))
 
-    return [box._replace(detail=detail(box.id)) if box.id in sizes else box for box in boxes]
+    def described(box: Box) -> Box:
+        parts = "inferred" * ("inferred" in box.classes), detail(box.id) if box.id in sizes else box.detail
+        return box._replace(detail=" · ".join(filter(None, parts)))
+
+    return [described(box) if box.group else box for box in boxes]
 
 
 def _with_hook(boxes: list[Box], graph: Graph, name: str, hook: Callable[[Node], Any]) -> list[Box]:

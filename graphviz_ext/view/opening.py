@@ -1,20 +1,17 @@
 """Which groups are open. The first view opens what tells most and still fits a screen."""
 
-from collections import Counter, defaultdict
-from collections.abc import Collection, Iterable
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Iterator
 from difflib import get_close_matches
 
 from ..model import Error
-from .tree import Borders, Box, Tree
+from .extent import Extent
+from .tree import Box, Tree
 
 FEWEST_BOXES = 5
-MOST_BOXES = 30
-MOST_IF_NEED_BE = 40
-"""How many boxes there may be, rather than hide nearly the whole program in one."""
-MOST_ROWS = 14
-WIDEST_ROW = 7
-ALWAYS_WHOLE = 24
-"""A tree with no more boxes opens whole, however tall it is."""
+MOST_BOXES = 40
+ROOM = 1150, 830
+"""What a notebook's output has room for at the smallest zoom that is still easy to read."""
 
 
 def open_groups(tree: Tree, expand: str | int | Collection[str]) -> frozenset[str]:
@@ -51,56 +48,71 @@ def _is_forward(path: str) -> bool:
 
 class _FirstView:
     def __init__(self, tree: Tree) -> None:
+        self.groups = {box.id: box for box in tree.boxes if box.group}
         self.children: dict[str | None, list[Box]] = defaultdict(list)
         self.weight: dict[str | None, int] = defaultdict(int)
         for box in tree.boxes:
             self.children[box.parent].append(box)
         for box in reversed(tree.boxes):
-            self.weight[box.parent] += self.weight[box.id] + 1
-        borders = Borders(tree.boxes)
-        self.needs: dict[str, set[str]] = defaultdict(set)
-        for edge in tree.edges:
-            if edge.kind != "loop":
-                left, entered = borders.crossed(edge)
-                self.needs[entered[-1] if entered else edge.target].add(left[-1] if left else edge.source)
+            self.weight[box.parent] += 1 if "quiet" in box.classes else self.weight[box.id] + 1
+        self.extent = Extent(tree, self.children)
+        self.opened: set[str] = set()
 
     def choose(self) -> frozenset[str]:
-        everything = self._all_below(None)
-        if self._count(everything) <= ALWAYS_WHOLE or self._fits(everything):
-            return frozenset(everything)
-        opened: set[str] = set()
+        if self._open(self._all_below(None)) and self._count(self.opened) >= FEWEST_BOXES:
+            return frozenset(self.opened)
+        for box in self._worth_seeing():
+            self._open(self._around(box))
         queue = self._openable(None)
         while queue:
             # The forward pass is the author's own code, so it goes first.
             box = max(queue, key=lambda box: (_is_forward(box.id), self.weight[box.id]))
             queue.remove(box)
-            if self._is_worth_opening(box, opened):
-                opened.add(box.id)
+            if box.id in self.opened or (self._is_worth_opening(box) and self._open([box.id])):
                 queue += self._openable(box.id)
-        for id in sorted(opened, key=lambda id: (not _is_forward(id), id)):
-            if self._fits(whole := opened | self._all_below(id)):
-                opened = whole
-        return frozenset(opened)
+        for id in sorted(self.opened, key=lambda id: (not _is_forward(id), id)):
+            if not any("inferred" in box.classes for box in self.children[id]):
+                self._open(self._all_below(id))
+        # Where all that there is to see is a fold of very many turns, its first turn is shown.
+        for fold in (box for box in self.groups.values() if box.repeat > len(self.children[box.id]) == 2):
+            if self._count(self.opened) < FEWEST_BOXES:
+                self._open([*self._around(fold), fold.id, self.children[fold.id][0].id])
+        return frozenset(self.opened & self.groups.keys())
 
-    def _is_worth_opening(self, box: Box, opened: set[str]) -> bool:
-        """A large share of the program in one box says little, but so does a row of numbered parts."""
-        weight, children = self.weight[box.id], self.children[box.id]
-        count = self._count(opened | {box.id})
-        if self._count(opened) < FEWEST_BOXES:
-            return count <= MOST_IF_NEED_BE
-        if box.category == "optimizer" or all(child.label.startswith("part ") for child in children):
+    def _worth_seeing(self) -> Iterator[Box]:
+        """The user's functions that a library calls, and the folds that hold much of the program."""
+        seen = [box for box in self.groups.values() if not any(map(self._stays_closed, self._around(box)))]
+        yield from (box for box in seen if "own" in box.classes)
+        folds = [
+            box
+            for box in seen
+            if box.repeat and "quiet" not in box.classes and 25 * self.weight[box.id] >= self.weight[None]
+        ]
+        for box in sorted(folds, key=lambda box: (not _is_forward(box.id), -self.weight[box.id])):
+            if not {"backward", "optimizer"} & {self.groups[id].category for id in self._around(box)}:
+                yield box
+
+    def _around(self, box: Box) -> list[str]:
+        return [box.parent, *self._around(self.groups[box.parent])] if box.parent else []
+
+    def _is_worth_opening(self, box: Box) -> bool:
+        """A large share of the program in one box says little, but so does a row of parts."""
+        weight = self.weight[box.id]
+        if self._count(self.opened) < FEWEST_BOXES:
+            return True
+        if box.category == "optimizer" or all("part" in child.classes for child in self.children[box.id]):
             return False
-        if weight >= 0.7 * self.weight[None]:
-            return count <= MOST_IF_NEED_BE
+        if "inferred" in box.classes and box.category == "group":
+            return weight >= 0.7 * self.weight[None]
         large = weight >= 0.1 * self.weight[None] and 3 * weight >= self.weight[box.parent]
-        return (large or box.category in ("forward", "control")) and self._fits(opened | {box.id})
+        return large or "own" in box.classes or box.category in ("forward", "control")
+
+    def _stays_closed(self, id: str) -> bool:
+        box = self.groups[id]
+        return bool(box.repeat) or "library" in box.classes or "quiet" in box.classes
 
     def _openable(self, parent: str | None) -> list[Box]:
-        return [
-            box
-            for box in self.children[parent]
-            if box.group and not box.repeat and "library" not in box.classes
-        ]
+        return [box for box in self.children[parent] if box.group and not self._stays_closed(box.id)]
 
     def _all_below(self, parent: str | None) -> set[str]:
         return {id for box in self._openable(parent) for id in (box.id, *self._all_below(box.id))}
@@ -108,21 +120,12 @@ class _FirstView:
     def _count(self, opened: Iterable[str]) -> int:
         return sum(len(self.children[id]) for id in (None, *opened))
 
-    def _fits(self, opened: set[str]) -> bool:
+    def _open(self, ids: Iterable[str]) -> bool:
+        """Opens them if that fits."""
+        opened = self.opened | set(ids)
         if self._count(opened) > MOST_BOXES:
             return False
-        rows, widest = self._measure(None, opened)
-        return rows <= MOST_ROWS and widest <= WIDEST_ROW
-
-    def _measure(self, parent: str | None, opened: set[str]) -> tuple[float, int]:
-        """An estimate of the rows that a layered layout takes, and of the most boxes side by side in a group."""
-        bottom: dict[str, float] = {}
-        rows: Counter[float] = Counter()
-        widest = 0
-        for box in self.children[parent]:
-            height, width = self._measure(box.id, opened) if box.id in opened else (0.5, 0)
-            top = max((bottom.get(before, 0) for before in self.needs[box.id]), default=0)
-            bottom[box.id] = top + height + 0.5
-            rows[top] += 1
-            widest = max(widest, width)
-        return max(bottom.values(), default=0), max(widest, *rows.values(), 0) if parent else widest
+        if any(size > room for size, room in zip(self.extent.of(opened), ROOM)):
+            return False
+        self.opened = opened
+        return True

@@ -8,12 +8,15 @@ from typing import Any, Literal
 
 from ..model import Error, Node, Overlay
 from .rules import Rules
+from .structure import MOTIFS, Motif
 
 
 @dataclass(frozen=True)
 class Options:
     rules: Rules = field(default_factory=Rules)
     """The cosmetic rules; by default those of all dialects. ``()`` draws the raw graph."""
+    motifs: Sequence[Motif] = MOTIFS
+    """What is recognised, and given an inferred name. ``()`` recognises nothing."""
     expand: Literal["auto", "all"] | int | Collection[str] = "auto"
     """Which groups are open: what fits a screen, all, those above a depth, or those with these paths."""
     fold_repeats: bool = True
@@ -36,6 +39,10 @@ class Options:
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "rules", Rules(self.rules))
+        if not isinstance(self.motifs, Sequence) or not all(isinstance(row, Motif) for row in self.motifs):
+            raise Error(
+                f"motifs must be a sequence of gx.Motif, such as gx.motifs or (), not {self.motifs!r}"
+            )
         if self.direction not in ("TB", "LR"):
             raise Error(f"direction must be 'TB' or 'LR', not {self.direction!r}")
         expand = self.expand

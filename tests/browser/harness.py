@@ -63,6 +63,30 @@ def until(explorer, check):
     assert check()
 
 
+_LEGIBILITY = """(root) => {
+    const surface = root.querySelector(".gx-surface");
+    const [cy, frame] = [surface._cyreg.cy, surface.getBoundingClientRect()];
+    const only = {includeNodes: false, includeEdges: false, includeOverlays: false};
+    const drawn = cy.$("[ink]").map((each) => {
+        const {x1, y1, x2, y2} = each.renderedBoundingBox(only);
+        const slack = 4 * cy.zoom();  // Cytoscape pads a label's box.
+        return {text: each.data("label"), x1: x1 + slack, y1: y1 + slack, x2: x2 - slack, y2: y2 - slack};
+    });
+    const lettered = [...root.querySelectorAll(".gx-canvas svg text")].map((text) => {
+        const {left, top, right, bottom} = text.getBoundingClientRect();
+        const [x1, y1, x2, y2] = [left - frame.left, top - frame.top + 2, right - frame.left, bottom - frame.top - 2];
+        return {text: text.textContent, x1, y1, x2, y2};
+    });
+    const texts = [...drawn, ...lettered];
+    const collisions = texts.flatMap((a, i) => texts.slice(0, i)
+        .filter((b) => a.x1 < b.x2 && b.x1 < a.x2 && a.y1 < b.y2 && b.y1 < a.y2).map((b) => [a.text, b.text]));
+    const all = cy.nodes().renderedBoundingBox();
+    const share = (low, high, room) => (Math.min(high, room + 2) - Math.max(low, -2)) / (high - low);
+    const whole = Math.min(share(all.x1, all.x2, cy.width()), share(all.y1, all.y2, cy.height()));
+    return {whole, zoom: cy.zoom(), collisions, size: [all.w, all.h].map((size) => Math.round(size / cy.zoom()))};
+}"""
+
+
 class Jupyter:
     """One server, with JupyterLab, Notebook 7 and the classic notebook, that keeps all its files in ``folder``."""
 
@@ -277,6 +301,10 @@ class Explorer:
 
     def labels(self, selector="node"):
         return self.cy("(cy, selector) => cy.$(selector).map((e) => e.data('label'))", selector)
+
+    def legibility(self):
+        """The share of the picture's width and height that is in sight, the zoom, and the texts that collide."""
+        return self.root.evaluate(_LEGIBILITY)
 
     def click(self, label, button="left"):
         """Clicks with the real mouse on the first box, heading or edge label that starts with this text."""

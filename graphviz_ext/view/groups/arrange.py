@@ -11,17 +11,19 @@ from operator import itemgetter
 from typing import NamedTuple, TypeGuard, TypeVar
 
 from ..draft import Body, Draft, DraftBox
+from ..options import Options
 from ..paths import split_path
 from ..tree import Category
-from . import lanes, parts, phases, repeats
+from . import lanes, parts, phases, quiet, repeats
 from .calls import restarts
-from .group import MOST_BOXES, Group, Item, Needs, Why, needs_of, stem
-from .optimizer import optimizer_boxes
+from .group import FEW, MOST_BOXES, Group, Item, Needs, Why, needs_of, own_boxes, stem
+from .inferred import Inference, is_stack
+from .names import describe
+from .optimizer import is_an_update, optimizer_boxes, update_name
 from .ordering import authors_order, keep_together
 from .places import Place, Places, function_name
+from .sameness import Sameness
 
-FEW = 24
-"""So few boxes are read more easily without the groups of a library's inner functions."""
 DEEPEST = 48
 """Python calls and name scopes below this depth, as in a long recursion, make no groups."""
 
@@ -37,24 +39,29 @@ class _Level(NamedTuple):
     """The transformations that all of the boxes went through."""
 
 
-def arrange(draft: Draft, fold_repeats: bool) -> list[Item]:
+def arrange(draft: Draft, options: Options) -> list[Item]:
     """The top level of the tree."""
-    arranger = _Arranger(draft, fold_repeats)
+    arranger = _Arranger(draft, options)
     entry, *others = draft.roots
+    main = arranger.body(entry)
     spare: list[Item] = [
         Group(body.region.name or "region", arranger.body(body), "program") for body in others
     ]
     if len(spare) > 4:
         spare = [Group("other functions", parts.split(spare, arranger.needs), "program")]
-    return arranger.body(entry) + spare
+    return parts.within_a_screen(main + spare, arranger.needs)
 
 
 class _Arranger:
-    def __init__(self, draft: Draft, fold_repeats: bool) -> None:
+    def __init__(self, draft: Draft, options: Options) -> None:
         self.needs = needs_of(draft)
         self.places = Places()
+        self._names: list[str] = []  # Of the groups around the level that is being made.
         self._depth = 0
-        self.sameness = repeats.Sameness(draft.graph) if fold_repeats else None
+        self.sameness = Sameness(draft.graph) if options.fold_repeats else None
+        self.inference = Inference(
+            draft.graph, self.needs, options.motifs, options.fold_repeats, self._finish
+        )
 
     def body(self, body: Body) -> list[Item]:
         boxes = body.live()
@@ -88,32 +95,58 @@ class _Arranger:
 
     def _phases(self, boxes: list[DraftBox], level: _Level) -> list[Item]:
         keys = phases.phase_keys(boxes, self.places, self.needs)
+        inferred = not any(keys) and phases.may_be_unrecorded(boxes) and "backward" not in self._names
+        if inferred and (keys := self.inference.phases(boxes)):
+            boxes, keys = phases.in_order(boxes, keys)
         if not any(keys):
-            return (
-                self._updates(boxes, level) if phases.is_optax(boxes) else self._level(boxes, level, top=True)
-            )
-        items: list[Item] = []
+            return self._updates(boxes, level) if is_an_update(boxes) else self._level(boxes, level, top=True)
         runs = list(self._runs(boxes, keys))
         updating = optimizer_boxes(runs, self.places, self.needs)
-        for phase, run in runs:
+        items: list[Item] = []
+        for (before, _), (phase, run), (after, _) in zip([("", []), *runs], runs, [*runs[1:], ("", [])]):
+            self._names.append(phase)
             if phase in ("forward", "backward"):
                 inside = self._level(run, level._replace(transforms=("jvp",)), top=True)
                 category: Category = "forward" if phase == "forward" else "backward"
-                items.append(Group(phase, inside, "phase", category, phases.transformations(run)))
-            elif phase == "after" and not updating.isdisjoint(run):
-                ordered = keep_together(run, [box in updating for box in run], self.needs)
-                for part in (list(part) for _, part in groupby(ordered, updating.__contains__)):
-                    if part[0] in updating:
-                        items.append(Group("optimizer", self._updates(part, level), "phase", "optimizer"))
-                    else:
-                        items += self._level(part, level, top=True)
+                detail = None if inferred else phases.transformations(run)
+                items.append(Group(phase, inside, "phase", category, detail, inferred=inferred))
+            elif (before, after) == ("forward", "backward") and len(run) > FEW // 4 and phase != "after":
+                items.append(
+                    Group("loss", self._level(run, level, top=True), "phase", "forward", inferred=True)
+                )
+            elif phase == "after":
+                items += self._after(run, updating, level, inferred)
             else:
                 items += self._level(run, level, top=True)
-        return self._fold(items)
+            self._names.pop()
+        return self._quiet(self._fold(items), own_code=len(items) > FEW // 2)
+
+    def _after(
+        self, run: list[DraftBox], updating: set[DraftBox], level: _Level, inferred: bool
+    ) -> list[Item]:
+        """What follows a backward pass: the optimizer, and beside it one box for norms and metrics if they are many."""
+        items: list[Item] = []
+        ordered = keep_together(run, [box in updating for box in run], self.needs)
+        for part in (list(part) for _, part in groupby(ordered, updating.__contains__)):
+            if part[0] in updating:
+                items.append(
+                    Group("optimizer", self._updates(part, level), "phase", "optimizer", inferred=inferred)
+                )
+            elif len(inside := self._level(part, level, top=True)) > FEW // 3 and updating:
+                name = "metrics" if phases.are_metrics(part) else describe(inside)
+                items.append(Group(name, inside, "part", inferred=name == "metrics"))
+            else:
+                items += inside
+        return items
 
     def _updates(self, boxes: list[DraftBox], level: _Level) -> list[Item]:
-        apart = self._lanes(boxes, level, lanes.update_name(boxes)) if len(boxes) > FEW // 2 else None
-        return apart or self._level(boxes, level, top=True)
+        if len(boxes) <= FEW // 2:
+            return self._level(boxes, level, top=True)
+        name = update_name(boxes)
+        adam = name == "update" and "Adam" in self.inference.motifs_in(boxes)
+        return self._lanes(boxes, level, "Adam" if adam else name, adam) or self._level(
+            boxes, level, top=True
+        )
 
     def _runs(self, boxes: list[DraftBox], keys: Sequence[Key]) -> Iterator[tuple[Key, list[DraftBox]]]:
         if not boxes[0].body.region.ordered and len(set(keys)) > 1:
@@ -142,20 +175,47 @@ class _Arranger:
             and only.why in ("call", "library")
         ):
             items = only.children
-        items = self._fold(items)
+        items = self._fold(items, loose=False)
         if len(items) > FEW and boxes[0].draft.dialect.from_compiler:
             items = _with_inlined_calls(items, self.needs)
-        if len(items) > MOST_BOXES and sum(isinstance(item, DraftBox) for item in items) > MOST_BOXES // 2:
-            items = self._lanes(boxes, level, "each") or items
+        owner = boxes[0].body.owner
+        if boxes[0].draft.dialect.computes and not (owner and owner.closed and owner.node.api):
+            many = len(items) > FEW or any(map(is_stack, items))
+            items = self.inference.among_many(items) if many else self.inference.among_few(items, self._names)
+        items = self._fold(items)
+        loose = sum(isinstance(item, DraftBox) for item in items)
+        if len(items) > MOST_BOXES and loose > MOST_BOXES // 2 and not any(map(is_stack, items)):
+            items = self._lanes(boxes, level, "") or items
+        return self._finish(items, fold=False)
+
+    def _finish(self, items: list[Item], fold: bool = True) -> list[Item]:
+        items = self._fold(items) if fold else items
+        items = parts.around_own_code(self._quiet(items, own_code=len(items) > FEW), self.needs)
         return parts.split(items, self.needs)
 
-    def _fold(self, items: list[Item]) -> list[Item]:
-        if self.sameness is None:
+    def _quiet(self, items: list[Item], own_code: bool) -> list[Item]:
+        checks = any(isinstance(item, Group) and item.quiet for item in items)
+        if not (checks or len(items) > FEW // 3) or not next(own_boxes(items)).draft.dialect.computes:
             return items
-        items = repeats.fold(items, self.sameness)
+        items = quiet.gather(items, self.needs, own_code)
         for item in items:
-            if isinstance(item, Group) and item.repeat:
+            if isinstance(item, Group) and item.quiet and item.inferred:
                 item.children = parts.split(item.children, self.needs)
+        return items
+
+    def _fold(self, items: list[Item], loose: bool = True) -> list[Item]:
+        return self._with_short_folds(repeats.fold(items, self.sameness, loose) if self.sameness else items)
+
+    def _with_short_folds(self, items: list[Item]) -> list[Item]:
+        """Of very many turns the first stays in sight, to stand for the others."""
+        for item in items:
+            if isinstance(item, Group) and item.why == "repeat" and len(item.children) > MOST_BOXES:
+                first, *rest = item.children
+                name = f"{len(rest):,} more"
+                item.children = [
+                    first,
+                    Group(name, parts.split(rest, self.needs), "part", detail="like the first"),
+                ]
         return items
 
     def _partition(self, boxes: list[DraftBox], level: _Level) -> list[Item]:
@@ -175,9 +235,9 @@ class _Arranger:
                 inner = site.library and callee.library and not function_name(callee)[:1].isupper()
                 why: Why = "library" if inner else "call"
                 for part in self._split(run, level.calls + 1):
-                    items += self._group(
-                        function_name(callee), part, why, level._replace(calls=level.calls + 1)
-                    )
+                    deeper = level._replace(calls=level.calls + 1)
+                    own = bool(site.library and not callee.library)
+                    items += self._group(function_name(callee), part, why, deeper, own)
         flat = _without_inner_functions(items)
         return flat if len(flat) <= FEW else items
 
@@ -206,39 +266,49 @@ class _Arranger:
             return [run]
         return [run[span] for span in spans]
 
-    def _group(self, name: str, boxes: list[DraftBox], why: Why, level: _Level) -> list[Item]:
+    def _group(
+        self, name: str, boxes: list[DraftBox], why: Why, level: _Level, own: bool = False
+    ) -> list[Item]:
         """A group, or just its child where the group would add nothing."""
         shared = _shared_transforms(boxes)
         self._depth += 1
+        self._names.append(name)
         children = self._level(boxes, level._replace(transforms=max(shared, level.transforms, key=len)))
+        self._names.pop()
         self._depth -= 1
         added = _added(shared, level.transforms)
         only = children[0] if len(children) == 1 else None
         if isinstance(only, Group) and only.why in ("call", "library"):
-            if why == "library" and only.why == "call" and not added:
+            if (why == "library" and only.why == "call" and not added) or (only.own and why != "scope"):
                 return children
             children = only.children
         elif (
             only is not None
             and not added
-            and (_says(only, name) or not (why == "scope" or _is_loop(only, why)))
+            and (_says(only, name) or not (own or why == "scope" or _is_loop(only, why)))
         ):
             return children
         for transform in added:
             name = f"{transform}({name})"
-        return [Group(name, children, why)]
+        return [Group(name, children, why, own=own, quiet=quiet.is_a_check(name) and not own)]
 
     def _item(self, box: DraftBox) -> Item:
         if not box.bodies:
             return box
         name = box.label if isinstance(box.label, str) else box.op
+        self._names.append(name)
+        insides = list(map(self.body, box.bodies))
+        self._names.pop()
         if len(box.bodies) > 1:
             roles = [body.call.role or body.region.name if body.call else "" for body in box.bodies]
-            bodies = (
-                Group(role, self.body(body), "program", body=body) for role, body in zip(roles, box.bodies)
-            )
-            return Group(name, parts.split(list(bodies), self.needs), "program", owners=(box,))
-        group = Group(name, self.body(box.bodies[0]), "program", owners=(box,))
+            bodies: list[Item] = [
+                Group(role, inside, "program", body=body)
+                for role, inside, body in zip(roles, insides, box.bodies)
+            ]
+            is_loop = box.draft.dialect.from_compiler and box.op.endswith("while")
+            stack = is_loop and self.inference.loop(box, box.bodies[-1], [*insides[-1], *bodies[:-1]])
+            return stack or Group(name, parts.split(bodies, self.needs), "program", owners=(box,))
+        group = Group(name, insides[0], "program", owners=(box,), quiet=quiet.is_a_check(name))
         # A wrapper around a function of the same name is one group, not two.
         only = group.children[0] if len(group.children) == 1 else None
         if not isinstance(only, Group) or only.repeat:
@@ -247,21 +317,24 @@ class _Arranger:
             return Group(max(name, only.name, key=len), only.children, "program", owners=(box, *only.owners))
         return group
 
-    def _lanes(self, boxes: list[DraftBox], level: _Level, name: str) -> list[Item] | None:
+    def _lanes(
+        self, boxes: list[DraftBox], level: _Level, name: str, inferred: bool = False
+    ) -> list[Item] | None:
         items: list[Item] = []
         for scalars, found in lanes.split_lanes(boxes, self.needs):
             items += self._level(scalars, level, top=True)
             groups: list[Item] = [
-                Group(lanes.lane_name(lane) or name, self._lane(lane), "part")
+                Group(lanes.lane_name(lane) or name or describe(lane), self._lane(lane), "part")
                 if len(lane) > 1
                 else self._item(lane[0])
                 for lane in found
             ]
             items += lanes.gather_lanes(groups, name, self.sameness.of if self.sameness else None)
         for item in items:
-            if isinstance(item, Group) and item.repeat:
+            if isinstance(item, Group):
+                item.inferred |= inferred and item.name == name
                 item.children = parts.split(item.children, self.needs)
-        return parts.split(items, self.needs) or None
+        return parts.split(self._quiet(items, own_code=False), self.needs) or None
 
     def _lane(self, boxes: list[DraftBox]) -> list[Item]:
         return parts.split(self._fold(list(map(self._item, boxes))), self.needs)

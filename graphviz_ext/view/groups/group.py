@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import Literal
@@ -14,7 +14,9 @@ from ..tree import Category
 
 MOST_BOXES = 48
 """A group with more children is split. The rest of sixty is left for the stubs of far edges."""
-Why = Literal["phase", "scope", "call", "library", "repeat", "part", "program"]
+FEW = 24
+"""So few boxes are read more easily as they are: without a library's inner functions, and without inferred layers."""
+Why = Literal["phase", "scope", "call", "library", "repeat", "turn", "part", "program", "motif"]
 
 
 @dataclass(slots=True, eq=False)
@@ -29,6 +31,14 @@ class Group:
     """The box whose sub-programs this group holds, and then those of wrappers within it that add nothing."""
     body: Body | None = None
     """The sub-program that this group is, where its owner has several."""
+    inferred: bool = False
+    """Its name is ours, from what it computes."""
+    parts: tuple[str, ...] = ()
+    """What is inside, for the closed box to list."""
+    own: bool = False
+    """It is a function of the user's that a library calls."""
+    quiet: bool = False
+    """It does none of the program's work."""
 
 
 Item = Group | DraftBox
@@ -68,6 +78,17 @@ def stem(name: str) -> str:
 
 
 Needs = dict[DraftBox, dict[DraftBox, None]]
+
+
+def needs_among(items: Sequence[Item], needs: Needs) -> dict[Item, dict[Item, None]]:
+    """For each of one level's items, those that it waits for."""
+    holder = {box: item for item in items for box in own_boxes([item])}
+    found: dict[Item, dict[Item, None]] = {item: {} for item in items}
+    for box, item in holder.items():
+        for before in needs[box]:
+            if (other := holder.get(before, item)) is not item:
+                found[item][other] = None
+    return found
 
 
 def needs_of(draft: Draft) -> Needs:

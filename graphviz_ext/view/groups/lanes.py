@@ -3,13 +3,13 @@
 The lanes are joined only through shared scalars: a step count, a learning rate, a global norm.
 """
 
-import re
-from collections import Counter, defaultdict
-from collections.abc import Callable, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Sequence
 
 from ..draft import DraftBox
 from ..paths import bare, split_path
 from .group import Group, Item, Needs, leaves
+from .names import describe
 
 FEWEST_LANES = 4
 
@@ -63,7 +63,7 @@ def _ends_lane(box: DraftBox, shared: set[DraftBox]) -> bool:
 
 
 def gather_lanes(
-    lanes: Sequence[Item], name: str, signature: Callable[[Sequence[Item]], int] | None
+    lanes: Sequence[Item], name: str, signature: Callable[[Sequence[Item]], Hashable] | None
 ) -> list[Item]:
     """The lanes, those that are the same folded together."""
     if signature is None:
@@ -74,7 +74,13 @@ def gather_lanes(
     return [
         same[0]
         if len(same) == 1
-        else Group(name, same, "repeat", repeat=len(same), detail=lane_type(same[0]))
+        else Group(
+            name or describe(same[:1], sized=False),
+            same,
+            "repeat",
+            repeat=len(same),
+            detail=lane_type(same[0]),
+        )
         for same in classes.values()
     ]
 
@@ -89,14 +95,3 @@ def lane_name(lane: Sequence[DraftBox]) -> str:
     paths = [wire.value.name for box in boxes for wire in box.inputs if wire.value.kind == "input"]
     keys = min((keys for path in paths if (keys := split_path(path)[1])), key=len, default=())
     return ".".join([bare(key) for key in keys if bare(key) not in ("params", "value")][-3:])
-
-
-def update_name(boxes: Sequence[DraftBox]) -> str:
-    """``adam update``, where Optax's frames tell which optimizer it is."""
-    functions = Counter(
-        frame.function for box in boxes[:200] for frame in box.node.stack if frame.library == "optax"
-    )
-    named = (
-        re.match(r"scale_by_(?!schedule|learning)(\w+)", function) for function, _ in functions.most_common()
-    )
-    return next((f"{match[1]} update" for match in named if match), "update")

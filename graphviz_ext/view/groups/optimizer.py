@@ -1,19 +1,18 @@
 """Tells an optimizer's work from what else follows a backward pass: norms, metrics, the steps of an integrator."""
 
 import re
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from functools import lru_cache
 
 from ...model import Frame, Node
+from ...model.libraries import library, says
 from ..draft import DraftBox
 from .group import Needs, with_insides
 from .places import Places, function_name
 
 #: A node, one of its results, and the element of that if it is a tuple.
 Value = tuple[Node, int, tuple[str, ...]]
-_OPTIMIZER_FILES = re.compile(
-    r"/(?:keras/src/optimizers/|example_libraries/optimizers|nnx/training/optimizer)"
-)
 #: Their dataflow can be exactly that of a descent with momentum.
 _INTEGRATORS = re.compile(
     r"leapfrog|verlet|hamilton|symplectic|langevin|integrat|(?<![a-z])(?:hmc|nuts|mala)(?![a-z])"
@@ -50,19 +49,26 @@ def _frames(box: DraftBox, places: Places) -> Iterable[Frame]:
     return (frame for stack in (places[box].stack, *(each.node.stack for each in inside)) for frame in stack)
 
 
+def is_an_update(boxes: Sequence[DraftBox]) -> bool:
+    """Whether these are a library's update of weights and little else, as when it is explored by itself."""
+    return 10 * sum(any(map(_is_optimizers, box.node.stack)) for box in boxes) > 9 * len(boxes)
+
+
+def update_name(boxes: Sequence[DraftBox]) -> str:
+    """``adam update``, where a library's frames tell which optimizer it is."""
+    found = (_is_optimizers(frame) for box in boxes[:200] for frame in box.node.stack)
+    rules = Counter(rule for match in found if match and (rule := match.groupdict().get("rule")))
+    return f"{rules.most_common(1)[0][0]} update" if rules else "update"
+
+
 @lru_cache(maxsize=4096)
-def _is_optimizers(frame: Frame) -> bool:
-    """Optax also has losses and norms."""
-    if frame.library in ("optax", "equinox"):
-        return "update" in frame.function
-    return bool(frame.library and _OPTIMIZER_FILES.search(frame.file.replace("\\", "/")))
+def _is_optimizers(frame: Frame) -> re.Match[str] | None:
+    return says(library(frame.library).optimizer, frame.file, frame.function)
 
 
 @lru_cache(maxsize=4096)
 def _is_integrators(frame: Frame) -> bool:
-    return frame.library in ("blackjax", "numpyro", "diffrax") or bool(
-        _INTEGRATORS.search(function_name(frame).lower())
-    )
+    return library(frame.library).integrates or bool(_INTEGRATORS.search(function_name(frame).lower()))
 
 
 def _taken(run: Sequence[DraftBox]) -> set[Value]:

@@ -2,10 +2,13 @@
 
 import heapq
 from collections import Counter, defaultdict
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Iterable, Mapping, Sequence
+from typing import TypeVar
 
 from ..draft import DraftBox
 from .group import Needs
+
+T = TypeVar("T")
 
 
 def authors_order(boxes: Sequence[DraftBox], needs: Needs) -> list[DraftBox]:
@@ -29,7 +32,7 @@ def authors_order(boxes: Sequence[DraftBox], needs: Needs) -> list[DraftBox]:
     return keep_together(ranked, ranked, needs)
 
 
-def keep_together(boxes: Sequence[DraftBox], keys: Sequence[Hashable], needs: Needs) -> list[DraftBox]:
+def keep_together(boxes: Sequence[T], keys: Sequence[Hashable], needs: Mapping[T, Iterable[T]]) -> list[T]:
     """The boxes in a valid order, close to the given one, in which equal keys form as few runs as we can find."""
     index = {box: k for k, box in enumerate(boxes)}
     users: list[list[int]] = [[] for _ in boxes]

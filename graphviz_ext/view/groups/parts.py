@@ -1,22 +1,84 @@
-"""Cuts a crowded group into parts, where few edges cross."""
+"""Cuts a crowded group into parts: where few edges cross, around the user's code, or to fit a screen."""
 
 import math
-from itertools import accumulate, pairwise
+from collections import Counter
+from itertools import accumulate, groupby, pairwise
 
 from ..draft import DraftBox
-from .group import MOST_BOXES, Group, Item, Needs, own_boxes
-from .repeats import describe
+from .group import MOST_BOXES, Group, Item, Needs, leaves, needs_among, own_boxes
+from .names import describe
 
 _USUAL = 30
+_MOST_ROWS, _MOST_COLUMNS = 12, 6
 
 
 def split(items: list[Item], needs: Needs, most: int = MOST_BOXES) -> list[Item]:
     """At most ``most`` items: these, or parts that hold them, in as many levels as it takes."""
     while len(items) > most:
         parts = [items[start:stop] for start, stop in pairwise(_cuts(items, needs))]
-        items = [Group(_name(part, k, len(parts)), part, "part") for k, part in enumerate(parts)]
+        items = [Group(_name(part), part, "part") for part in parts]
         most = min(most, _USUAL)
     return items
+
+
+def around_own_code(items: list[Item], needs: Needs) -> list[Item]:
+    """Where a library calls the user's function, the library's work before and after it is a box each."""
+    if len(items) < 5 or not any(map(_has_own_code, items)):
+        return items
+    result: list[Item] = []
+    for foreign, same in groupby(items, _is_a_librarys):
+        run = list(same)
+        result += [Group(_name(run), split(run, needs), "part")] if foreign and len(run) > 1 else run
+    return result
+
+
+def _has_own_code(item: Item) -> bool:
+    return isinstance(item, Group) and (item.own or any(map(_has_own_code, item.children)))
+
+
+def _is_a_librarys(item: Item) -> bool:
+    if isinstance(item, Group):
+        return (
+            item.why not in ("scope", "phase")
+            and not _has_own_code(item)
+            and _is_a_librarys(leaves([item])[-1])
+        )
+    return item.node.kind == "op" and bool(item.node.stack and item.node.stack[-1].library)
+
+
+def within_a_screen(items: list[Item], needs: Needs) -> list[Item]:
+    """The top level cannot be closed, so its smallest neighbours are joined until it is neither too tall nor too wide."""
+    sizes = {item: len(leaves([item])) for item in items}
+    total = sum(sizes.values())
+
+    def role(item: Item) -> str:
+        if isinstance(item, DraftBox):
+            return item.node.kind if item.node.kind != "constant" else "op"
+        major = item.why == "phase" or item.own or 10 * sizes[item] >= total
+        return "" if major or not item.children else "op"
+
+    joined = items
+    for most in (3, 4, 6, 8, 12, 24, MOST_BOXES):
+        if _fits(joined, needs):
+            break
+        joined = []
+        for kind, same in groupby(items, role):
+            run = list(same)
+            if not kind or (kind != "op" and len(run) <= _MOST_COLUMNS):
+                joined += run
+                continue
+            count = math.ceil(len(run) / most) if kind == "op" else 1
+            parts = [run[len(run) * k // count : len(run) * (k + 1) // count] for k in range(count)]
+            joined += [Group(_name(part), part, "part") if len(part) > 1 else part[0] for part in parts]
+    return joined
+
+
+def _fits(items: list[Item], needs: Needs) -> bool:
+    rows: dict[Item, int] = {}
+    for item, before in needs_among(items, needs).items():
+        rows[item] = max((rows.get(other, 0) + 1 for other in before), default=0)
+    columns = Counter(rows.values())
+    return len(columns) <= _MOST_ROWS and max(columns.values(), default=0) <= _MOST_COLUMNS
 
 
 def _cuts(items: list[Item], needs: Needs) -> list[int]:
@@ -39,18 +101,11 @@ def _cuts(items: list[Item], needs: Needs) -> list[int]:
     return [*cuts, len(items)]
 
 
-def _name(part: list[Item], position: int, count: int) -> str:
-    first, last = part[0], part[-1]
-    if (
-        isinstance(first, Group)
-        and isinstance(last, Group)
-        and first.name != last.name
-        and first.why != "part"
-    ):
-        return f"{first.name} … {last.name}"
-    numbered = f"part {position + 1} of {count}"
-    return (
-        f"{numbered}: {describe(list(own_boxes(part)))}"
-        if all(isinstance(i, DraftBox) for i in part)
-        else numbered
-    )
+def _name(part: list[Item]) -> str:
+    """The first and last of a row of named groups; else what the part does."""
+    groups = [item for item in part if isinstance(item, Group)]
+    if len(groups) == len(part) and all(group.why in ("scope", "call", "turn") for group in groups):
+        first, last = groups[0].name, groups[-1].name
+        return f"{first} … {last}" if first != last else first
+    motifs = dict.fromkeys(group.name for group in groups if group.why == "motif")
+    return ", ".join([*list(motifs)[:2], describe(part, sized=not motifs)])

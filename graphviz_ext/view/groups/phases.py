@@ -5,7 +5,8 @@ from collections.abc import Sequence
 from itertools import groupby
 
 from ..draft import DraftBox
-from .group import Needs, with_insides
+from ..structure.training import PHASES
+from .group import FEW, Needs, with_insides
 from .places import Places, phase_of
 
 
@@ -63,10 +64,24 @@ def _fill_gaps(boxes: Sequence[DraftBox], keys: list[str], places: Places) -> No
         start = stop
 
 
-def is_optax(boxes: Sequence[DraftBox]) -> bool:
-    """Whether these are an Optax update and little else, as when it is explored by itself."""
-    return 10 * sum(any(frame.library == "optax" for frame in box.node.stack) for box in boxes) > 9 * len(
-        boxes
+def may_be_unrecorded(boxes: Sequence[DraftBox]) -> bool:
+    """Whether these can be a training step whose text has lost JAX's record of its phases."""
+    if len(boxes) <= FEW or not boxes[0].draft.dialect.computes or any(box.node.transforms for box in boxes):
+        return False
+    return not (boxes[0].body.region.ordered and any(box.node.stack for box in boxes))
+
+
+def in_order(boxes: Sequence[DraftBox], keys: Sequence[str]) -> tuple[list[DraftBox], list[str]]:
+    pairs = sorted(zip(boxes, keys), key=lambda pair: PHASES.index(pair[1]))
+    return [box for box, _ in pairs], [key for _, key in pairs]
+
+
+def are_metrics(boxes: Sequence[DraftBox]) -> bool:
+    """Whether all that leaves these boxes is scalars, which are the program's results."""
+    inside = {inner for box in boxes for inner in with_insides(box)}
+    leaving = [use for box in inside for use in box.uses if use.target not in inside]
+    return all(
+        use.target.node.kind == "output" and use.source and use.source.type.size == 1 for use in leaving
     )
 
 

@@ -1,21 +1,15 @@
 """Where the author would look for a box: its phase, name scopes and Python calls."""
 
-import re
 from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from itertools import pairwise
 
 from ...model import Frame, Node
+from ...model.libraries import is_wrapper, library, says
 from ..draft import DraftBox
 from .group import Needs
 from .stacks import Stack, lined_up
-
-# Frames that libraries put between a call and the function that it means.
-_WRAPPER = re.compile(r"(^|\.)_*(wrap\w*|\w*wrapper|\w*wrapped|inner|call_wrapped\w*|<\w+>)$")
-_MACHINERY = re.compile(
-    r"flax/(linen/(module|transforms)|core/|nnx/(transforms/|graph))|equinox/_|jaxtyping/"
-)
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -48,7 +42,9 @@ def function_name(frame: Frame) -> str:
 def _matters(frame: Frame) -> bool:
     if frame.library is None:
         return not frame.function.endswith(("<listcomp>", "<genexpr>", "<dictcomp>"))
-    return not (_WRAPPER.search(frame.function) or _MACHINERY.search(frame.file.replace("\\", "/")))
+    return not (
+        is_wrapper(frame.function) or says(library(frame.library).machinery, frame.file, frame.function)
+    )
 
 
 class Places(dict[DraftBox, Place]):

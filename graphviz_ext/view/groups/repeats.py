@@ -1,105 +1,24 @@
-"""Folds neighbours that really are the same: the same operations, parameters, types, constants and wiring."""
+"""Folds neighbours that have the same operations and wiring. Where sizes or constants differ, the fold says so."""
 
-from collections.abc import Hashable, Mapping, Sequence
-from functools import cached_property
-from itertools import count
-from operator import attrgetter
+from collections.abc import Hashable, Sequence
+from itertools import groupby
 
-from ...model import Graph
 from ..draft import DraftBox
+from .differences import differences
 from .group import Group, Item, leaves, own_boxes, stem
+from .names import describe
+from .sameness import Sameness
 
 LONGEST_TURN = 64
 """The most neighbours that one turn of an unrolled loop is looked for in."""
 FEWEST_LOOSE = 12
 """Loose boxes are folded only when that hides at least this many."""
 
-# Attributes that name or number a node, and say nothing about what it computes.
-_INCIDENTAL = {
-    "op_name", "metadata", "instruction", "calls", "to_apply", "body", "condition", "branch_computations",
-    "called_computations", "true_computation", "false_computation", "select", "scatter", "callee", "channel_id",
-    "channel_handle", "control-predecessors", "scheduling_name", "location",
-}  # fmt: skip
+Turns = list[list[Item]]
 
 
-class Sameness:
-    """Signatures that are equal just when two lists of items do the same to what they are given.
-
-    Which weights they are given is no difference, be they arguments, slices of one, or closed-over arrays.
-    """
-
-    def __init__(self, graph: Graph) -> None:
-        self._graph = graph
-        self._signatures: dict[Hashable, int] = {}
-        self._single: dict[Item, int] = {}
-        self._sizes: dict[Item, int] = {}
-
-    def of(self, items: Sequence[Item]) -> int:
-        if len(items) != 1:
-            return self._signature(items)
-        if items[0] not in self._single:
-            self._single[items[0]] = self._signature(items)
-        return self._single[items[0]]
-
-    def size(self, item: Item) -> int:
-        """The number of operations in an item, which rules out most pairs of large groups at little cost."""
-        if item not in self._sizes:
-            if isinstance(item, DraftBox):
-                return item.node.kind == "op"
-            self._sizes[item] = sum(map(self.size, (*item.owners, *item.children)))
-        return self._sizes[item]
-
-    @cached_property
-    def _numbers(self) -> dict[str, int]:
-        return _number_nodes(self._graph)
-
-    def _signature(self, items: Sequence[Item]) -> int:
-        boxes = [box for box in leaves(items) if box.node.kind != "constant" or not box.attrs.get("elided")]
-        members = [id for box in boxes for id in box.members]
-        inside = dict(zip(members, count())).get
-        outside: dict[Hashable, int] = {}
-        number = self._numbers.__getitem__
-        merged = [id for box in boxes if len(box.members) > 1 for id in box.members]
-        parts: list[Hashable] = [
-            *map(number, members),
-            # How the nodes that one box stands for feed each other.
-            tuple([inside(port.id) for node in map(self._graph.__getitem__, merged) for port in node.inputs]),
-        ]
-        for box in boxes:
-            parts.append(len(box.members))
-            for wire in box.inputs:
-                position = inside(wire.value.id)
-                if wire.source is None or position is not None:
-                    carried = tuple(map(number, wire.members)) if wire.members else ()
-                    parts.append((wire.slot, position, wire.result, carried))
-                elif wire.kind == "data" and "index" not in wire.classes:
-                    which = outside.setdefault((wire.value, wire.result, wire.marks), len(outside))
-                    own = wire.marks and tuple([mark for mark in wire.marks if mark.startswith(("T", "@"))])
-                    # For a wire with no slot, the types of the nodes that the box absorbed speak.
-                    parts.append((wire.slot, which, own, wire.slot >= 0 and box.operand_type(wire.slot)))
-        return self._signatures.setdefault(tuple(parts), len(self._signatures))
-
-
-def _number_nodes(graph: Graph) -> dict[str, int]:
-    """For a node's id, a number that it shares with the nodes of the same operation, types and parameters."""
-    ids, ops, types, attrs = (
-        list(map(attrgetter(name), graph.nodes)) for name in ("id", "op", "types", "attrs")
-    )
-    distinct = dict(zip(map(id, attrs), attrs))  # Like nodes share theirs.
-    spelled = {key: _spell(each) for key, each in distinct.items()}
-    keys = zip(ops, types, map(spelled.__getitem__, map(id, attrs)))
-    numbers: dict[Hashable, int] = {}
-    return dict(zip(ids, map(numbers.setdefault, keys, count())))
-
-
-def _spell(attrs: Mapping[str, object]) -> str:
-    if _INCIDENTAL.issuperset(attrs):
-        return ""
-    return repr([item for item in attrs.items() if item[0] not in _INCIDENTAL])
-
-
-def fold(items: list[Item], sameness: Sameness) -> list[Item]:
-    """The items, with each run of identical turns in a group of its own."""
+def fold(items: list[Item], sameness: Sameness, loose: bool = True) -> list[Item]:
+    """The items, with each run of like turns in a group of its own. Unless ``loose``, a turn is one named group."""
     numbers: dict[Hashable, int] = {}
     tokens = [numbers.setdefault(_token(item), len(numbers)) for item in items]
     if len(numbers) == len(items):
@@ -108,18 +27,35 @@ def fold(items: list[Item], sameness: Sameness) -> list[Item]:
     folded: list[Item] = []
     start = 0
     while start < len(items):
-        turns = _turns(items, tokens, start, sameness) if last[tokens[start]] > start else []
-        folded.append(_repeat(turns) if turns else items[start])
-        start += sum(map(len, turns)) or 1
+        turns = _like_groups(items, tokens, start, sameness) if _is_named(items[start]) else []
+        if loose and last[tokens[start]] > start:
+            unrolled = _unrolled(items, tokens, start, sameness)
+            turns = max(turns, unrolled, key=lambda turns: sum(map(len, turns)))
+        for stage in _stages(turns) if turns else [[[items[start]]]]:
+            folded += _repeat(stage, sameness)
+            start += sum(map(len, stage))
     return folded
+
+
+def _is_named(item: Item) -> bool:
+    return (
+        isinstance(item, Group) and not item.inferred and not (item.owners and item.owners[0].op == "fusion")
+    )
 
 
 def _token(item: Item) -> Hashable:
     """A cheap first test of sameness."""
     if isinstance(item, DraftBox):
-        return item.node.op, item.node.types, len(item.members)
+        return item.node.op, item.type.dtype, len(item.members), len(item.inputs)
+    if item.inferred and item.repeat:
+        return item
     if item.owners:  # Thousands of fusions may stand in a row, so their operation alone says too little.
-        return item.why, item.owners[0].op, item.owners[0].node.types, _fused(item.owners[0])
+        return (
+            item.why,
+            item.owners[0].op,
+            len(item.owners[0].node.types),
+            _fused(item.owners[0]) or item.name,
+        )
     return item.why, _family(item), item.repeat
 
 
@@ -134,55 +70,63 @@ def _family(group: Group) -> str:
     return stem(group.name) if group.why == "scope" else group.name
 
 
-def _turns(items: list[Item], tokens: list[int], start: int, sameness: Sameness) -> list[list[Item]]:
-    """The longest run of identical turns from here, if it is worth folding."""
-    best: list[list[Item]] = []
-    found: list[int] = []
-    for size in range(1, min(LONGEST_TURN, (len(items) - start) // 2) + 1):
-        if tokens[start + size] != tokens[start] or any(size % period == 0 for period in found):
+def _like_groups(items: list[Item], tokens: list[int], start: int, sameness: Sameness) -> Turns:
+    """The groups of one family from here on, as far as they are alike or a few kinds of them alternate."""
+    stop = next((k for k in range(start, len(items)) if tokens[k] != tokens[start]), len(items))
+    if stop - start < 2:
+        return []
+    forms = [sameness.of([item]).form for item in items[start:stop]]
+
+    def reach(period: int) -> int:
+        end = next((k for k in range(period, len(forms)) if forms[k] != forms[k - period]), len(forms))
+        # An odd layer between like ones is no alternation.
+        return end if end >= 2 * period else 0
+
+    return [[item] for item in items[start : start + max(map(reach, range(1, 9)))]]
+
+
+def _unrolled(items: list[Item], tokens: list[int], start: int, sameness: Sameness) -> Turns:
+    """The longest run of three or more like turns from here, if it is worth folding."""
+    best: Turns = []
+    for size in range(1, min(LONGEST_TURN, (len(items) - start) // 3) + 1):
+        if tokens[start + size] != tokens[start] or (best and size % len(best[0]) == 0):
             continue
         pattern = tokens[start : start + size]
-        named = size == 1 and isinstance(items[start], Group)
-        fewest = 2 if named else 3
-        if tokens[start : start + fewest * size] != pattern * fewest:
+        if tokens[start : start + 3 * size] != pattern * 3:
             continue
         turns = [items[start : start + size]]
-        pairs = zip(turns[0], items[start + size : start + 2 * size])
-        if any(isinstance(one, Group) and sameness.size(one) != sameness.size(other) for one, other in pairs):
-            continue
-        signature = sameness.of(turns[0])
+        form = sameness.of(turns[0]).form
         for at in range(start + size, len(items), size):
-            if tokens[at : at + size] != pattern or sameness.of(items[at : at + size]) != signature:
+            if tokens[at : at + size] != pattern or sameness.of(items[at : at + size]).form != form:
                 break
             turns.append(items[at : at + size])
-        if len(turns) >= fewest:
-            found.append(size)
-            if (named or sum(len(leaves(turn)) for turn in turns) >= FEWEST_LOOSE) and (
-                len(turns) * size > sum(map(len, best))
-            ):
-                best = turns
+        hidden = sum(len(leaves(turn)) for turn in turns)
+        if len(turns) >= 3 and hidden >= FEWEST_LOOSE and len(turns) * size > sum(map(len, best)):
+            best = turns
     return best
 
 
-def _repeat(turns: list[list[Item]]) -> Group:
+def _stages(turns: Turns) -> list[Turns]:
+    """A change in the type of the result starts a new stage, unless every turn changes it."""
+    stages = [list(stage) for _, stage in groupby(turns, lambda turn: [*own_boxes(turn[-1:])][-1].type)]
+    return stages if len(stages) < len(turns) else [turns]
+
+
+def _repeat(turns: Turns, sameness: Sameness) -> list[Item]:
+    same = len(turns) > 1 and len(set(map(sameness.of, turns))) == 1
+    if len(turns) < (2 if same else 3):
+        return [item for turn in turns for item in turn]
     children: list[Item] = [
-        turn[0] if len(turn) == 1 else Group(f"turn {k}", turn, "part") for k, turn in enumerate(turns)
+        turn[0] if len(turn) == 1 else Group(f"turn {k}", turn, "turn") for k, turn in enumerate(turns)
     ]
-    return Group(_name(turns[0]), children, "repeat", repeat=len(turns))
+    otherwise = (
+        "differ in size" if len({sameness.of(turn).form for turn in turns}) == 1 else "differ in wiring"
+    )
+    detail = None if same else differences([sameness.nodes(turn) for turn in turns]) or otherwise
+    quiet = all(isinstance(item, Group) and item.quiet for item in turns[0])
+    return [Group(_name(turns[0]), children, "repeat", repeat=len(turns), detail=detail, quiet=quiet)]
 
 
-def _name(turn: list[Item]) -> str:
+def _name(turn: Sequence[Item]) -> str:
     groups = dict.fromkeys(_family(item) for item in turn if isinstance(item, Group))
-    if 0 < len(groups) <= 3:
-        return ", ".join(groups)
-    return describe(list(own_boxes(turn)))
-
-
-def describe(boxes: Sequence[DraftBox]) -> str:
-    """A name for boxes that have none: their source lines, or else their first and last operations."""
-    sources = [box.node.source for box in boxes if box.node.source is not None]
-    if sources and len({source.file for source in sources}) == 1:
-        first, last = min(source.line for source in sources), max(source.line for source in sources)
-        if first < last or all(box.node.stack[-1:] == (box.node.source,) for box in boxes):
-            return f"line {first}" if first == last else f"lines {first}–{last}"
-    return " … ".join(box.node.api or box.op for box in dict.fromkeys((boxes[0], boxes[-1])))
+    return ", ".join(groups) if 0 < len(groups) <= 3 else describe(turn, sized=False)

@@ -3,7 +3,7 @@
 import re
 
 from ..draft import DraftBox
-from . import common, hlo_fusion, xla, xla_indexing
+from . import common, hlo_fusion, xla, xla_indexing, xla_loops
 from .rule import table
 from .spelling import ints, shape_text
 
@@ -47,11 +47,6 @@ def _convolution(box: DraftBox) -> None:
     box.label = re.sub(r"(?<=\d)x", "×", f"conv {window.get('size', '')}{stride}".strip())
 
 
-def _loop(box: DraftBox) -> None:
-    count = re.search(r"known_trip_count\W+n\W+(\d+)", str(box.attrs.get("backend_config")))
-    box.detail = f"{count[1]} steps" if count else "" if len(box.type) > 40 else None
-
-
 def _parameter(box: DraftBox) -> None:
     """A parameter of a sub-program goes by its number, and a long tuple by its length."""
     if box.body.owner is not None:
@@ -70,12 +65,13 @@ RULES = table(
     "hlo",
     ("make_tuple", "tuple", _root_tuple),
     ("array_map", "call", xla.helper),
+    ("arguments", "call", xla.nameless),
     ("resolve", "fusion", hlo_fusion.describe),
     ("arguments", "call", common.splice),
     ("arguments", "conditional", DraftBox.splice_inputs),
     ("distributed_constant", "kind:constant", common.constant_in_place),
     ("distributed_constant", _RESHAPES, common.broadcast_constant),
-    ("getitem", "get-tuple-element", xla.element),
+    ("getitem", "get-tuple-element", xla_loops.element),
     ("getitem", "slice", _slice),
     ("getitem", "dynamic-slice", xla_indexing.dynamic_slice),
     ("getitem", "gather", xla_indexing.gather),
@@ -98,12 +94,13 @@ RULES = table(
     ("resolve", _COLLECTIVES, xla.collective),
     ("resolve", "custom-call", xla.custom_call),
     ("resolve", "call", xla.call),
-    ("resolve", "while", _loop),
+    ("resolve", "while", xla_loops.steps),
     ("resolve", "iota", xla.iota),
     ("resolve", "kind:constant", _constant),
     ("resolve", "kind:input", _parameter),
     ("resolve", "*", _pair),
     ("array_map", _ELEMENTWISE, common.chain),
+    ("make_tuple", "while", xla_loops.take_tuple),
     ("make_tuple", "tuple", xla.make_tuple),
     ("record_getitem", "kind:input", common.record_getitem),
     ("make_tuple", "kind:output", common.make_tuple),

@@ -34,13 +34,6 @@ _COLLECTIVES = """psum psum2 psum_invariant pmax pmin all_gather all_gather_inva
     reduce_scatter axis_index pxor pmax_scatter pmin_scatter""".split()
 
 
-def _inlined(box: DraftBox) -> None:
-    """Up to JAX 0.10 tracing takes away a ``jit`` with ``inline=True``. Later ones leave that to lowering."""
-    if box.attrs.get("inline") == "JAX_LATE" and len(box.bodies) == 1:
-        alike = (other for other in box.body.live() if other.attrs.get("inline") == "JAX_LATE")
-        box.body.inline({other for other in alike if len(other.bodies) == 1})
-
-
 def _arguments(box: DraftBox) -> None:
     if box.op in _PLAIN_CALLS:
         common.splice(box)
@@ -202,7 +195,8 @@ def _plain_name(box: DraftBox) -> None:
 RULES = table(
     "jaxpr",
     ("array_map", ("jit", "pjit", "custom_jvp_call", "custom_vjp_call"), library.wrapper),
-    ("arguments", "jit", _inlined),
+    ("arguments", _PLAIN_CALLS, library.idle_call),
+    ("arguments", _PLAIN_CALLS, library.inlined),
     ("array_map", "*", library.call),
     ("saved", "*", library.saved_for_backward),
     ("arguments", "kind:call", _arguments),
@@ -226,6 +220,7 @@ RULES = table(
     ("tagged", "random_wrap", _on_edge(lambda box: "@key")),
     ("tagged", ("sharding_constraint", "reshard", "mesh_cast"), _on_edge(_partition_spec)),
     ("tagged", ("stop_gradient", "pvary", "copy"), _on_edge(lambda box: f"@{box.op}")),
+    ("tagged", "*", library.identity),
     ("to_array", _RESHAPES, common.to_array),
     ("to_scalar", _RESHAPES, common.to_scalar),
     ("distribute", _RESHAPES, common.distribute),
@@ -244,7 +239,7 @@ RULES = table(
     ("getitem", "*", common.one_of_many),
     ("record_getitem", "kind:input", common.record_getitem),
     ("sparse", sparse.OPS, sparse.operation),
-    ("make_tuple", "kind:output", library.equinox_marker),
+    ("make_tuple", "kind:output", library.marker),
     ("make_tuple", "kind:output", common.make_tuple),
     ("sparse", "kind:output", sparse.results),
 )

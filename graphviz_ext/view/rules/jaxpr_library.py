@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from ...model import Node
+from ...model.libraries import LIBRARIES, is_wrapper
 from ..categories import category_of
 from ..draft import DraftBox
 from .common import reduction
@@ -16,6 +17,7 @@ _PLUMBING |= {"random_wrap", "random_unwrap", "stop_gradient", "copy", "pvary"}
 _SPELLED_OUT = ("getitem", ".at[]", "lax.dynamic_", "lax.cond", "lax.switch", "jnp.einsum")
 # The program's own loops and branches, even where all that they run is JAX's.
 _CONTROL_FLOW = ("lax.scan", "lax.map", "lax.cond", "jax.pmap")
+_MARKERS = {library.marker for library in LIBRARIES.values() if library.marker}
 _REDUCTIONS = {"mean", "var", "std", "logsumexp", "sum", "max", "min", "norm"}
 
 
@@ -92,9 +94,49 @@ def saved_for_backward(box: DraftBox) -> None:
             primal[0].absorb(*saved)
 
 
-def equinox_marker(box: DraftBox) -> None:
-    """The constant that ``eqx.filter_jit`` returns for itself goes into the box of the function's result."""
-    if box.node.name != "equinox_marker" or any(wire.source is not None for wire in box.inputs):
+def identity(box: DraftBox) -> None:
+    """``@name`` on the edge, for a library's own primitive that gives back the type of the one value it takes."""
+    node = box.node
+    own = node.kind == "op" and not (node.api or node.calls) and node.stack and node.stack[-1].library
+    if (
+        own
+        and len(node.inputs) == 1
+        and node.types == (box.operand_type(),)
+        and category_of(box.op) == "other"
+    ):
+        if not box.to_edge(f"@{box.op}"):
+            box.classes += ("quiet",)
+
+
+def idle_call(box: DraftBox) -> None:
+    """A library's call that gives back its one argument rides on the edge."""
+    node = box.node
+    if node.stack and node.stack[-1].library and len(node.inputs) == len(node.types) == len(box.bodies) == 1:
+        body = box.bodies[0]
+        if box.uses and [inner.node.kind for inner in body.boxes] == ["input", "output"]:
+            box.collapse()
+            box.label = node.name or body.region.name
+            box.to_edge("")
+
+
+def inlined(box: DraftBox) -> None:
+    """No frame for a library's wrapper, or for a ``jit`` with ``inline=True``, which JAX 0.11 and later keep."""
+    if _needs_no_frame(box):
+        box.body.inline(set(filter(_needs_no_frame, box.body.live())))
+
+
+def _needs_no_frame(box: DraftBox) -> bool:
+    node = box.node
+    if len(box.bodies) != 1 or not node.op.startswith(("jit", "pjit", "custom_", "closed_call")):
+        return False
+    name = node.name or box.bodies[0].region.name
+    wraps = bool(node.stack and node.stack[-1].library and is_wrapper(name) and not node.api)
+    return wraps or node.attrs.get("inline") == "JAX_LATE"
+
+
+def marker(box: DraftBox) -> None:
+    """The constant that a library's ``jit`` returns for itself goes into the box of the function's result."""
+    if box.node.name not in _MARKERS or any(wire.source is not None for wire in box.inputs):
         return
     if others := [output for output in box.body.outputs if output.alive and output is not box]:
         others[-1].members += [*box.members, *(id for wire in box.inputs for id in wire.members)]

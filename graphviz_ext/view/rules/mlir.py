@@ -3,7 +3,7 @@
 import re
 
 from ..draft import DraftBox
-from . import common, xla, xla_indexing
+from . import common, xla, xla_indexing, xla_loops
 from .rule import table
 from .spelling import ints
 
@@ -69,11 +69,12 @@ RULES = table(
     "mlir",
     ("make_tuple", _TERMINATORS, xla.take_terminator),
     ("array_map", "func.call", xla.helper),
+    ("arguments", "func.call", xla.nameless),
     ("arguments", _CALLS, common.splice),
     ("arguments", _ops("while"), _loop),
     ("distributed_constant", "kind:constant", common.constant_in_place),
     ("distributed_constant", _RESHAPES, common.broadcast_constant),
-    ("getitem", _ops("get_tuple_element"), xla.element),
+    ("getitem", _ops("get_tuple_element"), xla_loops.element),
     ("getitem", _ops("slice"), _slice),
     ("getitem", _ops("dynamic_slice"), xla_indexing.dynamic_slice),
     ("getitem", _ops("gather"), xla_indexing.gather),
@@ -99,6 +100,7 @@ RULES = table(
     ("resolve", _ops("custom_call"), xla.custom_call),
     ("resolve", _ops("iota"), xla.iota),
     ("resolve", _CALLS, xla.call),
+    ("resolve", _ops("while"), xla_loops.steps),
     ("resolve", "sdy.manual_computation", _manual),
     ("make_tuple", _ops("tuple"), xla.make_tuple),
     ("array_map", _ELEMENTWISE, common.chain),

@@ -6,7 +6,6 @@ from functools import lru_cache
 from ...model import Graph, Node
 from ..draft import DraftBox, Formula
 from . import common
-from . import jaxpr_indexing as indexing
 from .jaxpr_library import LARGEST_WRAPPER
 from .spelling import ints, shape_text
 
@@ -91,12 +90,6 @@ def collective(box: DraftBox) -> None:
     box.category = "collective"
 
 
-def element(box: DraftBox) -> None:
-    """One element of a tuple, as ``[i]`` on the edge."""
-    if "index" in box.attrs:
-        indexing.draw_subscript(box, f"[{box.attrs['index']}]", ())
-
-
 def make_tuple(box: DraftBox) -> None:
     """``(...)``. A tuple that is all its region returns goes into the box of the output."""
     output, count = box.only_user, len(box.node.inputs)
@@ -165,7 +158,17 @@ def sharding_tag(box: DraftBox) -> None:
 
 def function_name(box: DraftBox) -> str:
     """The name of the called function, without the number that made it unique."""
-    return re.sub(r"(?:\.\d+|\.clone)+$|_\d+$", "", box.bodies[0].region.name) if box.bodies else ""
+    return re.sub(r"(?:_\d+)?(?:\.\d+|\.clone)*$", "", box.bodies[0].region.name) if box.bodies else ""
+
+
+def nameless(box: DraftBox) -> None:
+    """A call that JAX made up, such as that around the body of a scan, gets no frame."""
+    if _is_nameless(box):
+        box.body.inline({other for other in box.body.live() if other.op == box.op and _is_nameless(other)})
+
+
+def _is_nameless(box: DraftBox) -> bool:
+    return len(box.bodies) == 1 and function_name(box) in ("None", "closed_call", "core_call", "eval_jaxpr")
 
 
 def helper(box: DraftBox) -> None:

@@ -232,6 +232,7 @@ export class Stylist {
 
 /** A plain group takes the colour of the part of the training step that it is in. */
 function hueOf(box: Box): string {
+  if (box.classes.includes("quiet")) return HUES.movement;
   const phase =
     box.category === "group" && ancestors(box).findLast((group) => PHASES.includes(group.category));
   return HUES[(phase || box).category] ?? HUES.other;

@@ -6,7 +6,7 @@ import type { Mark } from "../schema";
 import type { Layer } from "../data/layer";
 import type { Visible } from "../data/visible";
 import { type Route, arrange } from "../layout/arrange";
-import type { Point, Rect, Size } from "../layout/geometry";
+import { type Point, type Rect, type Size, grow, overlaps } from "../layout/geometry";
 import type { Solver } from "../layout/sheet";
 import { type Item, type Wire, chooseWires, isStub } from "../layout/wires";
 import { type BoxLook, type Label, type LineLook, Stylist } from "./look";
@@ -97,8 +97,22 @@ export async function makePicture(
       ...routes.get(wire)!,
     })),
   );
-  for (const line of lines) line.operand = operandLabel(line, theme);
+  placeOperands(lines, shapes, theme);
   return { visible, layer, theme, shapes, lines, width, height, hottest: stylist.hottest };
+}
+
+/** A name that would be printed over other text is left out. The side panel has it. */
+function placeOperands(lines: Line[], shapes: Map<Item, Shape>, theme: Theme): void {
+  const boxes = [...shapes.values()].filter(({ open }) => !open).map(({ rect }) => grow(rect, -3));
+  const taken = [...boxes, ...lines.flatMap(({ label }) => label ?? [])];
+  for (const line of lines) {
+    const label = operandLabel(line, theme);
+    if (!label) continue;
+    const rect = { ...label, width: textWidth(label.text, label.font), height: label.font.size };
+    if (taken.some((other) => overlaps(other, rect))) continue;
+    line.operand = label;
+    taken.push(rect);
+  }
 }
 
 /** Stands beside the arrowhead, to the right of it or above it. */

@@ -1,0 +1,75 @@
+"""What we know of each library: one row. A library that has none is drawn from its frames and its dataflow alone."""
+
+import re
+from typing import NamedTuple
+
+
+class Library(NamedTuple):
+    """The texts are regular expressions, which are looked for in ``path/to/file.py:function``."""
+
+    framework: bool = False
+    """Programs are written in it, so its frames say less than those of a library that is a program itself."""
+    machinery: str = ""
+    """Frames that stand between a call and the function that it means."""
+    passing_on: str = ""
+    """Frames that only pass a call on to JAX, and so are no node's source."""
+    bookkeeping: str = ""
+    """Functions that check or convert, and do none of the program's work."""
+    optimizer: str = ""
+    """Frames that update weights. A group that is named ``rule`` has the optimizer's name."""
+    integrates: bool = False
+    """What it does with a gradient is the step of an integrator, which can look just like an optimizer's."""
+    marker: str = ""
+    """The name of a constant that its ``jit`` returns for itself."""
+
+
+LIBRARIES = {
+    "blackjax": Library(integrates=True),
+    "chex": Library(framework=True),
+    "diffrax": Library(integrates=True, bookkeeping=r":(_save_t1|_clip_to_end|is_okay|is_successful)$"),
+    "distrax": Library(),
+    "equinox": Library(
+        framework=True,
+        machinery=r"equinox/(_|internal/_(loop|primitive))",
+        bookkeeping=r":(branched_error_if_impl|nextafter|prevbefore)",
+        optimizer=r":.*update",
+        marker="equinox_marker",
+    ),
+    "flax": Library(
+        framework=True,
+        machinery=r"flax/(linen/(module|transforms)|core/|nnx/(transforms/|graph))",
+        optimizer=r"nnx/training/optimizer",
+    ),
+    "graphviz_ext": Library(framework=True),
+    "haiku": Library(framework=True, machinery=r"haiku/_src/(module|transform|stateful)\.py"),
+    "jax": Library(framework=True, optimizer=r"example_libraries/optimizers"),
+    "jaxtyping": Library(framework=True, machinery=r"jaxtyping/"),
+    "keras": Library(
+        machinery=r"keras/src/(ops/(operation|function)\.py|layers/layer\.py)",
+        passing_on=r"keras/src/(backend|ops|activations|utils)/",
+        optimizer=r"keras/src/optimizers/",
+    ),
+    "lineax": Library(bookkeeping=r":_?(inexact_)?asarray$"),
+    "numpy": Library(framework=True),
+    "numpyro": Library(integrates=True),
+    "opt_einsum": Library(framework=True),
+    "optax": Library(framework=True, optimizer=r":(scale_by_(?!schedule|learning)(?P<rule>\w+))?.*update"),
+    "optimistix": Library(machinery=r":(OutAsArray|NoneAux)\.", bookkeeping=r":_?(inexact_)?asarray$"),
+    "python": Library(framework=True),
+}
+_UNKNOWN = Library()
+_WRAPPER = re.compile(r"(^|\.)_*(wrap\w*|\w*wrapper|\w*wrapped|inner|call_wrapped\w*|<\w+>)$")
+
+
+def is_wrapper(function: str) -> bool:
+    """Whether a function of any library's only stands between a call and the function that it means."""
+    return bool(_WRAPPER.search(function))
+
+
+def library(name: str | None) -> Library:
+    return LIBRARIES.get(name or "", _UNKNOWN)
+
+
+def says(pattern: str, file: str, function: str) -> re.Match[str] | None:
+    """Where one of a row's texts is found in a frame."""
+    return re.search(pattern, file.replace("\\", "/") + f":{function}") if pattern else None

@@ -1,0 +1,68 @@
+"""Says how the turns of a fold differ."""
+
+from collections import Counter
+from collections.abc import Callable, Hashable, Iterable, Sequence
+
+from ...model import Node
+from ..rules.spelling import constant_text
+
+#: Attributes that name or number a node, and say nothing about what it computes.
+INCIDENTAL = {
+    "op_name", "metadata", "instruction", "calls", "to_apply", "body", "condition", "branch_computations",
+    "called_computations", "true_computation", "false_computation", "select", "scatter", "callee", "channel_id",
+    "channel_handle", "control-predecessors", "scheduling_name", "location", "also_from",
+}  # fmt: skip
+
+
+def _sizes(node: Node) -> Iterable[Hashable]:
+    return [size for type_ in node.types for size in type_.shape or ()]
+
+
+def _constants(node: Node) -> Iterable[Hashable]:
+    return [constant_text(node) or "…"] if node.kind == "constant" and not node.attrs.get("elided") else []
+
+
+def _exact_constants(node: Node) -> Iterable[Hashable]:
+    return [str(node.attrs.get("value")) for _ in _constants(node)]
+
+
+def _parameters(node: Node) -> Iterable[Hashable]:
+    return [(name, str(value)) for name, value in node.attrs.items() if name not in INCIDENTAL]
+
+
+def differences(turns: Sequence[Sequence[Node]], parameters: bool = True) -> str:
+    """Such as ``differ in size: 256, 512``; nothing if they do not differ in their nodes."""
+
+    def kinds(aspect: Callable[[Node], Iterable[Hashable]]) -> list[Counter[Hashable]]:
+        found = [Counter(each for node in turn for each in aspect(node)) for turn in turns]
+        return found if any(each != found[0] for each in found) else []
+
+    ops = kinds(lambda node: [node.op] if node.kind == "op" else [])
+    sizes, constants = kinds(_sizes), kinds(_constants) or kinds(_exact_constants)
+    if ops:
+        found, text = ops, "operations" + " and size" * bool(sizes and _varying(sizes, True))
+    elif sizes:
+        found, text = sizes, f"size: {_listed(_varying(sizes, True) or _varying(sizes))}"
+    elif constants:
+        found, text = constants, f"a constant: {_listed(_varying(constants, True) or _varying(constants))}"
+    elif found := kinds(_parameters) if parameters else []:
+        text = _listed(list(dict.fromkeys(each[0] for each in _varying(found) if isinstance(each, tuple))))
+    else:
+        return ""
+    if len(found) > 3 and found[2:] == found[:-2]:
+        return f"alternate in {text}"
+    odd = sum(each != found[len(found) // 2] for each in found)
+    return f"1 differs in {text}" if odd == 1 < len(found) - 1 else f"differ in {text}"
+
+
+def _varying(found: Sequence[Counter[Hashable]], absent: bool = False) -> list[Hashable]:
+    """What the turns have different numbers of, or what some do not have at all."""
+    everything = dict.fromkeys(each for turn in found for each in turn)
+    if absent:
+        shared = set(found[0]).intersection(*found)
+        return [each for each in everything if each not in shared]
+    return [each for each in everything if any(turn[each] != found[0][each] for turn in found)]
+
+
+def _listed(values: Sequence[Hashable]) -> str:
+    return ", ".join(map(str, values)) if len(values) <= 3 else f"{values[0]}, {values[1]}, …, {values[-1]}"

@@ -1,0 +1,117 @@
+"""Puts the items that make up a motif in a group of their own."""
+
+import re
+from collections import Counter, defaultdict
+from collections.abc import Collection, Hashable, Sequence
+from itertools import groupby
+
+from ..draft import DraftBox
+from ..labels import box_label
+from ..structure import Match, Step
+from ..structure.operations import HEAVY
+from .group import Group, Item, needs_among
+from .level import Level
+from .ordering import keep_together
+
+_ABBREVIATIONS = {"attention": "attention|attn|mha", "generator": "random|rng|threefry", "block": "conv"}
+_ABBREVIATIONS |= {
+    "entropy": "entropy|xent",
+    "rotary": "rotary|rope",
+    "embedding": "embed",
+    "routing": "rout",
+}
+
+
+def says(name: str, motif: str) -> bool:
+    """Whether a name of the program's own says what the motif's would."""
+    word = re.split(r"[ -]", motif.lower())[-1]
+    return bool(re.search(_ABBREVIATIONS.get(word) or re.escape(word), name.lower()))
+
+
+def with_motifs(items: list[Item], level: Level, found: Sequence[Match], feeders: bool) -> list[Item]:
+    """``found`` has smaller matches before those that they lie in. With ``feeders``, masks and weights go along."""
+    rounds: list[list[Match]] = []
+    depths: dict[Step, int] = {}
+    for match in found:
+        depth = max(depths.get(step, -1) for step in match.steps) + 1
+        depths.update(dict.fromkeys(match.steps, depth))
+        rounds += [[] for _ in range(depth + 1 - len(rounds))]
+        rounds[depth].append(match)
+    for matches in rounds:
+        items = _Round(items, level).wrap(matches, feeders)
+    return items
+
+
+class _Round:
+    """Matches that share no step."""
+
+    def __init__(self, items: list[Item], level: Level) -> None:
+        self.items, self.level = items, level
+        self.index = {item: k for k, item in enumerate(items)}
+        self.before = needs_among(items, level.needs)
+        self.users: dict[Item, list[Item]] = defaultdict(list)
+        self.holders: dict[Step, list[Item]] = defaultdict(list)
+        for item in items:
+            for other in self.before[item]:
+                self.users[other].append(item)
+            for step in level.steps_of(item):
+                self.holders[step].append(item)
+
+    def wrap(self, matches: Sequence[Match], feeders: bool) -> list[Item]:
+        claims: dict[Item, Match] = {}
+        for match in reversed(matches):
+            own = self._members(match)
+            if own and claims.keys().isdisjoint(own):
+                claims.update(dict.fromkeys(own, match))
+        for item in reversed(self.items) if feeders else ():
+            takers = {claims.get(user) for user in self.users[item]}
+            light = all(step.origin != "data" for step in self.level.steps_of(item))
+            if item not in claims and light and len(takers) == 1 and (taker := takers.pop()):
+                claims[item] = taker
+        keys: list[Hashable] = [claims.get(item, item) for item in self.items]
+        sizes = Counter(keys)
+        result: list[Item] = []
+        for claim, same in groupby(keep_together(self.items, keys, self.before), claims.get):
+            run = list(same)
+            whole = claim is not None and len(run) == sizes[claim]
+            result += [Group(claim.motif.name, run, "motif", inferred=True)] if claim and whole else run
+        return result
+
+    def _members(self, match: Match) -> Collection[Item]:
+        """The items that are mostly the match, and those between them; none if that is not mostly the match."""
+        steps_of = self.level.steps_of
+        shares = Counter(item for step in match.steps for item in self.holders[step])
+        own = {item for item, share in shares.items() if 2 * share >= len(steps_of(item))}
+        own |= {
+            item for step in match.steps if step.op in HEAVY for item in self.holders[step] if _is_plain(item)
+        }
+        own |= self._between(own)
+        covered = {step for item in own for step in steps_of(item)}
+        foreign = [step for step in covered - match.steps if step.origin == "data"]
+        if 2 * len(covered & match.steps) <= len(match.steps) or any(step.op in HEAVY for step in foreign):
+            return ()
+        only = next(iter(own)) if len(own) == 1 else None
+        said = only is not None and says(
+            only.name if isinstance(only, Group) else box_label(only), match.motif.name
+        )
+        return () if said else own
+
+    def _between(self, own: set[Item]) -> set[Item]:
+        positions = [self.index[item] for item in own] or [0]
+        first, last = min(positions), max(positions)
+
+        def reached(links: dict[Item, list[Item]] | dict[Item, dict[Item, None]]) -> set[Item]:
+            queue, seen = list(own), set(own)
+            for item in queue:
+                near = [
+                    other for other in links[item] if other not in seen and first < self.index[other] < last
+                ]
+                seen.update(near)
+                queue += near
+            return seen
+
+        return reached(self.users) & reached(self.before)
+
+
+def _is_plain(item: Item) -> bool:
+    return isinstance(item, DraftBox) or bool(item.owners and item.owners[0].op == "fusion")

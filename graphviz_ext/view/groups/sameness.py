@@ -1,0 +1,102 @@
+"""Whether two lists of items do the same to what they are given."""
+
+import re
+from collections.abc import Hashable, Mapping, Sequence
+from functools import cached_property
+from itertools import count
+from typing import NamedTuple
+
+from ...model import Graph, Node
+from ..categories import category_of
+from .differences import INCIDENTAL
+from .group import Group, Item, leaves
+
+_NUMBERS = re.compile(r"-?\d[\d.e+-]*")
+_FUNCTIONS = {"tanh", "exponential", "logistic", "sine", "cosine", "erf", "maximum", "rsqrt", "log"}
+
+
+class Signature(NamedTuple):
+    form: Hashable
+    """The operations and their wiring."""
+    details: Hashable
+    """The sizes, constants and parameters."""
+
+
+class Sameness:
+    """Which weights they are given is no difference, be they arguments, slices of one, or closed-over arrays."""
+
+    def __init__(self, graph: Graph) -> None:
+        self.graph = graph
+        self._interned: dict[Hashable, int] = {}
+        self._single: dict[Item, Signature] = {}
+
+    def of(self, items: Sequence[Item]) -> Signature:
+        if len(items) != 1:
+            return self._signature(items)
+        if (known := self._single.get(item := items[0])) is None:
+            form, details = self._signature(items)
+            if isinstance(item, Group) and item.why in ("scope", "call"):
+                form = self._compiled_form(item) or form
+            known = self._single[item] = Signature(self._intern(form), self._intern(details))
+        return known
+
+    def nodes(self, items: Sequence[Item]) -> list[Node]:
+        boxes = leaves(items)
+        wires = (wire for box in boxes for wire in box.inputs if wire.source is None)
+        return [self.graph[id] for each in (*boxes, *wires) for id in each.members]  # type: ignore[attr-defined]
+
+    def _intern(self, key: Hashable) -> int:
+        return self._interned.setdefault(key, len(self._interned))
+
+    def _compiled_form(self, group: Group) -> Hashable:
+        """XLA fuses and shares work across layers, so compiled layers are alike only in their main operations."""
+        boxes = leaves([group])
+        if not boxes or boxes[0].body.region.ordered:
+            return None
+        ops = [self.graph[id].op for box in boxes for id in box.members]
+        heavy = sorted(op for op in ops if op == "custom-call" or category_of(op) == "contraction")
+        return (*heavy, frozenset(_FUNCTIONS.intersection(ops))) if heavy else None
+
+    @cached_property
+    def _numbers(self) -> tuple[dict[str, int], list[int]]:
+        """A number for the nodes of one operation, types and parameters; and for that number, one for their form."""
+        spelled: dict[int, str] = {}
+        numbers: dict[tuple[str, tuple[str, ...], str], int] = {}
+        by_id = {}
+        for node in self.graph.nodes:
+            if (text := spelled.get(id(node.attrs))) is None:  # Like nodes share theirs.
+                text = spelled[id(node.attrs)] = _spell(node.attrs)
+            by_id[node.id] = numbers.setdefault((node.op, node.types, text), len(numbers))
+        return by_id, [self._intern(_NUMBERS.sub("", str(key)).replace("-inf", "")) for key in numbers]
+
+    def _signature(self, items: Sequence[Item]) -> Signature:
+        boxes = [box for box in leaves(items) if box.node.kind != "constant" or not box.attrs.get("elided")]
+        members = [id for box in boxes for id in box.members]
+        inside = dict(zip(members, count())).get
+        outside: dict[Hashable, int] = {}
+        merged = [id for box in boxes if len(box.members) > 1 for id in box.members]
+        # First, how the nodes that one box stands for feed each other.
+        wiring: list[Hashable] = [inside(port.id) for id in merged for port in self.graph[id].inputs]
+        taken: list[Hashable] = []
+        for box in boxes:
+            wiring.append(len(box.members))
+            for wire in box.inputs:
+                position = inside(wire.value.id)
+                if wire.source is None or position is not None:
+                    members += wire.members
+                    wiring.append((wire.slot, position, wire.result, len(wire.members)))
+                elif wire.kind == "data" and "index" not in wire.classes:
+                    which = outside.setdefault((wire.value, wire.result, wire.marks), len(outside))
+                    own = wire.marks and tuple([mark for mark in wire.marks if mark.startswith(("T", "@"))])
+                    wiring.append((wire.slot, which, own))
+                    # For a wire with no slot, the types of the nodes that the box absorbed speak.
+                    taken.append(wire.slot >= 0 and box.operand_type(wire.slot))
+        by_id, forms = self._numbers
+        numbers = tuple(map(by_id.__getitem__, members))
+        return Signature((*map(forms.__getitem__, numbers), *wiring), (*numbers, *taken))
+
+
+def _spell(attrs: Mapping[str, object]) -> str:
+    if INCIDENTAL.issuperset(attrs):
+        return ""
+    return repr([item for item in attrs.items() if item[0] not in INCIDENTAL])

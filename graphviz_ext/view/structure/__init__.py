@@ -1,0 +1,11 @@
+"""What a program is made of, as far as its dataflow and shapes tell: motifs, layers, and the phases of training.
+
+Nothing here reads a name, a scope or a source line, and nothing knows of boxes.
+"""
+
+from .dataflow import Dataflow, Step
+from .motifs import MOTIFS, Match, Motif, MotifFinder
+from .spine import Spine
+from .training import phases_of
+
+__all__ = ["MOTIFS", "Dataflow", "Match", "Motif", "MotifFinder", "Spine", "Step", "phases_of"]
