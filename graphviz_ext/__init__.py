@@ -32,8 +32,10 @@ if TYPE_CHECKING:
     from .provenance import Diff as Diff
     from .provenance import Trail as Trail
     from .run import Run as Run
+    from .view import Motif as Motif
     from .view import Rule as Rule
     from .view import View as View
+    from .view import motifs as motifs
 
 # Each name is imported on first use, so that importing the package loads neither JAX nor the widgets.
 _NAMES = {
@@ -49,7 +51,7 @@ _NAMES = {
     "pipeline": ("Device", "Stage"),
     "provenance": ("Diff", "Trail"),
     "run": ("Run",),
-    "view": ("Rule", "View"),
+    "view": ("Motif", "Rule", "View", "motifs"),
 }
 _HOMES = {name: module for module, names in _NAMES.items() for name in names}
 

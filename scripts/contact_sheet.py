@@ -2,7 +2,7 @@
 
     python -m scripts.contact_sheet FOLDER [FILE ...] [--no-gallery]
 
-Each is drawn in real JupyterLab, in a window of 1280×1000. The exit status is 1 if any is cut off or has text over text.
+Each is drawn in real JupyterLab, in a window of 1280×1000. It fails if any is cut off or has text over text.
 """
 
 import argparse

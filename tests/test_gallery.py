@@ -75,6 +75,7 @@ def gallery():
     yield lambda name, index: runs_of(name)[index] or pytest.skip("Flax cannot import NNX beside this JAX")
     shell.run_cell("%unload_ext graphviz_ext")
     InteractiveShell.clear_instance()
+    jax.clear_caches()  # A library's jitted helper keeps the frames of the cell that first called it.
 
 
 @pytest.mark.filterwarnings("error::graphviz_ext.GraphWarning")

@@ -2,8 +2,8 @@
 
 from collections import defaultdict
 
+from ..model.paths import short_path, split_path
 from .draft import Draft, DraftBox, Wire
-from .paths import short_path, split_path
 
 
 def connect(draft: Draft) -> None:
@@ -20,7 +20,9 @@ def _operands(box: DraftBox) -> None:
     for body in box.bodies:
         for input, slot in zip(body.inputs, body.call.operands if body.call else ()):
             if input.current.alive:
-                receivers[slot].append((input.current, short_path(split_path(input.node.name)[1])))
+                receivers[slot].append(
+                    (input.current, short_path(split_path(box.draft.path_of(input.node))[1]))
+                )
     bound = [wire for wire in box.inputs if wire.slot in receivers]
     box.inputs = [wire for wire in box.inputs if wire.slot not in receivers]
     for wire in bound:

@@ -1,25 +1,24 @@
 """Makes the tree of a view: rules, then groups, then the user's hooks."""
 
-import re
 import warnings
-from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable, Sequence
+from collections import Counter
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from ..model import Dialect, Graph, GraphWarning, Node
 from . import labels
 from .borders import connect
 from .categories import category_of
+from .details import with_details
 from .draft import Body, Draft, DraftBox, Wire
 from .groups import Group, Item, arrange
 from .groups.places import phase_of
 from .options import Options
 from .rules.rule import dress
-from .tree import Borders, Box, Category, Edge, EdgeKind, Tree
+from .tree import Box, Category, Edge, EdgeKind, Tree
 
 WIDELY_USED = 8
 """A value with more users is drawn like an argument: as a stub near each of them."""
-_ONE_TYPE = re.compile(r"[^\s\[(]+\[[^\]]*\]\S*")
 
 
 def build_tree(graph: Graph, dialect: Dialect, options: Options) -> Tree:
@@ -37,7 +36,7 @@ def build_tree(graph: Graph, dialect: Dialect, options: Options) -> Tree:
     writer.write(arrange(draft, options), None)
     edges = writer.edges(draft)
     draft.discard()
-    boxes = _with_results(writer.boxes, edges, writer.sizes, graph)
+    boxes = with_details(writer.boxes, edges, writer.sizes, graph)
     for name in ("label", "tooltip", "classes"):
         if (hook := getattr(options, name)) is not None:
             boxes = _with_hook(boxes, graph, name, hook)
@@ -91,7 +90,7 @@ class _Writer:
             "inferred": group.inferred,
             "own": group.own,
             "quiet": group.quiet,
-            "part": group.why == "part",
+            group.why: group.why in ("part", "call", "scope", "motif"),
         }
         classes += tuple(name for name, holds in marks.items() if holds)
         place = parent, members, bool(group.children)
@@ -185,29 +184,6 @@ def _kind(wire: Wire) -> EdgeKind:
         return "data"
     handed_on = phase_of(source.node), phase_of(target.node) if target.node.kind == "op" else None
     return "far" if handed_on in (("forward", "backward"), ("backward", "")) else "data"
-
-
-def _with_results(boxes: list[Box], edges: Iterable[Edge], sizes: dict[str, int], graph: Graph) -> list[Box]:
-    """Give each group its size, its result's type if one value leaves it, and a mark if its name is inferred."""
-    by_id = {box.id: box for box in boxes}
-    borders = Borders(boxes)
-    leaving = defaultdict(set)
-    for edge in edges:
-        if edge.kind == "data" or (edge.kind == "far" and phase_of(graph[edge.value]) != "forward"):
-            for group in borders.crossed(edge)[0]:
-                leaving[group].add((edge.source, edge.value, edge.result))
-
-    def detail(id: str) -> str:
-        count = f"{sizes[id]:,} op{'s' * (sizes[id] != 1)}" if sizes[id] else ""
-        result = by_id[next(iter(leaving[id]))[0]] if len(leaving[id]) == 1 else None
-        shown = result.detail if result and not result.group and _ONE_TYPE.fullmatch(result.detail) else ""
-        return " · ".join(filter(None, (shown, count)))
-
-    def described(box: Box) -> Box:
-        parts = "inferred" * ("inferred" in box.classes), detail(box.id) if box.id in sizes else box.detail
-        return box._replace(detail=" · ".join(filter(None, parts)))
-
-    return [described(box) if box.group else box for box in boxes]
 
 
 def _with_hook(boxes: list[Box], graph: Graph, name: str, hook: Callable[[Node], Any]) -> list[Box]:

@@ -358,6 +358,7 @@ class Draft:
         self.duplicate_constants = duplicate_constants
         self.boxes: list[DraftBox] = []
         self.memo: dict[object, Any] = {}  #: For rules to keep what they would otherwise look up again.
+        self.paths: dict[Node, str] = {}  #: Better names for the inputs of sub-programs.
         self._follow_references = follow_references
         self._copies: dict[str, int] = {}
         self._spare = 2 * len(graph.nodes) + 20_000
@@ -368,6 +369,9 @@ class Draft:
         for region in sorted(graph.regions.values(), key=lambda region: bool(graph.callers(region.id))):
             if region.id not in self._copies:
                 self.roots.append(self._add_body(region, None, None))
+
+    def path_of(self, node: Node) -> str:
+        return self.paths.get(node, node.name)
 
     def discard(self) -> None:
         """Untie the boxes, so that they are freed at once and not by a slow search for cycles."""

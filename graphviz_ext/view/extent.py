@@ -6,7 +6,7 @@ from collections.abc import Collection
 from .tree import Borders, Box, Tree
 
 # The viewer's measures: see js/src/draw/look.ts and js/src/layout/route.ts.
-_TITLE, _LINE, _GAP, _LABEL, _FRAME = 26, 14, 24, 20, 56
+_TITLE, _LINE, _GAP, _FRAME = 25, 14, 19, 50
 _LETTER, _SMALL_LETTER, _LONGEST, _STUB = 7.2, 5.8, 44, 150
 
 
@@ -63,8 +63,9 @@ class Extent:
             for before in needs:
                 for passed in range(ranks.get(before, rank) + 1, rank):
                     widths[passed] += 14
-        total = sum(heights.values()) + _GAP * (len(heights) - 1) + _LABEL * len(labelled)
-        return max(widths.values(), default=0), total
+        width = max(widths.values(), default=0)
+        gap = _GAP + min(10, width / 100)  # A line that moves far sideways gets more room.
+        return width, sum(heights.values()) + gap * (len(heights) - 1) + (gap - 5) * len(labelled)
 
 
 def _card(box: Box) -> tuple[float, float]:

@@ -5,8 +5,8 @@ from functools import lru_cache
 from itertools import filterfalse
 
 from ..model import Node
+from ..model.paths import leaf_name
 from .draft import DraftBox, Formula, Wire
-from .paths import leaf_name
 from .rules.spelling import constant_text
 
 LONGEST = 60
@@ -88,7 +88,7 @@ def _argument_name(wire: Wire) -> str:
     """The short name of the argument or parameter that a wire brings whole, if it does."""
     if wire.source is not None and "renamed" in wire.source.classes:
         name, longest = str(wire.source.label), 1
-    elif wire.value.kind == "input" and (path := wire.value.name):
+    elif wire.value.kind == "input" and (path := wire.target.draft.path_of(wire.value)):
         name, longest = leaf_name(path.rpartition("[")[0] or path if "whole" in wire.classes else path), 14
     else:
         return ""

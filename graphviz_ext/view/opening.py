@@ -10,8 +10,8 @@ from .tree import Box, Tree
 
 FEWEST_BOXES = 5
 MOST_BOXES = 40
-ROOM = 1150, 830
-"""What a notebook's output has room for at the smallest zoom that is still easy to read."""
+WIDEST, TALLEST, TALLEST_IF_NEED_BE = 1250, 920, 1040
+"""What a notebook's output has room for, at a zoom of about 0.8 and at the smallest that the viewer chooses."""
 
 
 def open_groups(tree: Tree, expand: str | int | Collection[str]) -> frozenset[str]:
@@ -62,13 +62,14 @@ class _FirstView:
         if self._open(self._all_below(None)) and self._count(self.opened) >= FEWEST_BOXES:
             return frozenset(self.opened)
         for box in self._worth_seeing():
-            self._open(self._around(box))
+            self._open(self._around(box), TALLEST_IF_NEED_BE)
         queue = self._openable(None)
         while queue:
             # The forward pass is the author's own code, so it goes first.
             box = max(queue, key=lambda box: (_is_forward(box.id), self.weight[box.id]))
             queue.remove(box)
-            if box.id in self.opened or (self._is_worth_opening(box) and self._open([box.id])):
+            tallest = TALLEST_IF_NEED_BE if self._is_the_model(box) else TALLEST
+            if box.id in self.opened or (self._is_worth_opening(box) and self._open([box.id], tallest)):
                 queue += self._openable(box.id)
         for id in sorted(self.opened, key=lambda id: (not _is_forward(id), id)):
             if not any("inferred" in box.classes for box in self.children[id]):
@@ -107,6 +108,11 @@ class _FirstView:
         large = weight >= 0.1 * self.weight[None] and 3 * weight >= self.weight[box.parent]
         return large or "own" in box.classes or box.category in ("forward", "control")
 
+    def _is_the_model(self, box: Box) -> bool:
+        """Whether it is most of the forward pass, or of a program that has none."""
+        whole = next((id for id in self._around(box) if self.groups[id].category == "forward"), None)
+        return box.category == "forward" or 2 * self.weight[box.id] > self.weight[whole]
+
     def _stays_closed(self, id: str) -> bool:
         box = self.groups[id]
         return bool(box.repeat) or "library" in box.classes or "quiet" in box.classes
@@ -120,12 +126,12 @@ class _FirstView:
     def _count(self, opened: Iterable[str]) -> int:
         return sum(len(self.children[id]) for id in (None, *opened))
 
-    def _open(self, ids: Iterable[str]) -> bool:
+    def _open(self, ids: Iterable[str], tallest: int = TALLEST) -> bool:
         """Opens them if that fits."""
         opened = self.opened | set(ids)
         if self._count(opened) > MOST_BOXES:
             return False
-        if any(size > room for size, room in zip(self.extent.of(opened), ROOM)):
+        if any(size > room for size, room in zip(self.extent.of(opened), (WIDEST, tallest))):
             return False
         self.opened = opened
         return True

@@ -1,11 +1,13 @@
 """What every view must keep, and short ways to look at one."""
 
+import re
 from collections import Counter
 
 import jax
 import networkx as nx
 
 import graphviz_ext as gx
+from graphviz_ext.dialects.hlo import read_hlo
 
 
 def graph_of(f, *args):
@@ -52,3 +54,17 @@ def check_every_depth(graph, **options):
     for depth in range(max((id.count("/") for id in view.groups), default=0) + 2):
         check(view.with_expanded(id for id in view.groups if id.count("/") < depth))
     return view
+
+
+def stripped(text):
+    """The graph of a module's text without its metadata, and with numbers for all names."""
+    text = re.sub(r',? metadata=\{(?:"(?:[^"\\]|\\.)*"|[^"}])*\}', "", text)
+    text = re.sub(r"(?ms)^(FileNames|FunctionNames|FileLocations|StackFrames)$.*?^$", "", text)
+    defined = dict.fromkeys(
+        re.findall(r"(?m)^\s*(?:ROOT |ENTRY )?%?([\w.-]+\.\d+|(?<=%)[\w.-]+) [=({]", text)
+    )
+    numbers = {name: f"region.{k}" for k, name in enumerate(defined)}
+    names = r"(?<![\w.-])(?:[\w.-]+\.\d+|(?<=%)[\w.-]+)(?![\w.-])"
+    graph = read_hlo(re.sub(names, lambda match: numbers.get(match[0], match[0]), text), "")
+    assert not any(node.scope or node.stack or node.transforms for node in graph.nodes)
+    return graph

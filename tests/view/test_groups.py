@@ -92,18 +92,29 @@ def test_calls_from_one_line_are_told_apart_and_folded():
 
 
 @pytest.mark.parametrize(
-    "odd", [{"activation": jnp.sin}, {"scale": 0.5000001}, {"activation": lambda h: jnp.tanh(h.T)}]
+    ("odd", "folds"),
+    [
+        ({"activation": jnp.sin}, {"layer ×2": "", "layer ×3": ""}),
+        ({"activation": lambda h: jnp.tanh(h.T)}, {"layer ×2": "", "layer ×3": ""}),
+        ({"scale": 0.25}, {"layer ×6": "1 differs in a constant: 0.5, 0.25"}),
+        ({"scale": 0.5000001}, {"layer ×6": "1 differs in a constant: 0.5, 0.5000001"}),
+    ],
 )
-def test_a_layer_that_differs_is_not_folded(odd):
+def test_a_layer_that_differs_is_apart_or_its_fold_says_how(odd, folds):
     def stack(ws, x):
         for k, w in enumerate(ws):
             x = layer(w, x, **(odd if k == 2 else {}))
         return x
 
-    assert repeats(view_of(stack, [X] * 6, X)) == ["layer ×2", "layer ×3"]
+    found = {box.label: box.detail for box in view_of(stack, [X] * 6, X).nodes if box.repeat}
+    assert list(found) == list(folds)
+    assert all(
+        found[label].startswith(detail) and ("differ" in found[label]) == bool(detail)
+        for label, detail in folds.items()
+    )
 
 
-def test_layers_of_other_shapes_or_wiring_are_not_folded():
+def test_layers_of_other_sizes_fold_and_those_of_other_wiring_do_not():
     def affine(w, x):
         hidden = x @ w
         return jnp.tanh(hidden)
@@ -113,7 +124,8 @@ def test_layers_of_other_shapes_or_wiring_are_not_folded():
             x = affine(w, x)
         return x
 
-    assert not repeats(view_of(widen, [jnp.ones((4, 5)), jnp.ones((5, 6)), jnp.ones((6, 7))], X))
+    view = view_of(widen, [jnp.ones((4, 5)), jnp.ones((5, 6)), jnp.ones((6, 7))], X)
+    assert named(view.nodes, "affine ×3").detail == "differ in size: 5, 6, 7"
 
     def mix(x, swap):
         a = jnp.sin(x)

@@ -10,9 +10,9 @@ from itertools import groupby, pairwise
 from operator import itemgetter
 from typing import NamedTuple, TypeGuard, TypeVar
 
+from ...model.paths import split_path
 from ..draft import Body, Draft, DraftBox
 from ..options import Options
-from ..paths import split_path
 from ..tree import Category
 from . import lanes, parts, phases, quiet, repeats
 from .calls import restarts
@@ -21,6 +21,7 @@ from .inferred import Inference, is_stack
 from .names import describe
 from .optimizer import is_an_update, optimizer_boxes, update_name
 from .ordering import authors_order, keep_together
+from .own_code import bring_out, own_functions
 from .places import Place, Places, function_name
 from .sameness import Sameness
 
@@ -109,7 +110,8 @@ class _Arranger:
                 inside = self._level(run, level._replace(transforms=("jvp",)), top=True)
                 category: Category = "forward" if phase == "forward" else "backward"
                 detail = None if inferred else phases.transformations(run)
-                items.append(Group(phase, inside, "phase", category, detail, inferred=inferred))
+                group = Group(phase, inside, "phase", category, detail, inferred=inferred)
+                items.append(phases.with_model_spread(group) if after == "backward" else group)
             elif (before, after) == ("forward", "backward") and len(run) > FEW // 4 and phase != "after":
                 items.append(
                     Group("loss", self._level(run, level, top=True), "phase", "forward", inferred=True)
@@ -168,13 +170,16 @@ class _Arranger:
             scopes = max(level.scopes, len(self.places[owner].scope) if owner else 0)
             level = _Level(scopes, level.calls, max(level.transforms, _shared_transforms(boxes), key=len))
         items = self._partition(boxes, level)
-        while (
+        if (
             top
             and len(items) == 1
             and isinstance(only := items[0], Group)
             and only.why in ("call", "library")
         ):
-            items = only.children
+            if only.module and (loop := boxes[0].body.owner) and loop.op in ("scan", "while"):
+                only.name = only.module  # The cell of a recurrent network.
+            else:
+                items = only.children
         items = self._fold(items, loose=False)
         if len(items) > FEW and boxes[0].draft.dialect.from_compiler:
             items = _with_inlined_calls(items, self.needs)
@@ -190,7 +195,7 @@ class _Arranger:
 
     def _finish(self, items: list[Item], fold: bool = True) -> list[Item]:
         items = self._fold(items) if fold else items
-        items = parts.around_own_code(self._quiet(items, own_code=len(items) > FEW), self.needs)
+        items = bring_out(self._quiet(items, own_code=len(items) > FEW), self.needs)
         return parts.split(items, self.needs)
 
     def _quiet(self, items: list[Item], own_code: bool) -> list[Item]:
@@ -278,19 +283,25 @@ class _Arranger:
         self._depth -= 1
         added = _added(shared, level.transforms)
         only = children[0] if len(children) == 1 else None
+        module = (isinstance(only, Group) and only.module) or (
+            name if why == "call" and name[:1].isupper() else ""
+        )
         if isinstance(only, Group) and only.why in ("call", "library"):
             if (why == "library" and only.why == "call" and not added) or (only.own and why != "scope"):
                 return children
             children = only.children
         elif (
             only is not None
+            and not (isinstance(only, Group) and only.inferred)
             and not added
             and (_says(only, name) or not (own or why == "scope" or _is_loop(only, why)))
         ):
             return children
         for transform in added:
             name = f"{transform}({name})"
-        return [Group(name, children, why, own=own, quiet=quiet.is_a_check(name) and not own)]
+        group = Group(name, children, why, own=own, module=module, quiet=quiet.is_a_check(name) and not own)
+        group.passing = not (own or added) and _is_passing(name, why, self.places[boxes[0]], level)
+        return [group]
 
     def _item(self, box: DraftBox) -> Item:
         if not box.bodies:
@@ -306,12 +317,19 @@ class _Arranger:
                 for role, inside, body in zip(roles, insides, box.bodies)
             ]
             is_loop = box.draft.dialect.from_compiler and box.op.endswith("while")
-            stack = is_loop and self.inference.loop(box, box.bodies[-1], [*insides[-1], *bodies[:-1]])
-            return stack or Group(name, parts.split(bodies, self.needs), "program", owners=(box,))
-        group = Group(name, insides[0], "program", owners=(box,), quiet=quiet.is_a_check(name))
+            if is_loop and (stack := self.inference.loop(box, box.bodies[-1], [*insides[-1], *bodies[:-1]])):
+                return stack
+            if box.op == "while" and box.node.stack and box.node.stack[-1].library:
+                # A library's loops lie deep within each other, and each frame takes room.
+                bodies = [*bring_out(insides[-1], self.needs, with_border=True), *bodies[:-1]]
+            listed = own_functions(bodies)[:3]
+            return Group(name, parts.split(bodies, self.needs), "program", owners=(box,), parts=listed)
+        group = Group(
+            name, insides[0], "program", owners=(box,), quiet=quiet.is_a_check(name) or quiet.is_idle(box)
+        )
         # A wrapper around a function of the same name is one group, not two.
         only = group.children[0] if len(group.children) == 1 else None
-        if not isinstance(only, Group) or only.repeat:
+        if not isinstance(only, Group) or only.repeat or only.inferred:
             return group
         if _says(only, name.rpartition(" ")[2]) or _says(group, only.name):
             return Group(max(name, only.name, key=len), only.children, "program", owners=(box, *only.owners))
@@ -374,6 +392,12 @@ def _common(kinds: frozenset[tuple[str, ...]]) -> tuple[str, ...]:
 @lru_cache(maxsize=256)
 def _added(transforms: tuple[str, ...], outer: tuple[str, ...]) -> tuple[str, ...]:
     return tuple((Counter(transforms) - Counter(outer)).elements())
+
+
+def _is_passing(name: str, why: Why, place: Place, level: _Level) -> bool:
+    if why == "scope":  # The scope of a layer is a class's name, or a variable's.
+        return not name.isidentifier() and "-" in name
+    return all(frame.library for frame in place.stack[level.calls - 1 : level.calls + 1])
 
 
 def _says(item: Item, name: str) -> bool:

@@ -37,6 +37,10 @@ class Group:
     """What is inside, for the closed box to list."""
     own: bool = False
     """It is a function of the user's that a library calls."""
+    module: str = ""
+    """The class whose method is all that this call does."""
+    passing: bool = False
+    """It is a library's function or scope that the library itself has entered, and no layer of a model."""
     quiet: bool = False
     """It does none of the program's work."""
 

@@ -1,7 +1,6 @@
 """Groups that the program does not name, but its dataflow shows: layers, their blocks, motifs and phases."""
 
 from bisect import bisect_left
-from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from functools import cached_property
 from itertools import groupby, pairwise
@@ -9,11 +8,11 @@ from itertools import groupby, pairwise
 from ...model import Graph
 from ..draft import Body, DraftBox
 from ..rules.xla_loops import trip_count
-from ..structure import Motif, MotifFinder, Spine, Step, phases_of
+from ..structure import MOTIFS, Match, Motif, MotifFinder, Spine, Step, phases_of
 from ..structure.operations import HEAVY
 from ..structure.training import PHASES
 from .differences import differences
-from .group import FEW, Group, Item, Needs, leaves, needs_among
+from .group import FEW, Group, Item, Needs, leaves
 from .level import Level
 from .motifs import says, with_motifs
 from .names import describe
@@ -22,6 +21,7 @@ Items = list[Item]
 #: The motifs that a block or a layer is known by.
 _MAIN = ("attention", "routing", "gated MLP", "MLP", "convolution block")
 _SMALL_CALL = 12
+_EMBEDDING = next(motif for motif in MOTIFS if motif.name == "embedding")
 
 
 class Inference:
@@ -53,18 +53,17 @@ class Inference:
         """A phase for each box, in which none comes before one that it needs; none if there is no gradient."""
         level = self._level(boxes)
         by_step = phases_of(level.steps)
-        ranks: dict[DraftBox, int] = {}
-        for box in reversed(boxes if by_step else []):
+        if not by_step:
+            return []
+        ranks = dict.fromkeys(boxes, len(PHASES) - 1)
+        for box in reversed(boxes):
             steps = level.steps_of(box)
-            own = Counter(
-                by_step[step] for step in [step for step in steps if step.op in HEAVY] or steps[-1:]
-            )
-            ranks[box] = PHASES.index(own.most_common(1)[0][0]) if own else ranks.get(box, len(PHASES) - 1)
+            own = [PHASES.index(by_step[step]) for step in [s for s in steps if s.op in HEAVY] or steps[-1:]]
+            ranks[box] = min([ranks[box], *own])
             for before in self._needs[box]:
-                ranks[before] = min(ranks.get(before, ranks[box]), ranks[box])
-        for box in boxes if by_step else ():
-            ranks[box] = max(ranks[box], *(ranks.get(before, 0) for before in (box, *self._needs[box])))
-        return [PHASES[ranks[box]] for box in boxes] if by_step else []
+                if before in ranks:
+                    ranks[before] = min(ranks[before], ranks[box])
+        return [PHASES[ranks[box]] for box in boxes]
 
     def motifs_in(self, items: Sequence[Item]) -> list[str]:
         return [match.motif.name for match in self._finder.find(self._level(items).steps)]
@@ -72,10 +71,10 @@ class Inference:
     def among_few(self, items: Items, around: Sequence[str]) -> Items:
         """Motifs in the program's own code, where no group ``around`` says the same. Names stay in sight."""
         loose = [item for item in items if _is_loose(item)]
-        if not any(
-            not node.stack or not node.stack[-1].library for node in (box.node for box in leaves(loose))
-        ):
-            return items
+        boxes = leaves(loose)
+        in_a_loop = boxes and (owner := boxes[0].body.owner) and owner.op in ("scan", "while")
+        if not (in_a_loop or any(not box.node.stack or not box.node.stack[-1].library for box in boxes)):
+            return items  # A library names the parts of a model, but not the gates of a cell.
         level = self._level(loose)
         found = self._finder.find(level.steps)
         found = [match for match in found if not any(says(name, match.motif.name) for name in around)]
@@ -116,7 +115,7 @@ class _Model:
         stacks += [
             (place, place + 1, item)
             for place, item in zip(self.places, self.ordered)
-            if is_stack(item) and not stacks
+            if isinstance(item, Group) and is_stack(item) and not stacks
         ]
         if not stacks:
             return self._blocks(0, len(self.spine.steps) + 1, keep_order=True)
@@ -206,14 +205,19 @@ class _Model:
         products = [step for step in steps if step.op in HEAVY]
         if products and all(step.op == "conv" for step in products) and self._is_fed(products[0]):
             return [self._group("stem", items)]
-        embeds = any(isinstance(item, Group) and item.name == "embedding" for item in items)
+        picks = [
+            s
+            for s in steps
+            if s.op in ("gather", "dot") and {o.origin for o in s.operands} == {"given", "side"}
+        ]
         if (
-            not embeds
-            and not products
-            and any(step.op == "gather" and step.origin == "data" for step in steps)
+            not picks
+            or not set(products) <= set(picks)
+            or any(_is_motif(item, _EMBEDDING.name) for item in items)
         ):
-            return [self._group("embedding", items)]
-        return items
+            return items
+        data = frozenset(step for step in steps if step.origin == "data")
+        return with_motifs(items, self.level, [Match(_EMBEDDING, data)], feeders=True)
 
     def _is_fed(self, product: Step) -> bool:
         """Whether a convolution takes the program's input, and not a gradient."""
@@ -251,10 +255,14 @@ class _Model:
 def _is_loose(item: Item) -> bool:
     if isinstance(item, DraftBox):
         return item.node.kind == "op"
-    fusion = bool(item.owners) and item.owners[0].op == "fusion"
-    return fusion or (
+    kernel = bool(item.owners) and item.owners[0].closed
+    return kernel or (
         item.why in ("call", "program") and not item.repeat and len(leaves([item])) <= _SMALL_CALL
     )
+
+
+def _is_motif(item: Item, name: str) -> bool:
+    return isinstance(item, Group) and item.why == "motif" and item.name == name
 
 
 def is_stack(item: Item) -> bool:

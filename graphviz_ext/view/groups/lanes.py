@@ -6,8 +6,8 @@ The lanes are joined only through shared scalars: a step count, a learning rate,
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Sequence
 
+from ...model.paths import bare, split_path
 from ..draft import DraftBox
-from ..paths import bare, split_path
 from .group import Group, Item, Needs, leaves
 from .names import describe
 

@@ -79,22 +79,24 @@ class _Round:
 
     def _members(self, match: Match) -> Collection[Item]:
         """The items that are mostly the match, and those between them; none if that is not mostly the match."""
-        steps_of = self.level.steps_of
-        shares = Counter(item for step in match.steps for item in self.holders[step])
-        own = {item for item, share in shares.items() if 2 * share >= len(steps_of(item))}
+        counted = {step for step in match.steps if step.origin == "data"} or set(match.steps)
+        shares = Counter(item for step in counted for item in self.holders[step])
+        own = {item for item, share in shares.items() if 2 * share >= len(self._work(item, counted))}
         own |= {
-            item for step in match.steps if step.op in HEAVY for item in self.holders[step] if _is_plain(item)
+            item for step in counted if step.op in HEAVY for item in self.holders[step] if _is_plain(item)
         }
         own |= self._between(own)
-        covered = {step for item in own for step in steps_of(item)}
-        foreign = [step for step in covered - match.steps if step.origin == "data"]
-        if 2 * len(covered & match.steps) <= len(match.steps) or any(step.op in HEAVY for step in foreign):
+        covered = {step for item in own for step in self._work(item, counted)}
+        if 2 * len(covered & counted) <= len(counted) or any(step.op in HEAVY for step in covered - counted):
             return ()
         only = next(iter(own)) if len(own) == 1 else None
         said = only is not None and says(
             only.name if isinstance(only, Group) else box_label(only), match.motif.name
         )
         return () if said else own
+
+    def _work(self, item: Item, counted: Collection[Step]) -> list[Step]:
+        return [step for step in self.level.steps_of(item) if step.origin == "data" or step in counted]
 
     def _between(self, own: set[Item]) -> set[Item]:
         positions = [self.index[item] for item in own] or [0]

@@ -1,4 +1,4 @@
-"""Cuts a crowded group into parts: where few edges cross, around the user's code, or to fit a screen."""
+"""Cuts a crowded group into parts: where few edges cross, or to fit a screen."""
 
 import math
 from collections import Counter
@@ -16,38 +16,17 @@ def split(items: list[Item], needs: Needs, most: int = MOST_BOXES) -> list[Item]
     """At most ``most`` items: these, or parts that hold them, in as many levels as it takes."""
     while len(items) > most:
         parts = [items[start:stop] for start, stop in pairwise(_cuts(items, needs))]
-        items = [Group(_name(part), part, "part") for part in parts]
+        items = [part(each, needs) for each in parts]
         most = min(most, _USUAL)
     return items
 
 
-def around_own_code(items: list[Item], needs: Needs) -> list[Item]:
-    """Where a library calls the user's function, the library's work before and after it is a box each."""
-    if len(items) < 5 or not any(map(_has_own_code, items)):
-        return items
-    result: list[Item] = []
-    for foreign, same in groupby(items, _is_a_librarys):
-        run = list(same)
-        result += [Group(_name(run), split(run, needs), "part")] if foreign and len(run) > 1 else run
-    return result
-
-
-def _has_own_code(item: Item) -> bool:
-    return isinstance(item, Group) and (item.own or any(map(_has_own_code, item.children)))
-
-
-def _is_a_librarys(item: Item) -> bool:
-    if isinstance(item, Group):
-        return (
-            item.why not in ("scope", "phase")
-            and not _has_own_code(item)
-            and _is_a_librarys(leaves([item])[-1])
-        )
-    return item.node.kind == "op" and bool(item.node.stack and item.node.stack[-1].library)
+def part(items: list[Item], needs: Needs) -> Group:
+    return Group(_name(items), split(items, needs), "part")
 
 
 def within_a_screen(items: list[Item], needs: Needs) -> list[Item]:
-    """The top level cannot be closed, so its smallest neighbours are joined until it is neither too tall nor too wide."""
+    """The top level cannot be closed, so its smallest neighbours are joined until it fits."""
     sizes = {item: len(leaves([item])) for item in items}
     total = sum(sizes.values())
 
@@ -69,7 +48,7 @@ def within_a_screen(items: list[Item], needs: Needs) -> list[Item]:
                 continue
             count = math.ceil(len(run) / most) if kind == "op" else 1
             parts = [run[len(run) * k // count : len(run) * (k + 1) // count] for k in range(count)]
-            joined += [Group(_name(part), part, "part") if len(part) > 1 else part[0] for part in parts]
+            joined += [part(each, needs) if len(each) > 1 else each[0] for each in parts]
     return joined
 
 
@@ -101,11 +80,16 @@ def _cuts(items: list[Item], needs: Needs) -> list[int]:
     return [*cuts, len(items)]
 
 
-def _name(part: list[Item]) -> str:
+def _name(items: list[Item]) -> str:
     """The first and last of a row of named groups; else what the part does."""
-    groups = [item for item in part if isinstance(item, Group)]
-    if len(groups) == len(part) and all(group.why in ("scope", "call", "turn") for group in groups):
+    groups = [item for item in items if isinstance(item, Group)]
+    if len(groups) == len(items) and all(group.why in ("scope", "call", "turn") for group in groups):
         first, last = groups[0].name, groups[-1].name
         return f"{first} … {last}" if first != last else first
-    motifs = dict.fromkeys(group.name for group in groups if group.why == "motif")
-    return ", ".join([*list(motifs)[:2], describe(part, sized=not motifs)])
+    work = [item for item in items if not (isinstance(item, Group) and item.quiet)] or items
+    sizes = {group: len(leaves([group])) for group in groups if group in work and group.why != "part"}
+    main = sorted((group for group in sizes if not group.owners), key=sizes.__getitem__, reverse=True)
+    names = list(dict.fromkeys(group.name for group in main))[:2]
+    if names and 2 * sum(sizes[group] for group in main if group.name in names) > len(leaves(work)):
+        return ", ".join(names) + ", …" * (len(main) > len(names))
+    return describe(work)

@@ -6,7 +6,7 @@ from itertools import groupby
 
 from ..draft import DraftBox
 from ..structure.training import PHASES
-from .group import FEW, Needs, with_insides
+from .group import FEW, Group, Needs, with_insides
 from .places import Places, phase_of
 
 
@@ -83,6 +83,23 @@ def are_metrics(boxes: Sequence[DraftBox]) -> bool:
     return all(
         use.target.node.kind == "output" and use.source and use.source.type.size == 1 for use in leaving
     )
+
+
+def with_model_spread(forward: Group) -> Group:
+    """A long model gives up its frame, so that its layers fit a screen. The loose boxes behind it are the loss."""
+    model, *rest = forward.children
+    if (
+        not isinstance(model, Group)
+        or model.why != "call"
+        or len(model.children) <= FEW // 3
+        or forward.detail
+    ):
+        return forward
+    loose = [box for box in rest if isinstance(box, DraftBox)]
+    if len(loose) == len(rest) > 1 and any(box.type.shape == () for box in loose):
+        forward.children = [*model.children, Group("loss", rest, "part", inferred=True)]
+        forward.detail = model.name
+    return forward
 
 
 def transformations(run: Sequence[DraftBox]) -> str | None:

@@ -18,6 +18,15 @@ def is_a_check(function: str) -> bool:
     return bool(says(_CHECKS, "", function.rpartition(" ")[2]))
 
 
+def is_idle(call: DraftBox) -> bool:
+    """Whether a library's call only hands its arguments on."""
+    inside = (box for body in call.bodies for box in body.live() if box.node.kind == "op")
+    by_a_library = bool(call.node.stack and call.node.stack[-1].library)
+    return by_a_library and all(
+        "quiet" in box.classes or box.op in ("stop_gradient", "copy") for box in inside
+    )
+
+
 def gather(items: list[Item], needs: Needs, own_code: bool) -> list[Item]:
     """The user's ``own_code`` is gathered too only where that is asked for."""
     quiet: set[DraftBox] = set()
@@ -61,6 +70,8 @@ def _is_aside(box: DraftBox, quiet: set[DraftBox]) -> bool:
         return False
     if box.type.dtype in ("bool", "pred"):
         return True
+    if (box.type.dtype or "").startswith("u") and box.type.size != 1:
+        return False  # Bits are worked on for their own sake.
     taken = (wire for wire in box.inputs if wire.source and wire.source not in quiet)
     if box.label == box.op or box.category != "elementwise":
         return all(

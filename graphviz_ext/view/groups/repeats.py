@@ -114,15 +114,14 @@ def _stages(turns: Turns) -> list[Turns]:
 
 def _repeat(turns: Turns, sameness: Sameness) -> list[Item]:
     same = len(turns) > 1 and len(set(map(sameness.of, turns))) == 1
-    if len(turns) < (2 if same else 3):
+    detail = differences([sameness.nodes(turn) for turn in turns]) if len(turns) > 2 and not same else None
+    if detail == "" and len({sameness.of(turn).form for turn in turns}) == 1:
+        detail = "differ in size"  # Of what they are given.
+    if not (same or detail):
         return [item for turn in turns for item in turn]
     children: list[Item] = [
         turn[0] if len(turn) == 1 else Group(f"turn {k}", turn, "turn") for k, turn in enumerate(turns)
     ]
-    otherwise = (
-        "differ in size" if len({sameness.of(turn).form for turn in turns}) == 1 else "differ in wiring"
-    )
-    detail = None if same else differences([sameness.nodes(turn) for turn in turns]) or otherwise
     quiet = all(isinstance(item, Group) and item.quiet for item in turns[0])
     return [Group(_name(turns[0]), children, "repeat", repeat=len(turns), detail=detail, quiet=quiet)]
 

@@ -48,14 +48,14 @@ class Sameness:
     def _intern(self, key: Hashable) -> int:
         return self._interned.setdefault(key, len(self._interned))
 
-    def _compiled_form(self, group: Group) -> Hashable:
+    def _compiled_form(self, group: Group) -> str:
         """XLA fuses and shares work across layers, so compiled layers are alike only in their main operations."""
         boxes = leaves([group])
         if not boxes or boxes[0].body.region.ordered:
-            return None
+            return ""
         ops = [self.graph[id].op for box in boxes for id in box.members]
         heavy = sorted(op for op in ops if op == "custom-call" or category_of(op) == "contraction")
-        return (*heavy, frozenset(_FUNCTIONS.intersection(ops))) if heavy else None
+        return " ".join([*heavy, *sorted(_FUNCTIONS.intersection(ops))]) if heavy else ""
 
     @cached_property
     def _numbers(self) -> tuple[dict[str, int], list[int]]:

@@ -5,8 +5,8 @@ from collections import defaultdict
 from collections.abc import Sequence
 
 from ...model import Frame, Node, Type
+from ...model.paths import short_path, split_path
 from ..draft import Body, DraftBox, Formula, Term, Wire
-from ..paths import short_path, split_path
 from .spelling import apply, constant_text, einsum, shape_text
 
 MOST_SLOTS = 8
@@ -186,7 +186,7 @@ def record_getitem(box: DraftBox) -> None:
     if box is not next((input for input in box.body.inputs if input.alive), None):
         return
     records: dict[str, list[tuple[DraftBox, tuple[str, ...]]]] = defaultdict(list)
-    inputs = [(input, *split_path(input.node.name)) for input in box.body.inputs if input.alive]
+    inputs = [(input, *split_path(box.draft.path_of(input.node))) for input in box.body.inputs if input.alive]
     crowded = len({root or input for input, root, _ in inputs}) > 2 * MOST_SLOTS
     for position, (input, root, keys) in enumerate(inputs):
         if crowded:
@@ -232,7 +232,10 @@ def make_tuple(box: DraftBox) -> None:
     lines = [
         f"{key}: {types[0] if len(types) == 1 else f'{len(types)} arrays'}" for key, types in slots.items()
     ]
-    box.slots = tuple(lines) if len(lines) <= MOST_SLOTS else (*lines[:3], "…", lines[-1])
+    if len(lines) > MOST_SLOTS and all(key[1:-1].isdecimal() for key in slots):
+        box.detail = f"{len(outputs)} arrays"
+    else:
+        box.slots = tuple(lines) if len(lines) <= MOST_SLOTS else (*lines[:3], "…", lines[-1])
 
 
 def _result_paths(body: Body, outputs: Sequence[DraftBox]) -> list[Sequence[str]]:

@@ -171,13 +171,19 @@ def _call(box: DraftBox) -> None:
 
 
 def _name_scanned(box: DraftBox) -> None:
-    """Say which inputs of a scan's body are carried, where JAX has no names for them."""
+    """Where the body has no names for its inputs, they have those of the arguments, or say if they are carried."""
     if "num_carry" not in box.attrs:
         return
-    first, carried = box.attrs["num_consts"], box.attrs["num_carry"]
-    for position, input in enumerate(box.bodies[0].inputs[first:]):
-        if input.label == "input":
-            input.label = f"carry {position}" if position < carried else f"xs {position - carried}"
+    first, carried, draft = box.attrs["num_consts"], box.attrs["num_carry"], box.draft
+    for position, (input, port) in enumerate(list(zip(box.bodies[0].inputs, box.node.inputs))[first:]):
+        if input.node.name and not input.node.name.startswith(("args[", "kwargs[")):
+            continue
+        given = draft.graph[port]
+        while given.op in ("transpose", "convert_element_type", "copy"):
+            given = draft.graph[given.inputs[0]]
+        path = draft.path_of(given) if given.kind == "input" and position >= carried else ""
+        input.label = path or (f"carry {position}" if position < carried else f"xs {position - carried}")
+        draft.paths[input.node] = path
 
 
 def _plain_name(box: DraftBox) -> None:

@@ -4,8 +4,8 @@ import re
 from collections.abc import Sequence
 from itertools import accumulate
 
+from ...model.paths import leaf_name
 from ..draft import DraftBox, Formula, Wire
-from ..paths import leaf_name
 from .spelling import constant_text, index_text, slice_text
 
 _UPDATES = {

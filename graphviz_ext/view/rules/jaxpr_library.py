@@ -85,7 +85,7 @@ def call(box: DraftBox) -> None:
 
 def saved_for_backward(box: DraftBox) -> None:
     """What an operation computes only for its derivative, such as ``1 - tanh(x)``, goes into its box."""
-    if box.node.kind != "op" or box.node.transforms[-1:] != ("jvp",) or "transpose" in box.node.transforms:
+    if box.node.kind != "op" or "jvp" not in box.node.transforms or "transpose" in box.node.transforms:
         return
     for run in _calls_ending_at(box):
         saved = _saved(run)
@@ -97,15 +97,11 @@ def saved_for_backward(box: DraftBox) -> None:
 def identity(box: DraftBox) -> None:
     """``@name`` on the edge, for a library's own primitive that gives back the type of the one value it takes."""
     node = box.node
-    own = node.kind == "op" and not (node.api or node.calls) and node.stack and node.stack[-1].library
-    if (
-        own
-        and len(node.inputs) == 1
-        and node.types == (box.operand_type(),)
-        and category_of(box.op) == "other"
-    ):
-        if not box.to_edge(f"@{box.op}"):
-            box.classes += ("quiet",)
+    if node.api or node.calls or len(node.inputs) != 1 or not (node.stack and node.stack[-1].library):
+        return
+    same = node.kind == "op" and node.types == (box.operand_type(),) and category_of(box.op) == "other"
+    if same and not box.to_edge(f"@{box.op}"):
+        box.classes += ("quiet",)
 
 
 def idle_call(box: DraftBox) -> None:

@@ -168,7 +168,13 @@ def nameless(box: DraftBox) -> None:
 
 
 def _is_nameless(box: DraftBox) -> bool:
-    return len(box.bodies) == 1 and function_name(box) in ("None", "closed_call", "core_call", "eval_jaxpr")
+    return len(box.bodies) == 1 and function_name(box) in (
+        "None",
+        "region",
+        "closed_call",
+        "core_call",
+        "eval_jaxpr",
+    )
 
 
 def helper(box: DraftBox) -> None:

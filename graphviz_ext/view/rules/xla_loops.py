@@ -3,8 +3,8 @@
 import re
 
 from ...model import Graph, Node
+from ...model.paths import short_path, split_path
 from ..draft import DraftBox
-from ..paths import short_path, split_path
 from . import jaxpr_indexing as indexing
 from . import xla
 

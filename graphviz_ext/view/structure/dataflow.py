@@ -25,6 +25,7 @@ _ARITHMETIC: dict[str, Callable[[float, float], float]] = {
     "div": lambda a, b: a / b if b else math.nan,
 }
 _NEUTRAL = {"add": 0, "sub": 0, "mul": 1, "div": 1}
+_REPEATED = re.compile(r"reduce(_sum|_max)?|compare|get-tuple-element|gather|dynamic-slice|iota|concatenate")
 _MOVES = {"slice", "dynamic_slice", "element", "all_gather_start", "rev", "reverse"}
 
 
@@ -120,6 +121,8 @@ class Dataflow:
             if not (operands[0].reduced and _is_misplaced(node, operands[0])):
                 return values[:1]
             op = "misplaced"
+        if node.op == "integer_pow" and node.attrs.get("y") == 1:
+            return values
         if op in _NEUTRAL and len(operands) == 2 and operands[1].number == _NEUTRAL[op]:
             return [operands[0]]
         return [self._step(op, operands, node, holder, fused)]
@@ -140,7 +143,9 @@ class Dataflow:
         return [tuple(results)] if len(node.types) == 1 < len(results) or not results else results
 
     def _step(self, op: str, operands: tuple[Step, ...], node: Node, holder: int, fused: bool) -> Step:
-        type_ = _first_array(node.types[0]) if node.types else Type("")
+        arrays = [array for type_ in node.types for array in _arrays(type_)] or [Type("")]
+        # A loop's first result is its counter. A kernel's is the one that matters.
+        type_ = max(arrays, key=lambda each: (_is_float(each), each.size or 0)) if node.calls else arrays[0]
         if node.op == "integer_pow":
             operands += (Step("outside", (), type_, node, "constant", -1, node.attrs.get("y")),)
         elif node.op == "select_n" and len(operands) == 3:
@@ -197,13 +202,10 @@ class Dataflow:
 
 
 def _parameters(node: Node) -> Hashable:
-    """What tells apart two operations of one name on the same operands."""
-    attrs = node.attrs
-    telling = [
-        attrs.get(name) for name in ("index", "slice", "direction", "dimensions", "axes", "start_indices")
-    ]
-    same = node.op in ("slice", "reduce", "compare", "get-tuple-element") or node.op.startswith("reduce_")
-    return (node.op, *telling) if same or node.op.endswith(".reduce") else node.id
+    """What tells apart two operations of one name on the same operands. Those that XLA never repeats all differ."""
+    if not (_REPEATED.fullmatch(node.op.rpartition(".")[2]) or "slice" in node.attrs):
+        return node.id
+    return node.op, *[node.attrs.get(name) for name in ("index", "slice", "direction", "dimensions", "axes")]
 
 
 def _flat(values: Iterable[Value]) -> list[Step]:
@@ -255,9 +257,8 @@ def _number(value: object) -> float | None:
 
 
 @lru_cache(maxsize=4096)
-def _first_array(type_: Type) -> Type:
-    match = type_.startswith("(") and re.search(r"\w+\[[^\]]*\]", type_)
-    return Type(match[0]) if match else type_
+def _arrays(type_: Type) -> list[Type]:
+    return list(map(Type, re.findall(r"\w+\[[^\]]*\]", type_))) if type_.startswith("(") else [type_]
 
 
 @lru_cache(maxsize=4096)

@@ -40,17 +40,19 @@ _SHORTHANDS = {
     "log_softmax(x)": "log_softmax(x) | (y := shifted(x)) - log(sum(exp(y))) | x - logsumexp(x)",
     "logsumexp(x)": "log(sum(exp(x))) | log(abs(sum(exp(shifted(x)))) | sum(exp(shifted(x)))) + _",
     "relu(x)": "max(x, 0) | clamp(0, x, scalar) | min(max(x, 0), scalar)",
+    "erfc(x)": "erfc(x) | where(compare(x, 0), 2 - e, e)",
     "activation(x)": """relu(x) | gelu(x) | square(relu(x)) | x * sigmoid(x)
-        | scaled(scaled(x) * (scaled(tanh(via(x)) + 1) | scaled(erf(scaled(x)) + 1) | via(erfc(via(x)))))""",
+        | scaled(scaled(x) * (scaled(tanh(via(x)) + 1) | scaled(erf(scaled(x)) + 1) | erfc(via(x))))""",
     "linear(x)": "via(via(x) @ _) | slice(via(via(x) @ _))",
     "scores()": "via(_ @ _ & pairwise) | via((_ @ _) * scalar | (_ @ _) / scalar | (_ * scalar | _ / scalar) @ _)",
     "mask()": "compare(via(random() | shift_right(_, const)), scalar)",
-    "picked(x)": "via(gather(x)) | sum(_ * x | where(_, x, 0))",
+    "picked(x)": "via(gather(x | via(gather(x)))) | sum(_ * x | where(_, x, 0))",
     "log_likelihood()": """via(gather(log_softmax(_)))
         | sum((~via(exp(_)) | exp(~via(x))) * log_softmax(x) | where(_, log_softmax(_), 0))""",
     "moving(g)": "g * scalar + given * scalar | (m := given) + (g - m) * scalar",
     "adam(g)": "via(moving(g)) / via(sqrt(via(moving(square(g)) | (g * scalar) * g + given * scalar)))",
     "round(x)": "xor(_ + x, bit_or(shift_left(x, _), shift_right(x, _)))",
+    "recurrent()": "biased(biased(_ @ given) + biased(_ @ given))",
     "lookup()": "gather(table, side) | compare(iota(), side) @ table",
 }
 _WAYS = 8
@@ -87,6 +89,8 @@ class Motif:
 
 
 _AFFINE = ("y * vector", "y + vector")
+_SCALED = ("y * scalar", "y + vector")
+_POSITIONED = ("where(_, y, const)", "y * scalar", "y + (lookup() | given)")
 MOTIFS = (
     Motif("softmax", "softmax(_)"),
     Motif("attention", "attention() | via(softmax(scores())) @ _"),
@@ -94,20 +98,22 @@ MOTIFS = (
     Motif("RMS norm", "over_root(x := ~centred(_), mean(square(x)))", "last", _AFFINE[:1]),
     Motif("layer norm", "layer_norm() | standardised(_)", "last", _AFFINE),
     Motif("batch norm", "batch_norm() | frozen_norm(_) | standardised(_)", "batch", _AFFINE),
-    Motif("gated MLP", "via(activation(h := linear(x)) * (linear(x) & ~via(h))) @ _", then=("y * scalar", "y + vector")),
+    Motif("gated MLP", "via(activation(h := linear(x)) * (linear(x) & ~via(h))) @ _", then=_SCALED),
     Motif("MLP", "activation(biased(_ @ given)) @ given", then=("y + vector",), chains=True),
     Motif("convolution block", "activation(normed(biased(conv())) | biased(conv()))"),
     Motif("convolution block", "batch_norm(biased(conv())) | frozen_norm(biased(conv()))", then=_AFFINE),
     Motif("convolution block", "standardised(biased(conv()))", then=_AFFINE),
-    Motif("embedding", "lookup() & wide", then=("where(_, y, const)", "y * scalar", "y + (lookup() | given)"), feeds=("dot", "loop")),
+    Motif("embedding", "lookup() & wide", then=_POSITIONED, feeds=("dot", "loop")),
     Motif("rotary", "concatenate((a := slice(x) & wide) * c - (b := slice(x)) * s, b * c + a * s)"),
     Motif("rotary", "(x := wide) * _ + concatenate(-slice(x), slice(x)) * _"),
     Motif("rotary", "(x := wide) * _ + via(concatenate(slice(x), slice(x))) * _ * _"),
     Motif("dropout", "where(mask(), _ / scalar | _ * scalar, 0) | (_ * mask()) / scalar | _ * (mask() / scalar)"),
-    Motif("cross-entropy", "-(log_likelihood() | mean(log_likelihood()) | sum(log_likelihood()))"),
+    Motif("cross-entropy", "-scaled(log_likelihood() | mean(log_likelihood()) | sum(log_likelihood()))"),
     Motif("cross-entropy", "logsumexp(x) - picked(x) | -averaged(log_likelihood())"),
     Motif("cross-entropy", "sum(-side * log_softmax(_) | -given * log_softmax(_))"),
     Motif("Adam", "adam(_)", then=("y + given * scalar", "y * scalar", "given + y | given - y")),
+    Motif("gate", "sigmoid(recurrent())", feeds=("mul",)),
+    Motif("candidate state", "tanh(recurrent())", feeds=("mul",)),
     Motif("routing", "top_k(softmax(biased(_ @ given))) | softmax(top_k(biased(_ @ given)))", feeds=("mul", "dot")),
     Motif("random generator", "random() | round(via(round(_)))", chains=True),
 )  # fmt: skip
@@ -131,9 +137,12 @@ class MotifFinder:
     def find(self, steps: Sequence[Step]) -> list[Match]:
         """The motifs among steps that stand operands first. A smaller one may lie in a larger, and comes before it."""
         index = {step: k for k, step in enumerate(steps)}
+
+        def operand(step: Step) -> Hashable:
+            return index[step] if step in index else (step.origin, step.type, step.number)
+
         form = tuple(
-            (step.op, step.type, step.origin, step.pairwise, step.reduced)
-            + tuple([index.get(each) or (each.origin, each.type, each.number) for each in step.operands])
+            (step.op, step.type, step.origin, step.pairwise, step.reduced, *map(operand, step.operands))
             for step in steps
         )
         if (known := self._known.get(form)) is None:

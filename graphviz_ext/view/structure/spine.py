@@ -3,6 +3,7 @@
 from bisect import bisect_left, bisect_right
 from collections.abc import Hashable, Iterator, Sequence
 from itertools import accumulate, groupby, pairwise
+from operator import itemgetter
 
 from .dataflow import Step
 from .operations import HEAVY
@@ -78,10 +79,12 @@ class Spine:
             return self.heavy(marks[run[0]], marks[run[-1] - 1] + 1), -run.step, heavy_first, -run[0]
 
         taken = [False] * len(marks)
-        found = []
+        found: list[list[int]] = []
         for run in sorted(_runs(tokens, list(map(bool, gaps))), key=merit, reverse=True):
-            free = groupby(run[:-1], lambda at: not any(taken[at : at + run.step]))
-            for starts in (list(starts) for is_free, starts in free if is_free):
+            free = [(at, not any(taken[at : at + run.step])) for at in run[:-1]]
+            for starts in (
+                [at for at, _ in same] for is_free, same in groupby(free, itemgetter(1)) if is_free
+            ):
                 stop = starts[-1] + run.step
                 if len(starts) > 1 and merit(run)[0]:
                     taken[starts[0] : stop] = [True] * (stop - starts[0])

@@ -48,10 +48,10 @@ def _last_product(steps: Sequence[Step]) -> tuple[Step, Step] | None:
         x, w = sorted(map(_unflipped, product.operands[:2]), key=lambda each: each.origin == "given")
         if w.origin != "given" or x.origin == "given":
             continue
-        for gradient, for_w in partners[x.value].items():
+        for gradient in partners[x.value]:
             for_x = partners[w.value].get(gradient)
             later = depth.get(gradient, 0) >= depth[product] and gradient is not product
-            if for_x and later and for_x is not product and for_x.size == x.size:
+            if for_x and later and for_x is not product and for_x.size % (x.size or 1) == 0:
                 return product, gradient
     return None
 

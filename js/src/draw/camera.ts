@@ -2,8 +2,10 @@
 import type { Core } from "cytoscape";
 import { type Point, type Rect, type Size, clamp, covers } from "../layout/geometry";
 
-/** The camera never chooses a zoom at which labels are smaller than this allows. */
+/** The zoom for a picture that is too large to be shown whole. */
 export const LEGIBLE_ZOOM = 0.85;
+/** To show a picture whole the camera goes as far as this, where titles are still above nine pixels. */
+const SMALLEST_ZOOM = 0.7;
 export const MARGIN = 18;
 export const ZOOMS = { minZoom: 0.02, maxZoom: 3 };
 
@@ -62,7 +64,7 @@ export class Camera {
 
   fit(): void {
     this.cy.zoom(Math.min(1, this.fittingZoom()));
-    this.manual = this.zoom < LEGIBLE_ZOOM;
+    this.manual = this.zoom < SMALLEST_ZOOM;
     this.centreOn({ x: this.picture.width / 2, y: this.picture.height / 2 });
   }
 
@@ -80,7 +82,8 @@ export class Camera {
 
   private adopt(picture: Size): void {
     this.picture = picture;
-    if (!this.manual) this.cy.zoom(clamp(this.fittingZoom(), LEGIBLE_ZOOM, 1));
+    const fitting = Math.min(1, this.fittingZoom());
+    if (!this.manual) this.cy.zoom(fitting < SMALLEST_ZOOM ? LEGIBLE_ZOOM : fitting);
   }
 
   private fittingZoom(): number {

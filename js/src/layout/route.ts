@@ -52,7 +52,7 @@ export function route(cells: Cell[], stretches: Stretch[], top: number, leastBot
     bands.push({ top: y, bottom: y + height });
     // The farther a line must move sideways in a gap, the more room it gets.
     const least = holds(rank, "box") && holds(rank + 1, "box") ? 20 : holds(rank + 1, "label") ? 7 : 14;
-    y += height + Math.round(Math.max(least, Math.min(64, least / 2 + 1.9 * Math.sqrt(sways[rank]))));
+    y += height + Math.round(Math.max(least, Math.min(36, least / 2 + 1.2 * Math.sqrt(sways[rank]))));
   }
   for (const [stretch, xs] of columns)
     stretch.points = (isUpward(stretch) ? around : down)(stretch, xs, bands);

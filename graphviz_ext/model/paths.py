@@ -38,3 +38,10 @@ def leaf_name(path: str) -> str:
     root, keys = split_path(path)
     words = [key for key in map(bare, keys) if key != "value"]
     return words[-1] if words and words[-1].isidentifier() else root + short_path(keys, 10)
+
+
+@lru_cache(maxsize=4096)
+def module_of_weight(path: str) -> str:
+    """``layers/3/attention`` for ``model.layers[3].attention.kernel``; nothing where the path has no names."""
+    keys = [key for key in map(bare, split_path(path)[1]) if key not in ("value", "params")][:-1]
+    return "/".join(keys) if any(key.isidentifier() for key in keys) else ""
