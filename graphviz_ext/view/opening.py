@@ -10,8 +10,8 @@ from .tree import Box, Tree
 
 FEWEST_BOXES = 5
 MOST_BOXES = 40
-WIDEST, TALLEST, TALLEST_IF_NEED_BE = 1250, 920, 1040
-"""What a notebook's output has room for, at a zoom of about 0.8 and at the smallest that the viewer chooses."""
+ROOM, ROOM_IF_NEED_BE = (1150, 920), (1400, 1040)
+"""The width and height of a notebook's output, at a zoom of about 0.8 and at the least that the viewer chooses."""
 
 
 def open_groups(tree: Tree, expand: str | int | Collection[str]) -> frozenset[str]:
@@ -62,14 +62,14 @@ class _FirstView:
         if self._open(self._all_below(None)) and self._count(self.opened) >= FEWEST_BOXES:
             return frozenset(self.opened)
         for box in self._worth_seeing():
-            self._open(self._around(box), TALLEST_IF_NEED_BE)
+            self._open(self._around(box), ROOM_IF_NEED_BE)
         queue = self._openable(None)
         while queue:
             # The forward pass is the author's own code, so it goes first.
             box = max(queue, key=lambda box: (_is_forward(box.id), self.weight[box.id]))
             queue.remove(box)
-            tallest = TALLEST_IF_NEED_BE if self._is_the_model(box) else TALLEST
-            if box.id in self.opened or (self._is_worth_opening(box) and self._open([box.id], tallest)):
+            room = ROOM_IF_NEED_BE if self._is_the_model(box) else ROOM
+            if box.id in self.opened or (self._is_worth_opening(box) and self._open([box.id], room)):
                 queue += self._openable(box.id)
         for id in sorted(self.opened, key=lambda id: (not _is_forward(id), id)):
             if not any("inferred" in box.classes for box in self.children[id]):
@@ -126,12 +126,12 @@ class _FirstView:
     def _count(self, opened: Iterable[str]) -> int:
         return sum(len(self.children[id]) for id in (None, *opened))
 
-    def _open(self, ids: Iterable[str], tallest: int = TALLEST) -> bool:
+    def _open(self, ids: Iterable[str], room: tuple[int, int] = ROOM) -> bool:
         """Opens them if that fits."""
         opened = self.opened | set(ids)
         if self._count(opened) > MOST_BOXES:
             return False
-        if any(size > room for size, room in zip(self.extent.of(opened), (WIDEST, tallest))):
+        if any(size > most for size, most in zip(self.extent.of(opened), room)):
             return False
         self.opened = opened
         return True

@@ -205,6 +205,7 @@ RULES = table(
     ("arguments", _PLAIN_CALLS, library.inlined),
     ("array_map", "*", library.call),
     ("saved", "*", library.saved_for_backward),
+    ("saved", "custom_jvp_call", library.saved_by_rule),
     ("arguments", "kind:call", _arguments),
     ("distributed_constant", "kind:constant", common.constant_in_place),
     ("distributed_constant", "broadcast_in_dim", common.broadcast_constant),

@@ -1,6 +1,7 @@
 """One box for each call of a JAX function, however many equations it became."""
 
 from collections.abc import Sequence
+from itertools import takewhile
 
 from ...model import Node
 from ...model.libraries import LIBRARIES, is_wrapper
@@ -92,6 +93,16 @@ def saved_for_backward(box: DraftBox) -> None:
         primal = [other for other in run if other not in saved]
         if saved and primal == run[:1] and primal[0].op not in _PLUMBING:
             primal[0].absorb(*saved)
+
+
+def saved_by_rule(box: DraftBox) -> None:
+    """Likewise what the custom derivative of a function such as ``relu`` computes beside it."""
+    if "library" not in box.classes or "jvp" not in box.node.transforms:
+        return
+    following = (box.body.boxes[k] for k in range(box.position + 1, len(box.body.boxes)))
+    operations = (other for other in following if other.alive and other.node.kind != "constant")
+    run = list(takewhile(lambda other: other.node.stack == box.node.stack and not other.node.api, operations))
+    box.absorb(*takewhile(_saved([box, *run]).__contains__, run))
 
 
 def identity(box: DraftBox) -> None:

@@ -139,7 +139,7 @@ class MotifFinder:
         index = {step: k for k, step in enumerate(steps)}
 
         def operand(step: Step) -> Hashable:
-            return index[step] if step in index else (step.origin, step.type, step.number)
+            return index.get(step, (step.origin, step.type, step.number))
 
         form = tuple(
             (step.op, step.type, step.origin, step.pairwise, step.reduced, *map(operand, step.operands))
