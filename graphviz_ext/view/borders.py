@@ -27,8 +27,7 @@ def _operands(box: DraftBox) -> None:
     box.inputs = [wire for wire in box.inputs if wire.slot not in receivers]
     for wire in bound:
         for input, key in receivers[wire.slot]:
-            if input is not wire.source:
-                wire.copy_to(input).operand = key if len(input.members) > 1 else wire.operand
+            wire.copy_to(input).operand = key if len(input.members) > 1 else wire.operand
         wire.detach()
 
 

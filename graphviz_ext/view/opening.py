@@ -9,9 +9,9 @@ from .extent import Extent
 from .tree import Box, Tree
 
 FEWEST_BOXES = 5
-MOST_BOXES = 40
-ROOM, ROOM_IF_NEED_BE = (1150, 920), (1400, 1040)
-"""The width and height of a notebook's output, at a zoom of about 0.8 and at the least that the viewer chooses."""
+ROOM, ROOM_IF_NEED_BE = (1150, 920, 30), (1400, 1040, 40)
+"""The width and height of a notebook's output, at a zoom of about 0.8 and at the least that the viewer chooses.
+Then the number of boxes."""
 
 
 def open_groups(tree: Tree, expand: str | int | Collection[str]) -> frozenset[str]:
@@ -126,10 +126,10 @@ class _FirstView:
     def _count(self, opened: Iterable[str]) -> int:
         return sum(len(self.children[id]) for id in (None, *opened))
 
-    def _open(self, ids: Iterable[str], room: tuple[int, int] = ROOM) -> bool:
+    def _open(self, ids: Iterable[str], room: tuple[int, int, int] = ROOM) -> bool:
         """Opens them if that fits."""
         opened = self.opened | set(ids)
-        if self._count(opened) > MOST_BOXES:
+        if self._count(opened) > room[2]:
             return False
         if any(size > most for size, most in zip(self.extent.of(opened), room)):
             return False

@@ -3,41 +3,38 @@
 Every group is a run of an order in which each box follows those it needs, so groups cannot form a cycle.
 """
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Hashable, Iterator, Sequence
-from functools import lru_cache
-from itertools import groupby, pairwise
-from operator import itemgetter
-from typing import NamedTuple, TypeGuard, TypeVar
+from itertools import groupby
+from typing import TypeGuard, TypeVar
 
 from ...model.paths import split_path
 from ..draft import Body, Draft, DraftBox
 from ..options import Options
 from ..tree import Category
-from . import lanes, parts, phases, quiet, repeats
-from .calls import restarts
-from .group import FEW, MOST_BOXES, Group, Item, Needs, Why, needs_of, own_boxes, stem
-from .inferred import Inference, is_stack
+from . import lanes, parts, phases, quiet
+from .finishing import Finisher
+from .group import FEW, MOST_BOXES, Group, Item, Needs, Why
+from .inferred import Inference
+from .layers import is_stack
 from .names import describe
 from .optimizer import is_an_update, optimizer_boxes, update_name
 from .ordering import authors_order, keep_together
 from .own_code import bring_out, own_functions
-from .places import Place, Places, function_name
-from .sameness import Sameness
-
-DEEPEST = 48
-"""Python calls and name scopes below this depth, as in a long recursion, make no groups."""
+from .places import Places, function_name
+from .scopes import (
+    DEEPEST,
+    Depth,
+    added_transforms,
+    calls_back,
+    calls_in,
+    entries,
+    is_passing,
+    next_keys,
+    shared_transforms,
+)
 
 Key = TypeVar("Key", bound=Hashable)
-
-
-class _Level(NamedTuple):
-    """How many name scopes and Python calls the groups around some boxes already stand for."""
-
-    scopes: int
-    calls: int
-    transforms: tuple[str, ...] = ()
-    """The transformations that all of the boxes went through."""
 
 
 def arrange(draft: Draft, options: Options) -> list[Item]:
@@ -55,14 +52,12 @@ def arrange(draft: Draft, options: Options) -> list[Item]:
 
 class _Arranger:
     def __init__(self, draft: Draft, options: Options) -> None:
-        self.needs = needs_of(draft)
+        self.finisher = Finisher(draft, options.fold_repeats)
+        self.needs = self.finisher.needs
         self.places = Places()
         self._names: list[str] = []  # Of the groups around the level that is being made.
         self._depth = 0
-        self.sameness = Sameness(draft.graph) if options.fold_repeats else None
-        self.inference = Inference(
-            draft.graph, self.needs, options.motifs, options.fold_repeats, self._finish
-        )
+        self.inference = Inference(draft.graph, options.motifs, self.finisher)
 
     def body(self, body: Body) -> list[Item]:
         boxes = body.live()
@@ -77,7 +72,7 @@ class _Arranger:
         inner = authors_order(inner, self.needs)
         self.places.add(inner, self.needs)
         before, after = self._border(inputs, "arguments"), self._border(outputs, "results")
-        items = self._phases(inner, _Level(0, 0))
+        items = self._phases(inner, Depth(0, 0))
         return [*before, *parts.split(items, self.needs, MOST_BOXES + 8 - len(before + after)), *after]
 
     def _border(self, boxes: list[DraftBox], name: str) -> list[Item]:
@@ -94,7 +89,7 @@ class _Arranger:
             for root, same in roots.items()
         ]
 
-    def _phases(self, boxes: list[DraftBox], level: _Level) -> list[Item]:
+    def _phases(self, boxes: list[DraftBox], level: Depth) -> list[Item]:
         keys = phases.phase_keys(boxes, self.places, self.needs)
         inferred = not any(keys) and phases.may_be_unrecorded(boxes) and "backward" not in self._names
         if inferred and (keys := self.inference.phases(boxes)):
@@ -121,10 +116,10 @@ class _Arranger:
             else:
                 items += self._level(run, level, top=True)
             self._names.pop()
-        return self._quiet(self._fold(items), own_code=len(items) > FEW // 2)
+        return self.finisher.quiet(self.finisher.fold(items), own_code=len(items) > FEW // 2)
 
     def _after(
-        self, run: list[DraftBox], updating: set[DraftBox], level: _Level, inferred: bool
+        self, run: list[DraftBox], updating: set[DraftBox], level: Depth, inferred: bool
     ) -> list[Item]:
         """What follows a backward pass: the optimizer, and beside it one box for norms and metrics if they are many."""
         items: list[Item] = []
@@ -141,7 +136,7 @@ class _Arranger:
                 items += inside
         return items
 
-    def _updates(self, boxes: list[DraftBox], level: _Level) -> list[Item]:
+    def _updates(self, boxes: list[DraftBox], level: Depth) -> list[Item]:
         if len(boxes) <= FEW // 2:
             return self._level(boxes, level, top=True)
         name = update_name(boxes)
@@ -161,14 +156,14 @@ class _Arranger:
             yield key, boxes[start:stop]
             start = stop
 
-    def _level(self, boxes: list[DraftBox], level: _Level, top: bool = False) -> list[Item]:
+    def _level(self, boxes: list[DraftBox], level: Depth, top: bool = False) -> list[Item]:
         """The children of one group. At the ``top`` of a body or phase, what all boxes share makes no group."""
         if not boxes:
             return []
         if top:
             owner = boxes[0].body.owner
             scopes = max(level.scopes, len(self.places[owner].scope) if owner else 0)
-            level = _Level(scopes, level.calls, max(level.transforms, _shared_transforms(boxes), key=len))
+            level = Depth(scopes, level.calls, max(level.transforms, shared_transforms(boxes), key=len))
         items = self._partition(boxes, level)
         if (
             top
@@ -180,108 +175,54 @@ class _Arranger:
                 only.name = only.module  # The cell of a recurrent network.
             else:
                 items = only.children
-        items = self._fold(items, loose=False)
+        items = self.finisher.fold(items, loose=False)
         if len(items) > FEW and boxes[0].draft.dialect.from_compiler:
             items = _with_inlined_calls(items, self.needs)
         owner = boxes[0].body.owner
         if boxes[0].draft.dialect.computes and not (owner and owner.closed and owner.node.api):
             many = len(items) > FEW or any(map(is_stack, items))
             items = self.inference.among_many(items) if many else self.inference.among_few(items, self._names)
-        items = self._fold(items)
+        items = self.finisher.fold(items)
         loose = sum(isinstance(item, DraftBox) for item in items)
         if len(items) > MOST_BOXES and loose > MOST_BOXES // 2 and not any(map(is_stack, items)):
             items = self._lanes(boxes, level, "") or items
-        return self._finish(items, fold=False)
+        return self.finisher.tidy(items)
 
-    def _finish(self, items: list[Item], fold: bool = True) -> list[Item]:
-        items = self._fold(items) if fold else items
-        items = bring_out(self._quiet(items, own_code=len(items) > FEW), self.needs)
-        return parts.split(items, self.needs)
-
-    def _quiet(self, items: list[Item], own_code: bool) -> list[Item]:
-        checks = any(isinstance(item, Group) and item.quiet for item in items)
-        if not (checks or len(items) > FEW // 3) or not next(own_boxes(items)).draft.dialect.computes:
-            return items
-        items = quiet.gather(items, self.needs, own_code)
-        for item in items:
-            if isinstance(item, Group) and item.quiet and item.inferred:
-                item.children = parts.split(item.children, self.needs)
-        return items
-
-    def _fold(self, items: list[Item], loose: bool = True) -> list[Item]:
-        return self._with_short_folds(repeats.fold(items, self.sameness, loose) if self.sameness else items)
-
-    def _with_short_folds(self, items: list[Item]) -> list[Item]:
-        """Of very many turns the first stays in sight, to stand for the others."""
-        for item in items:
-            if isinstance(item, Group) and item.why == "repeat" and len(item.children) > MOST_BOXES:
-                first, *rest = item.children
-                name = f"{len(rest):,} more"
-                item.children = [
-                    first,
-                    Group(name, parts.split(rest, self.needs), "part", detail="like the first"),
-                ]
-        return items
-
-    def _partition(self, boxes: list[DraftBox], level: _Level) -> list[Item]:
+    def _partition(self, boxes: list[DraftBox], level: Depth) -> list[Item]:
         places = self.places.of(boxes)
-        if self._depth >= DEEPEST or (len(places[0].scope) <= level.scopes and len(set(places)) == 1):
+        alike = len(places[0].scope) <= level.scopes and len(set(places)) == 1
+        if self._depth >= DEEPEST or (alike and not calls_back(places[0], level)):
             return list(map(self._item, boxes))  # However deep their calls go, none tells them apart.
         items: list[Item] = []
-        for key, run in self._runs(boxes, _keys(places, level)):
+        for key, run in self._runs(boxes, next_keys(places, level)):
             if key is None:
                 items += map(self._item, run)
             elif isinstance(key, str):
-                for part in self._entries(run, key, level):
+                for part in entries(self.places, run, key, level):
                     items += self._group(key, part, "scope", level._replace(scopes=level.scopes + 1))
             else:
                 site, callee = self.places[run[0]].stack[level.calls : level.calls + 2]
                 # A method is a part of the model, whoever calls it.
                 inner = site.library and callee.library and not function_name(callee)[:1].isupper()
                 why: Why = "library" if inner else "call"
-                for part in self._split(run, level.calls + 1):
+                for part in calls_in(self.places, run, level.calls + 1):
                     deeper = level._replace(calls=level.calls + 1)
                     own = bool(site.library and not callee.library)
                     items += self._group(function_name(callee), part, why, deeper, own)
         flat = _without_inner_functions(items)
         return flat if len(flat) <= FEW else items
 
-    def _entries(self, run: list[DraftBox], scope: str, level: _Level) -> list[list[DraftBox]]:
-        """The times that a scope was entered in a row."""
-        stacks = (place.stack for place in set(self.places.of(run)))
-        depth = level.calls
-        if all(len(stack) > depth + 1 and function_name(stack[depth + 1]) in scope for stack in stacks):
-            # The callee opens the scope itself, so each call is an entry.
-            calls = groupby(run, lambda box: self.places[box].stack[depth])
-            return [part for _, call in calls for part in self._split(list(call), depth + 1)]
-        return self._split(run, depth, called=False) if stem(scope) == scope else [run]
-
-    def _split(self, run: list[DraftBox], depth: int, called: bool = True) -> list[list[DraftBox]]:
-        if len(run) == 1:
-            return [run]
-        stacks = [place.stack for place in self.places.of(run)]
-        site = stacks[0][depth - 1] if called and depth <= len(stacks[0]) else None
-        starts = restarts([stack[depth] if depth < len(stack) else None for stack in stacks], site)
-        spans = [slice(*ends) for ends in pairwise([*starts, len(run)])]
-        # In the compiler's order one call can look like several, so two of them must pass the same lines.
-        shuffled = (
-            len(spans) > 1 and not run[0].body.region.ordered and all(b.node.order is None for b in run)
-        )
-        if shuffled and len({frozenset(stacks[span]) for span in spans}) == len(spans):
-            return [run]
-        return [run[span] for span in spans]
-
     def _group(
-        self, name: str, boxes: list[DraftBox], why: Why, level: _Level, own: bool = False
+        self, name: str, boxes: list[DraftBox], why: Why, level: Depth, own: bool = False
     ) -> list[Item]:
         """A group, or just its child where the group would add nothing."""
-        shared = _shared_transforms(boxes)
+        shared = shared_transforms(boxes)
         self._depth += 1
         self._names.append(name)
         children = self._level(boxes, level._replace(transforms=max(shared, level.transforms, key=len)))
         self._names.pop()
         self._depth -= 1
-        added = _added(shared, level.transforms)
+        added = added_transforms(shared, level.transforms)
         only = children[0] if len(children) == 1 else None
         module = (isinstance(only, Group) and only.module) or (
             name if why == "call" and name[:1].isupper() else ""
@@ -300,7 +241,7 @@ class _Arranger:
         for transform in added:
             name = f"{transform}({name})"
         group = Group(name, children, why, own=own, module=module, quiet=quiet.is_a_check(name) and not own)
-        group.passing = not (own or added) and _is_passing(name, why, self.places[boxes[0]], level)
+        group.passing = not (own or added) and is_passing(name, why, self.places[boxes[0]], level)
         return [group]
 
     def _item(self, box: DraftBox) -> Item:
@@ -317,11 +258,13 @@ class _Arranger:
                 for role, inside, body in zip(roles, insides, box.bodies)
             ]
             is_loop = box.draft.dialect.from_compiler and box.op.endswith("while")
-            if is_loop and (stack := self.inference.loop(box, box.bodies[-1], [*insides[-1], *bodies[:-1]])):
+            if is_loop and (stack := self.inference.loop(box, [*insides[-1], *bodies[:-1]])):
                 return stack
             if box.op == "while" and box.node.stack and box.node.stack[-1].library:
                 # A library's loops lie deep within each other, and each frame takes room.
                 bodies = [*bring_out(insides[-1], self.needs, with_border=True), *bodies[:-1]]
+            elif is_loop and any(map(is_stack, insides[-1])):
+                bodies = [*insides[-1], *bodies[:-1]]
             listed = own_functions(bodies)[:3]
             return Group(name, parts.split(bodies, self.needs), "program", owners=(box,), parts=listed)
         group = Group(
@@ -336,7 +279,7 @@ class _Arranger:
         return group
 
     def _lanes(
-        self, boxes: list[DraftBox], level: _Level, name: str, inferred: bool = False
+        self, boxes: list[DraftBox], level: Depth, name: str, inferred: bool = False
     ) -> list[Item] | None:
         items: list[Item] = []
         for scalars, found in lanes.split_lanes(boxes, self.needs):
@@ -347,57 +290,17 @@ class _Arranger:
                 else self._item(lane[0])
                 for lane in found
             ]
-            items += lanes.gather_lanes(groups, name, self.sameness.of if self.sameness else None)
+            items += lanes.gather_lanes(
+                groups, name, sameness.of if (sameness := self.finisher.sameness) else None
+            )
         for item in items:
             if isinstance(item, Group):
                 item.inferred |= inferred and item.name == name
                 item.children = parts.split(item.children, self.needs)
-        return parts.split(self._quiet(items, own_code=False), self.needs) or None
+        return parts.split(self.finisher.quiet(items, own_code=False), self.needs) or None
 
     def _lane(self, boxes: list[DraftBox]) -> list[Item]:
-        return parts.split(self._fold(list(map(self._item, boxes))), self.needs)
-
-
-def _keys(places: list[Place], level: _Level) -> list[Hashable]:
-    """For each place its next scope, its next call, or ``None``. A call that spans scopes goes before them."""
-    outer, depth = level.scopes, level.calls
-    scopes = [place.scope[outer] if len(place.scope) > outer else None for place in places]
-    calls = [place.calls[depth] if len(place.calls) > depth < DEEPEST - 1 else None for place in places]
-    if not any(scopes):
-        return list(calls)
-    keys: list[Hashable] = []
-    for call, run in groupby(zip(calls, scopes), itemgetter(0)):
-        names = [scope for _, scope in run]
-        spans = call and len({name and stem(name) for name in set(names)}) > 1
-        keys += [call] * len(names) if spans else [name or call for name in names]
-    return keys
-
-
-def _shared_transforms(boxes: Sequence[DraftBox]) -> tuple[str, ...]:
-    """The batching and forward derivatives that all of the boxes' equations went through."""
-    return _common(
-        frozenset([box.node.transforms for box in boxes if box.node.stack and box.node.kind == "op"])
-    )
-
-
-@lru_cache(maxsize=256)
-def _common(kinds: frozenset[tuple[str, ...]]) -> tuple[str, ...]:
-    if any("transpose" in kind for kind in kinds):
-        return ()  # The backward pass drops the unbatched equations that would show where a vmap was called.
-    return tuple(
-        name for name in ("jvp", "vmap") for _ in range(min((k.count(name) for k in kinds), default=0))
-    )
-
-
-@lru_cache(maxsize=256)
-def _added(transforms: tuple[str, ...], outer: tuple[str, ...]) -> tuple[str, ...]:
-    return tuple((Counter(transforms) - Counter(outer)).elements())
-
-
-def _is_passing(name: str, why: Why, place: Place, level: _Level) -> bool:
-    if why == "scope":  # The scope of a layer is a class's name, or a variable's.
-        return not name.isidentifier() and "-" in name
-    return all(frame.library for frame in place.stack[level.calls - 1 : level.calls + 1])
+        return parts.split(self.finisher.fold(list(map(self._item, boxes))), self.needs)
 
 
 def _says(item: Item, name: str) -> bool:

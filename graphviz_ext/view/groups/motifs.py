@@ -9,6 +9,7 @@ from ..draft import DraftBox
 from ..labels import box_label
 from ..structure import Match, Step
 from ..structure.operations import HEAVY
+from .finishing import Finisher
 from .group import Group, Item, needs_among
 from .level import Level
 from .ordering import keep_together
@@ -28,7 +29,9 @@ def says(name: str, motif: str) -> bool:
     return bool(re.search(_ABBREVIATIONS.get(word) or re.escape(word), name.lower()))
 
 
-def with_motifs(items: list[Item], level: Level, found: Sequence[Match], feeders: bool) -> list[Item]:
+def with_motifs(
+    items: list[Item], level: Level, found: Sequence[Match], finisher: Finisher, feeders: bool
+) -> list[Item]:
     """``found`` has smaller matches before those that they lie in. With ``feeders``, masks and weights go along."""
     rounds: list[list[Match]] = []
     depths: dict[Step, int] = {}
@@ -38,7 +41,7 @@ def with_motifs(items: list[Item], level: Level, found: Sequence[Match], feeders
         rounds += [[] for _ in range(depth + 1 - len(rounds))]
         rounds[depth].append(match)
     for matches in rounds:
-        items = _Round(items, level).wrap(matches, feeders)
+        items = _Round(items, level).wrap(matches, finisher, feeders)
     return items
 
 
@@ -57,7 +60,7 @@ class _Round:
             for step in level.steps_of(item):
                 self.holders[step].append(item)
 
-    def wrap(self, matches: Sequence[Match], feeders: bool) -> list[Item]:
+    def wrap(self, matches: Sequence[Match], finisher: Finisher, feeders: bool) -> list[Item]:
         claims: dict[Item, Match] = {}
         for match in reversed(matches):
             own = self._members(match)
@@ -74,7 +77,9 @@ class _Round:
         for claim, same in groupby(keep_together(self.items, keys, self.before), claims.get):
             run = list(same)
             whole = claim is not None and len(run) == sizes[claim]
-            result += [Group(claim.motif.name, run, "motif", inferred=True)] if claim and whole else run
+            if claim and whole:
+                run = [Group(claim.motif.name, finisher.finish(run), "motif", inferred=True)]
+            result += run
         return result
 
     def _members(self, match: Match) -> Collection[Item]:

@@ -8,6 +8,7 @@ from ..categories import category_of
 from ..draft import DraftBox, Wire
 from .group import Group, Item, Needs, leaves, needs_among
 from .ordering import keep_together
+from .parts import split
 
 _FEWEST = 3
 _SMALL_GROUP = 32
@@ -34,6 +35,9 @@ def gather(items: list[Item], needs: Needs, own_code: bool) -> list[Item]:
     fewest = 2 if any(isinstance(item, Group) and item.quiet for item in items) else _FEWEST
     if not fewest <= keys.count("quiet") < len(items):
         return items
+    checks = sum(len(leaves([item])) for item in items if isinstance(item, Group) and item.quiet)
+    if 3 * (len(quiet) - checks) > 2 * len(leaves(items)):
+        return items  # Then scalars and indices are what the program is about.
     key_of = dict(zip(items, keys))
     result: list[Item] = []
     for key, same in groupby(keep_together(items, keys, needs_among(items, needs)), key_of.get):
@@ -41,7 +45,13 @@ def gather(items: list[Item], needs: Needs, own_code: bool) -> list[Item]:
         if key == "quiet" and len(run) >= fewest:
             tables = any((box.type.size or 0) > 64 for box in leaves(run))
             run = [
-                Group("masks and tables" if tables else "bookkeeping", run, "part", inferred=True, quiet=True)
+                Group(
+                    "masks and tables" if tables else "bookkeeping",
+                    split(run, needs),
+                    "part",
+                    inferred=True,
+                    quiet=True,
+                )
             ]
         result += run
     return result

@@ -76,6 +76,7 @@ def take_tuple(box: DraftBox) -> None:
     if start and start.op == "tuple" and start.only_user is box and len(body.inputs) == 1:
         for wire in start.inputs:
             wire.operand = f"[{wire.slot}]"
+        box.inputs.pop().detach()
         body.inputs[0].absorb(start)
 
 

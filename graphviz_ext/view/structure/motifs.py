@@ -129,7 +129,8 @@ class MotifFinder:
 
     def __init__(self, motifs: Iterable[Motif]) -> None:
         self._by_op: dict[str, list[Motif]] = defaultdict(list)
-        for motif in motifs:
+        self.motifs = tuple(motifs)
+        for motif in self.motifs:
             for op in _pattern(motif.formula).ops or ():
                 self._by_op[op].append(motif)
         self._known: dict[Hashable, list[tuple[Motif, list[int]]]] = {}

@@ -8,7 +8,7 @@ from collections.abc import Iterable, Sequence
 from typing import Literal
 
 from .dataflow import Step
-from .operations import is_elementwise
+from .operations import HEAVY, is_elementwise
 
 Phase = Literal["forward", "loss", "backward", "after"]
 PHASES: tuple[Phase, ...] = ("forward", "loss", "backward", "after")
@@ -26,7 +26,8 @@ def phases_of(steps: Sequence[Step]) -> dict[Step, Phase]:
     backward = _ancestors(steps, gradients)
     loss = (_descendants(steps, product) - derived) | _ancestors(steps, [gradient])
     loss |= _ancestors(steps, loss)
-    if not any(step.op in ("exp", "log") or (step.op == "sum" and step.size == 1) for step in loss - forward):
+    ops = {"total" if step.op == "sum" and step.size == 1 else step.op for step in loss - forward}
+    if ops & HEAVY or not ops & {"exp", "log", "total"}:
         forward |= loss
     ranked: list[tuple[Phase, set[Step]]] = [("forward", forward), ("loss", loss), ("backward", backward)]
     return {step: next((name for name, own in ranked if step in own), "after") for step in steps}
