@@ -45,7 +45,7 @@ LIBRARIES = {
     "jax": Library(framework=True, optimizer=r"example_libraries/optimizers"),
     "jaxtyping": Library(framework=True, machinery=r"jaxtyping/"),
     "keras": Library(
-        machinery=r"keras/src/(ops/(operation|function)|layers/layer|models/\w+)\.py|compute_loss_and_updates",
+        machinery=r"keras/src/(ops/(operation|function)|layers/layer|utils/traceback_utils|models/\w+)\.py|compute_loss_and_updates",
         passing_on=r"keras/src/(backend|ops|activations|utils)/",
         optimizer=r"keras/src/optimizers/",
     ),

@@ -222,3 +222,31 @@ def test_a_part_is_named_for_its_main_operation():
     view = check_every_depth(graph_of(tangle, [shaped(8, 24)] * 40, shaped(2, 8)), fold_repeats=False)
     parts = [box.label for box in view.nodes if "part" in box.classes and not box.parent]
     assert parts and all(label.endswith("matmuls, 8→24") for label in parts)
+
+
+def test_layers_that_grow_by_concatenation_are_one_stack():
+    def dense(ws, x):
+        for narrow, wide in ws:
+            x = jnp.concatenate([x, nn.relu(nn.relu(x) @ narrow) @ wide], -1)
+        return x
+
+    ws = [(shaped(8 + 4 * k, 16), shaped(16, 4)) for k in range(9)]
+    view = view_without_names(gx.explore(dense, ws, shaped(2, 8)), "hlo")
+    assert "size" in named(view.nodes, "layer ×9").detail
+
+
+def test_a_scope_that_is_a_number_takes_its_parent_s_name():
+    def model(ws, x):
+        with jax.named_scope("encoder"):
+            for k, w in enumerate(ws):
+                with jax.named_scope(str(k)):
+                    x = jnp.tanh(x @ w)
+        return x
+
+    groups = graph_of(model, [shaped(4, 4)] * 3, shaped(2, 4)).view().groups
+    assert [id.rpartition("/")[2] for id in groups][-4:] == [
+        "encoder ×3",
+        "encoder 0",
+        "encoder 1",
+        "encoder 2",
+    ]

@@ -106,7 +106,7 @@ class _Arranger:
                 category: Category = "forward" if phase == "forward" else "backward"
                 detail = None if inferred else phases.transformations(run)
                 group = Group(phase, inside, "phase", category, detail, inferred=inferred)
-                items.append(phases.with_model_spread(group) if after == "backward" else group)
+                items.append(phases.with_model_in_sight(group) if after == "backward" else group)
             elif (before, after) == ("forward", "backward") and len(run) > FEW // 4 and phase != "after":
                 items.append(
                     Group("loss", self._level(run, level, top=True), "phase", "forward", inferred=True)

@@ -40,7 +40,7 @@ class Layers:
 
     def items(self) -> Items:
         end = len(self.spine.steps) + 1
-        folds = [(cuts, self._stack(cuts)) for cuts in self.spine.stacks()] if self.finisher.sameness else []
+        folds = [(cuts, self._stack(cuts)) for cuts in self._stacks()] if self.finisher.sameness else []
         stacks: dict[tuple[int, int], Items] = {(cuts[0], cuts[-1]): [fold] for cuts, fold in folds if fold}
         loops = (place for place, item in zip(self.places, self.ordered) if is_stack(item))
         stacks = stacks or {(place, place + 1): self._between(place, place + 1) for place in loops}
@@ -53,6 +53,20 @@ class Layers:
         for ((_, stop), inside), following in zip(stacks.items(), [*starts[1:], end]):
             items += inside + (self._head if is_a_model and following == end else self._rest)(stop, following)
         return items
+
+    def _stacks(self) -> list[list[int]]:
+        """A decoder's first layer looks like an encoder's along the spine, but not with all that it holds."""
+        stacks = self.spine.stacks()
+        for first, second in pairwise(stacks):
+            if first[-1] == second[0] and len(first) > 3:
+                before, odd, after = map(self._work, (first[-3:-1], first[-2:], second[:2]))
+                if before != odd == after:
+                    first.pop()
+                    second.insert(0, first[-1])
+        return stacks
+
+    def _work(self, ends: list[int]) -> int:
+        return sum(step.op in HEAVY for step in self.level.steps_in(self._between(*ends)))
 
     def _between(self, start: int, stop: int) -> Items:
         if stop - start > len(self.spine.steps):

@@ -28,9 +28,10 @@ def optimizer_boxes(
     differentiated: set[Value] = set()
     backward: set[DraftBox] = set()
     for key, run in runs:
-        if key in ("forward", "backward"):
-            backward.update(run if key == "backward" else ())
-            differentiated.update(_taken(run) if key == "forward" else ())
+        if key == "backward":
+            backward.update(run)
+        elif key in ("forward", "loss"):
+            differentiated.update(_taken(run))
         elif key == "after":
             framed = {box for box in run if any(map(_is_optimizers, _frames(box, places)))}
             updating = _updating(run, differentiated, framed or backward, needs)

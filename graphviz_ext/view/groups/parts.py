@@ -4,6 +4,7 @@ import math
 from collections import Counter
 from itertools import accumulate, groupby, pairwise
 
+from ..categories import category_of
 from ..draft import DraftBox
 from .group import MOST_BOXES, Group, Item, Needs, leaves, needs_among, own_boxes
 from .names import describe
@@ -94,5 +95,13 @@ def _name(items: list[Item]) -> str:
     main = sorted((group for group in sizes if not group.owners), key=sizes.__getitem__, reverse=True)
     names = list(dict.fromkeys(group.name for group in main))[:2]
     if names and 2 * sum(sizes[group] for group in main if group.name in names) > len(leaves(work)):
-        return ", ".join(names) + ", …" * (len(main) > len(names))
+        others = [item for item in work if not (isinstance(item, Group) and item.name in names)]
+        multiplies = any(_multiplies(item) for item in others if isinstance(item, DraftBox))
+        return ", ".join(
+            [*names, *([describe(others, sized=False)] if multiplies else ["…"] * (len(main) > 2))]
+        )
     return describe(work)
+
+
+def _multiplies(box: DraftBox) -> bool:
+    return (box.category or category_of(box.op)) == "contraction"

@@ -6,7 +6,7 @@ from itertools import groupby
 
 from ..draft import DraftBox
 from ..structure.training import PHASES
-from .group import FEW, Group, Needs, with_insides
+from .group import FEW, Group, Needs, leaves, own_boxes, with_insides
 from .places import Places, phase_of
 
 
@@ -85,20 +85,20 @@ def are_metrics(boxes: Sequence[DraftBox]) -> bool:
     )
 
 
-def with_model_spread(forward: Group) -> Group:
-    """A long model gives up its frame, so that its layers fit a screen. The loose boxes behind it are the loss."""
+def with_model_in_sight(forward: Group) -> Group:
+    """Makes room for a large model's layers: what follows it is one box, the loss, and a long one has no frame."""
     model, *rest = forward.children
-    if (
-        not isinstance(model, Group)
-        or model.why != "call"
-        or len(model.children) <= FEW // 3
-        or forward.detail
-    ):
+    if not isinstance(model, Group) or model.why not in ("call", "scope") or forward.detail:
         return forward
-    loose = [box for box in rest if isinstance(box, DraftBox)]
-    if len(loose) == len(rest) > 1 and any(box.type.shape == () for box in loose):
-        forward.children = [*model.children, Group("loss", rest, "part", inferred=True)]
-        forward.detail = model.name
+    ends_in_a_scalar = any(box.type.shape == () for box in own_boxes(rest[-3:]))
+    if len(rest) < 3 or not ends_in_a_scalar or len(leaves([model])) < max(FEW // 2, 2 * len(leaves(rest))):
+        return forward
+    if any(box.category == "contraction" for box in leaves(rest)):
+        return forward
+    forward.children = [model, Group("loss", rest, "part", inferred=True)]
+    if len(model.children) > FEW // 3 or model.name == "<lambda>":
+        forward.children[:1] = model.children
+        forward.detail = None if model.name == "<lambda>" else model.name
     return forward
 
 

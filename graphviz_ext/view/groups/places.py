@@ -92,7 +92,7 @@ class Places(dict[DraftBox, Place]):
 
     def _place(self, node: Node) -> Place:
         stack, calls, number = self._stacks[id(node.stack)]
-        key = phase_of(node), _without_subscripts(node.scope), number
+        key = phase_of(node), _group_names(node.scope), number
         return self._distinct.get(key) or self._distinct.setdefault(key, Place(key[0], key[1], stack, calls))
 
     def _number(self, key: Hashable) -> int:
@@ -100,6 +100,10 @@ class Places(dict[DraftBox, Place]):
 
 
 @lru_cache(maxsize=4096)
-def _without_subscripts(scope: tuple[str, ...]) -> tuple[str, ...]:
-    """An einsum's subscripts are a name scope, but the box says them already."""
-    return tuple(name for name in scope if "->" not in name)
+def _group_names(scope: tuple[str, ...]) -> tuple[str, ...]:
+    """An einsum's subscripts are a scope, but the box says them already. A bare number takes its parent's name."""
+    names: list[str] = []
+    for name in (name for name in scope if "->" not in name):
+        numbered = name.replace(".", "").isdecimal()
+        names.append(f"{names[-1] if names else 'layer'} {name}" if numbered else name)
+    return tuple(names)

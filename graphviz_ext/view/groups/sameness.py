@@ -9,9 +9,10 @@ from typing import NamedTuple
 from ...model import Graph, Node
 from ..categories import category_of
 from .differences import INCIDENTAL
-from .group import Group, Item, leaves
+from .group import Group, Item, leaves, stem
 
 _NUMBERS = re.compile(r"-?\d[\d.e+-]*")
+_FEW_PRODUCTS = 3
 _FUNCTIONS = {"tanh", "exponential", "logistic", "sine", "cosine", "erf", "maximum", "rsqrt", "log"}
 
 
@@ -36,7 +37,7 @@ class Sameness:
         if (known := self._single.get(item := items[0])) is None:
             form, details = self._signature(items)
             if isinstance(item, Group) and item.why in ("scope", "call"):
-                form = self._compiled_form(item) or form
+                form = self._main_form(item) or form
             known = self._single[item] = Signature(self._intern(form), self._intern(details))
         return known
 
@@ -48,14 +49,20 @@ class Sameness:
     def _intern(self, key: Hashable) -> int:
         return self._interned.setdefault(key, len(self._interned))
 
-    def _compiled_form(self, group: Group) -> str:
-        """XLA fuses and shares work across layers, so compiled layers are alike only in their main operations."""
+    def _main_form(self, group: Group) -> str:
+        """A first layer often computes a bias or a mask for all, and XLA fuses and shares work across layers.
+
+        So numbered scopes, and all that is compiled, are alike if their main operations are.
+        """
         boxes = leaves([group])
-        if not boxes or boxes[0].body.region.ordered:
+        compiled = bool(boxes) and not boxes[0].body.region.ordered
+        if not (compiled or (group.why == "scope" and stem(group.name) != group.name)):
             return ""
         ops = [self.graph[id].op for box in boxes for id in box.members]
         heavy = sorted(op for op in ops if op == "custom-call" or category_of(op) == "contraction")
-        return " ".join([*heavy, *sorted(_FUNCTIONS.intersection(ops))]) if heavy else ""
+        if len(heavy) > _FEW_PRODUCTS:
+            return " ".join(heavy)
+        return " ".join([*heavy, *sorted(_FUNCTIONS.intersection(ops))]) if heavy and compiled else ""
 
     @cached_property
     def _numbers(self) -> tuple[dict[str, int], list[int]]:

@@ -104,7 +104,7 @@ class Dataflow:
     ) -> list[Value]:
         op = name_of(self._graph, node)
         values = [self._get(port, known) for port in node.inputs]
-        if op == "call" and depth < _DEEPEST and self._spare > 0:
+        if op == "call" and node.calls and depth < _DEEPEST and self._spare > 0:
             return self._call(node, values, holder, depth + 1, fused or node.op == "fusion")
         if op == "tuple":
             return [tuple(values)]
@@ -112,7 +112,7 @@ class Dataflow:
             return values
         if op == "get_tuple_element" and values and isinstance(index := node.attrs.get("index"), int):
             if isinstance(whole := values[0], tuple):
-                return [whole[index] if index < len(whole) else whole]
+                return [whole[index] if 0 <= index < len(whole) else whole]
             if index == 0 and whole.op != "outside":
                 return [whole]
             op = "element"
@@ -121,7 +121,7 @@ class Dataflow:
             if not (operands[0].reduced and _is_misplaced(node, operands[0])):
                 return values[:1]
             op = "misplaced"
-        if node.op == "integer_pow" and node.attrs.get("y") == 1:
+        if node.op == "integer_pow" and node.attrs.get("y") == 1 and values:
             return values
         if op in _NEUTRAL and len(operands) == 2 and operands[1].number == _NEUTRAL[op]:
             return [operands[0]]

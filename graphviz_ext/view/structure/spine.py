@@ -9,20 +9,8 @@ from .dataflow import Step
 from .operations import HEAVY
 
 #: With the heavy steps, these tell one kind of layer from another.
-_LANDMARKS = {
-    "sum",
-    "reduce_max",
-    "exp",
-    "tanh",
-    "sigmoid",
-    "sin",
-    "cos",
-    "erf",
-    "erfc",
-    "max",
-    "clamp",
-    "loop",
-}
+_LANDMARKS = {"sum", "reduce_max", "exp", "tanh", "sigmoid", "sin", "cos", "erf", "erfc", "max", "clamp"}
+_LANDMARKS |= {"loop", "window_sum", "window_max", "reduce_window_sum", "reduce_window_max"}
 _LONGEST_SHORTCUT = 8
 """A residual connection passes no more heavy steps. A value that goes further, as in a U-Net, joins no block."""
 _LONGEST_LAYER = 160
@@ -74,34 +62,47 @@ class Spine:
             for before, after in pairwise([-1, *marks, len(self.steps)])
         ]
 
-        def merit(run: range) -> tuple[int, int, bool, int]:
-            heavy_first = self.steps[marks[run[0]]].op in HEAVY
-            return self.heavy(marks[run[0]], marks[run[-1] - 1] + 1), -run.step, heavy_first, -run[0]
+        def border(at: int) -> int:
+            """After a concatenation, which ends a layer of a DenseNet; else as late as can be."""
+            return max(gaps[at], key=lambda cut: (self.steps[cut - 1].op == "concatenate", cut))
 
-        taken = [False] * len(marks)
+        candidates = []
+        for run in _runs(tokens, list(map(bool, gaps))):
+            cuts = list(map(border, run[:-1]))
+            # The last layer ends as far behind its last landmark as the one before it does.
+            end = marks[run[-1] - 1] + cuts[-1] - marks[run[-2] - 1]
+            stages, even = self._stages([*cuts, min(gaps[run[-1]], key=lambda cut: abs(cut - end))])
+            work = sum(self.heavy(stage[0], stage[-1]) for stage in stages)
+            heavy_first = self.steps[marks[run[0]]].op in HEAVY
+            candidates.append(((work * (2 if even else 1), -run.step, heavy_first, -run[0]), stages))
+        taken = [False] * len(self.steps)
         found: list[list[int]] = []
-        for run in sorted(_runs(tokens, list(map(bool, gaps))), key=merit, reverse=True):
-            free = [(at, not any(taken[at : at + run.step])) for at in run[:-1]]
-            for starts in (
-                [at for at, _ in same] for is_free, same in groupby(free, itemgetter(1)) if is_free
-            ):
-                stop = starts[-1] + run.step
-                if len(starts) > 1 and merit(run)[0]:
-                    taken[starts[0] : stop] = [True] * (stop - starts[0])
-                    # The last layer ends as far behind its last landmark as the one before it does.
-                    cuts = [gaps[at][-1] for at in starts]
-                    end = marks[stop - 1] + cuts[-1] - marks[starts[-1] - 1]
-                    found += self._stages([*cuts, min(gaps[stop], key=lambda cut: abs(cut - end))])
+        for stage in (stage for _, stages in sorted(candidates, reverse=True) for stage in stages):
+            free = [(ends, not any(taken[slice(*ends)])) for ends in pairwise(stage)]
+            for is_free, same in groupby(free, itemgetter(1)):
+                if is_free and self._is_a_stack(cuts := _cuts_of([ends for ends, _ in same])):
+                    taken[cuts[0] : cuts[-1]] = [True] * (cuts[-1] - cuts[0])
+                    found.append(cuts)
         return sorted(found)
 
-    def _stages(self, cuts: list[int]) -> Iterator[list[int]]:
-        """A change in the size of the result starts a new stage, unless every layer changes it."""
+    def _stages(self, cuts: list[int]) -> tuple[list[list[int]], bool]:
+        """A change in the size of the result starts a new stage, unless most layers change it.
+
+        Also whether the sizes are as a stack's should be: even, or growing by concatenation.
+        """
         runs = groupby(pairwise(cuts), lambda ends: self.steps[ends[1] - 1].size)
-        stages = [[layers[0][0], *(stop for _, stop in layers)] for layers in (list(run) for _, run in runs)]
-        for stage in stages if len(stages) < len(cuts) - 1 else [cuts] * (len(cuts) > 3):
-            # Two matmuls in a row are no stack of layers.
-            if len(stage) > 3 or (len(stage) == 3 and self.heavy(stage[0], stage[-1]) > 2):
-                yield stage
+        stages = list(filter(self._is_a_stack, (_cuts_of(list(layers)) for _, layers in runs)))
+        if 2 * sum(len(stage) - 1 for stage in stages) >= len(cuts) - 1:
+            return stages, True
+        return [cuts] if len(cuts) > 3 else [], self.steps[cuts[1] - 1].op == "concatenate"
+
+    def _is_a_stack(self, cuts: list[int]) -> bool:
+        """Two matmuls in a row are none."""
+        return len(cuts) > 2 and self.heavy(cuts[0], cuts[-1]) > 2
+
+
+def _cuts_of(layers: list[tuple[int, int]]) -> list[int]:
+    return [layers[0][0], *(stop for _, stop in layers)]
 
 
 def _longest_way(steps: Sequence[Step]) -> list[Step]:
@@ -123,6 +124,8 @@ def _longest_way(steps: Sequence[Step]) -> list[Step]:
 def _token(step: Step) -> Hashable:
     if step.op == "dot":
         return step.op, step.pairwise and not any(operand.origin == "given" for operand in step.operands)
+    if step.op == "conv" and len(step.operands) > 1:
+        return step.op, sum(size == 1 for size in step.operands[1].type.shape or ()) > 1  # Whether it is 1×1.
     return step.op
 
 
