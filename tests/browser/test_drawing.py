@@ -4,6 +4,8 @@ import re
 
 import pytest
 
+from tests.browser.harness import until
+
 #: The canvas's colour just inside a box's left end, and the colour that the box should have.
 COLOURS = """(cy, id) => {
     const node = cy.getElementById(id);
@@ -27,8 +29,14 @@ def test_a_box_that_was_out_of_sight_is_drawn_and_can_be_clicked(lab, length, se
         explorer.cy("(cy) => void cy.minZoom(0.001).fit()")
         explorer.ready()
     explorer.cy("(cy, id) => void cy.zoom(1).center(cy.getElementById(id))", id)
-    drawn, wanted = explorer.ready().cy(COLOURS, id)
-    assert drawn == pytest.approx(wanted, abs=2)
+
+    def is_drawn():
+        drawn, wanted = explorer.cy(COLOURS, id)
+        return drawn == pytest.approx(wanted, abs=2)
+
+    until(
+        explorer, is_drawn
+    )  # Cytoscape shows a coarse copy of the picture until it has time for a sharp one.
     assert explorer.click(label).labels("node.chosen") == [label]
 
 

@@ -52,6 +52,8 @@ class Inference:
 
     def among_few(self, items: list[Item], around: Sequence[str]) -> list[Item]:
         """Motifs in the program's own code, where no group ``around`` says the same. Names stay in sight."""
+        if "backward" in around and "rematted_computation" not in around:
+            return items
         loose = [item for item in items if _is_loose(item)]
         boxes = leaves(loose)
         in_a_loop = boxes and (owner := boxes[0].body.owner) and owner.op in ("scan", "while")

@@ -1,8 +1,9 @@
 """What a ``while`` does not say outright: how often it runs, and the names of what it carries."""
 
 import re
+from collections.abc import Sequence
 
-from ...model import Graph, Node
+from ...model import Graph, Node, Port
 from ...model.paths import short_path, split_path
 from ..draft import DraftBox
 from . import jaxpr_indexing as indexing
@@ -17,20 +18,20 @@ def _source(graph: Graph, node: Node) -> Node:
     return node
 
 
-def _carried(graph: Graph, nodes: list[Node], k: int) -> Node | None:
+def _carried(graph: Graph, ports: Sequence[Port], k: int) -> Node | None:
     """One of a loop's values. HLO has them in one tuple."""
-    if len(nodes) == 1 and xla.plain_op(nodes[0]) == "tuple":
-        nodes = [graph[port] for port in nodes[0].inputs]
-    return _source(graph, nodes[k]) if k < len(nodes) else None
+    if len(ports) == 1 and xla.plain_op(graph[ports[0]]) == "tuple":
+        ports = graph[ports[0]].inputs
+    return _source(graph, graph[ports[k]]) if 0 <= k < len(ports) else None
 
 
 def _first(graph: Graph, loop: Node, k: int) -> Node | None:
-    return _carried(graph, [graph[port] for port in loop.inputs], k)
+    return _carried(graph, loop.inputs, k)
 
 
 def _next(graph: Graph, loop: Node, k: int) -> Node | None:
     outputs = graph.regions[loop.calls[-1].region].outputs
-    return _carried(graph, [graph[port] for id in outputs for port in graph[id].inputs], k)
+    return _carried(graph, [port for id in outputs for port in graph[id].inputs], k)
 
 
 def _position(graph: Graph, node: Node | None) -> int | None:
