@@ -22,8 +22,11 @@ from .provenance.links import Linker, matched_origins
 
 if TYPE_CHECKING:
     from .analyses.collectives import Collectives
+    from .analyses.compile_time import CompileTime
+    from .analyses.copies import Copies
     from .analyses.cost import Cost
     from .analyses.findings import Findings
+    from .analyses.fit import Fit
     from .analyses.memory import Memory
     from .analyses.nan.report import NanReport
     from .analyses.profile import Profile
@@ -69,12 +72,33 @@ class Run(BaseRun):
 
         return profile(self, **options)
 
+    @analysis("copies", "Copies", Kind.COMPILED)
+    def copies(self, **options: Any) -> Copies:
+        """The copies that XLA has put in, costliest first, each with its reason and its cure."""
+        from .analyses.copies import copies
+
+        return copies(self, **options)
+
+    @analysis("compile_time", "Compile time", Kind.COMPILED, recompiles=True)
+    def compile_time(self, **options: Any) -> CompileTime:
+        """Compile the program afresh, and give the measured seconds of each step and pass."""
+        from .analyses.compile_time import compile_time
+
+        return compile_time(self, **options)
+
     @analysis("memory", "Memory at the peak", Kind.COMPILED)
     def memory(self, **options: Any) -> Memory:
         """The peak of live bytes over XLA's schedule, and what is live then."""
         from .analyses.memory import memory
 
         return memory(self, **options)
+
+    @analysis("fit", "Ways to make it fit", Kind.COMPILED, recompiles=True)
+    def fit(self, limit: int | None = None, **options: Any) -> Fit:
+        """Changes to the code that bring the peak under ``limit`` bytes, each proven by compiling it."""
+        from .analyses.fit import fit
+
+        return fit(self, limit, **options)
 
     @analysis("collectives", "Collectives", Kind.COMPILED)
     def collectives(self, **options: Any) -> Collectives:

@@ -21,6 +21,8 @@ class Analysis:
     reads: Kind
     runs_program: bool
     """It executes the user's program, and so takes a ``progress`` argument too."""
+    recompiles: bool
+    """It compiles the program again, and so is made only when asked for, with a ``progress`` argument."""
     method: Callable[..., Any]
 
     def applies(self, run: BaseRun) -> bool:
@@ -35,16 +37,18 @@ class Analysis:
         return self.reads in run or self.reads is not Kind.TRACED
 
     def make(self, run: BaseRun, progress: Progress | None) -> None:
-        self.method(run, **({"progress": progress} if self.runs_program else {}))
+        self.method(run, **({"progress": progress} if self.runs_program or self.recompiles else {}))
 
 
 _ANALYSES: dict[str, Analysis] = {}
 
 
-def analysis(name: str, title: str, reads: Kind, runs_program: bool = False) -> Callable[[Method], Method]:
+def analysis(
+    name: str, title: str, reads: Kind, runs_program: bool = False, recompiles: bool = False
+) -> Callable[[Method], Method]:
     def add(method: Method) -> Method:
         method = naming_tested_versions(method.__name__.lstrip("_"))(method)
-        _ANALYSES[name] = Analysis(name, title, reads, runs_program, method)
+        _ANALYSES[name] = Analysis(name, title, reads, runs_program, recompiles, method)
         return method
 
     return add
@@ -58,7 +62,7 @@ def available(run: BaseRun) -> list[Analysis]:
 def make_all(run: BaseRun, progress: Progress | None) -> None:
     """Give the run each report that it allows, but those that would run the user's program again."""
     for each in available(run):
-        if each.name not in run.reports and not (each.runs_program and run.call):
+        if each.name not in run.reports and not (each.recompiles or (each.runs_program and run.call)):
             if progress:
                 progress(f"Making the overlay {each.name}", None)
             try:
