@@ -11,6 +11,12 @@ from ..pipeline import BaseRun, Kind, Progress
 from ..pipeline.error_text import error_text
 
 Method = TypeVar("Method", bound=Callable[..., Any])
+#: The stages without which an analysis has nothing to say, whatever stands in for them.
+_ALSO_NEEDS = {
+    "copies": (Kind.COMPILED,),
+    "compile_time": (Kind.LOWERED, Kind.COMPILED),
+    "fit": (Kind.TRACED, Kind.LOWERED, Kind.COMPILED),
+}
 
 
 @dataclass(frozen=True)
@@ -29,6 +35,8 @@ class Analysis:
         """Whether the overlay can be offered. Computes nothing."""
         if self.name in run.reports:
             return True
+        if not all(kind in run for kind in _ALSO_NEEDS.get(self.name, ())) or (self.recompiles and run.file):
+            return False
         if run.call is not None:
             return self.reads in run and not (self.runs_program and run.device)
         # A file cannot be run. Its one program may stand in for any stage but the jaxpr.

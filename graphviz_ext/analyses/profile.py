@@ -3,11 +3,9 @@
 from __future__ import annotations
 
 import statistics
-import tempfile
 import time
 from collections import Counter, defaultdict
 from collections.abc import Callable, Mapping
-from pathlib import Path
 from typing import Any
 
 import jax
@@ -16,8 +14,9 @@ from ..model import Error, Facts, Frame, Overlay, Row, Table
 from ..pipeline import BaseRun, Kind, Progress
 from ..pipeline.devices import needs_the_card
 from ..pipeline.jax_programs import Executable
+from .copies.reasons import Reasons
 from .plain import count, figure, place, where
-from .profile_events import Span, covered, own_seconds, read_spans
+from .profile_events import Span, covered, own_seconds, profiled, read_spans
 from .report import Report
 
 #: By default the program is repeated for about this many seconds, and at most this often.
@@ -77,13 +76,21 @@ class Profile(Report):
         def share(seconds: float) -> str:
             return f"{seconds / total:.1%}" if total else ""
 
+        reasons = Reasons(self.run[Kind.COMPILED])
+
+        def what(id: str) -> str:
+            return reasons.brief(graph[id]) or graph[id].op
+
+        def mostly(line: Frame | None) -> str:
+            return what(Counter(self._ids_by_line[line]).most_common(1)[0][0])
+
         lines = tuple(
-            Row((place(line), seconds, share(seconds)), tuple(self._ids_by_line[line]))
+            Row((place(line), seconds, share(seconds), mostly(line)), tuple(self._ids_by_line[line]))
             for line, seconds in Counter(self.by_line).most_common(_MAX_ROWS)
         )
         slowest = [(graph[id], seconds) for id, seconds in Counter(self.by_node).most_common(_MAX_ROWS)]
         instructions = tuple(
-            Row((node.name, seconds, share(seconds), node.op, where(node)), (node.id,))
+            Row((node.name, seconds, share(seconds), what(node.id), where(node)), (node.id,))
             for node, seconds in slowest
         )
         return Overlay(
@@ -101,9 +108,9 @@ class Profile(Report):
             blocks=(
                 Table(
                     "By source line (a fusion counts for the line of most of its work)",
-                    ("source", "time", "share"),
+                    ("source", "time", "share", "mostly"),
                     lines,
-                    ("", "seconds", ""),
+                    ("", "seconds", "", ""),
                 ),
                 Table(
                     "Slowest instructions",
@@ -129,23 +136,10 @@ def profile(run: BaseRun, repeats: int | None = None, progress: Progress | None 
         repeats = repeats or max(1, min(_MAX_REPEATS, int(_BUDGET / execute(prepare()))))
     repeats = repeats or 1
 
-    options = jax.profiler.ProfileOptions()
-    options.python_tracer_level = 0
-    with tempfile.TemporaryDirectory(prefix="graphviz_ext-") as folder:
-        try:
-            jax.profiler.start_trace(folder, profiler_options=options)
-        except RuntimeError as error:
-            raise Error(f"JAX's profiler cannot start: {error}") from error
-        try:
-            wall = sum(execute(prepare()) for _ in range(repeats))
-        finally:
-            jax.profiler.stop_trace()
-        module = run[Kind.COMPILED].value.runtime_executable().hlo_modules()[0].name
-        spans = [
-            span
-            for file in Path(folder).rglob("*.xplane.pb")
-            for span in read_spans(file.read_bytes(), module)
-        ]
+    calls = range(repeats)
+    wall, files = profiled(lambda: sum(execute(prepare()) for _ in calls))
+    module = run[Kind.COMPILED].value.runtime_executable().hlo_modules()[0].name
+    spans = [span for file in files for span in read_spans(file, module)]
     return Profile(run, spans, wall, repeats)
 
 

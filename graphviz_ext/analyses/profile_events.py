@@ -1,13 +1,17 @@
 """From the events in a profile to the time of each instruction."""
 
+import tempfile
 from bisect import bisect
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple, TypeVar
 
 import jax
 
 from ..model import Error, Graph
+
+T = TypeVar("T")
 
 
 class Span(NamedTuple):
@@ -17,6 +21,22 @@ class Span(NamedTuple):
     device: tuple[str, int]
     start: float
     end: float
+
+
+def profiled(work: Callable[[], T]) -> tuple[T, list[bytes]]:
+    """The work's result, and the files that JAX's profiler has made of it."""
+    options = jax.profiler.ProfileOptions()
+    options.python_tracer_level = 0
+    with tempfile.TemporaryDirectory(prefix="graphviz_ext-") as folder:
+        try:
+            jax.profiler.start_trace(folder, profiler_options=options)
+        except RuntimeError as error:
+            raise Error(f"JAX's profiler cannot start: {error}") from error
+        try:
+            result = work()
+        finally:
+            jax.profiler.stop_trace()
+        return result, [file.read_bytes() for file in Path(folder).rglob("*.xplane.pb")]
 
 
 def read_spans(profile: bytes, module: str, program_id: str = "") -> list[Span]:

@@ -21,6 +21,18 @@ def traced_graph(run: BaseRun, analysis: str) -> Graph:
     return run[Kind.TRACED].graph
 
 
+def compiled_stage(run: BaseRun, need: str) -> Stage:
+    """The compiled stage, or an error that begins with what needs it."""
+    if Kind.COMPILED not in run:
+        raise Error(
+            f"{need}; {run.name} has {', '.join(run.stages)}. "
+            "Open the dump's after_optimizations file, or its whole folder."
+        )
+    if (stage := run[Kind.COMPILED]).error is not None:
+        raise stage.error
+    return stage
+
+
 class Report(Part, Showable):
     """The result of an analysis: ``Report(run, stage, overlay)``, where the overlay is about that stage's nodes.
 

@@ -8,6 +8,7 @@ from os import PathLike
 from pathlib import Path
 from typing import Any, Self
 
+from ..analyses.memory import Memory, is_out_of_memory
 from ..analyses.plain import count, figure, overlay_text, place
 from ..files.modules import distinct
 from ..files.saved import save
@@ -19,6 +20,7 @@ from ..run import Run
 from . import listener
 from .compilation import FIRST, Compilation, diff_of, explain
 from .history import COMPARED
+from .out_of_memory import likely_cause
 from .record import Record
 from .signature import Difference
 from .specialisations import Specialisations
@@ -50,6 +52,7 @@ class Captured(HasModules):
         self.error: BaseException | None = None
         #: The name of the program that is shown first; by default one that failed, or else the largest.
         self.current: str | None = None
+        self._too_big: int | None = None
         self._records: list[Record] = []
         #: For each function, the indices of its compilations.
         self._groups: dict[object, list[int]] = defaultdict(list)
@@ -61,7 +64,22 @@ class Captured(HasModules):
 
     def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
         listener.stop(self._receive)
-        self.error = error
+        self.error, self._too_big = error, None
+        if error is not None and self._records and is_out_of_memory(error):
+            self._too_big = likely_cause(self._records, error)
+            name = self._name_of(self._too_big)
+            error.add_note(
+                f"graphviz_ext: the program that ran out of memory is most likely {name}. Display the capture to see "
+                f"what holds its memory; captured[{name!r}].fit() finds what to change."
+            )
+
+    @property
+    def out_of_memory(self) -> Memory | None:
+        """If the block ran out of memory, the report on the likely program, unless that cannot even be compiled."""
+        run = None if self._too_big is None else self._run(self._too_big)
+        return (
+            run.memory() if run and any(each.kind is Kind.COMPILED for each in run.working_stages()) else None
+        )
 
     def __getitem__(self, name: str) -> Run:
         """The run of that function's latest compilation."""
@@ -86,11 +104,9 @@ class Captured(HasModules):
 
     def as_modules(self) -> Modules:
         failed = [k for k, record in enumerate(self._records) if record.error and record.error is self.error]
+        failed += [] if self._too_big is None else [self._too_big]
         first = self._named(self.current)[-1] if self.current else failed[-1] if failed else self._largest()
-        rows = self._rows()
-        current = next(
-            (name for name, indices in rows.items() if first in indices), self._records[first].name
-        )
+        rows, current = self._rows(), self._name_of(first)
         return Modules(current, list(dict.fromkeys([*rows, current])), self.__getitem__, self._table())
 
     def __repr__(self) -> str:
@@ -101,12 +117,15 @@ class Captured(HasModules):
                 else f"The block raised {type(self.error).__name__} before anything was compiled."
             )
         table, notes = self._table(), [self._records[indices[-1]].notice for indices in self._rows().values()]
-        return "\n".join(
-            [overlay_text(Overlay("", blocks=(table,)), whole=True), *filter(None, dict.fromkeys(notes))]
-        )
+        lines = [overlay_text(Overlay("", blocks=(table,)), whole=True), *filter(None, dict.fromkeys(notes))]
+        if report := self.out_of_memory:
+            lines += ["", f"{report.run.name} is most likely what ran out of memory. {report!r}"]
+        return "\n".join(lines)
 
     def _ipython_display_(self) -> None:
-        if self._rows():
+        if self.current is None and (report := self.out_of_memory):
+            report._ipython_display_()
+        elif self._rows():
             super()._ipython_display_()
         else:
             print(repr(self))
@@ -174,6 +193,10 @@ class Captured(HasModules):
             "(".join((*last.transformations, last.name)) + ")" * len(last.transformations) for last in lasts
         ]
         return dict(zip(distinct(names), groups))
+
+    def _name_of(self, index: int) -> str:
+        rows = self._rows().items()
+        return next((name for name, indices in rows if index in indices), self._records[index].name)
 
     def _named(self, name: str) -> list[int]:
         named = [k for k, record in enumerate(self._records) if record.name == name]

@@ -7,12 +7,13 @@ from typing import Any
 import jax
 
 from .._jax import jit
-from .._jax.compilations import Compiling
+from .._jax.compilations import TRACED, Compiling
 from .._jax.context import current_context, use_context
 from ..api import explore, run_of, standard_pipeline
 from ..dialects.jaxpr import sub_jaxprs
 from ..dialects.jaxpr_source import definition_of
 from ..model import Frame
+from ..pipeline import Kind
 from ..pipeline.callables import name_of
 from ..pipeline.names import LeafNames, rename
 from ..pipeline.recorded_call import RecordedCall
@@ -141,4 +142,6 @@ class Record:
         has_source = self.identity is not None and self.code is not None and self.code.library != "jax"
         function = self.identity.function if self.identity else lambda: None
         call = RecordedCall(self.name, function, traced, self._arguments, self._flags, self._jitted)
-        return run_of_call(Run, standard_pipeline if has_source else standard_pipeline["trace":], call)
+        run = run_of_call(Run, standard_pipeline if has_source else standard_pipeline["trace":], call)
+        run[Kind.TRACED].seconds = self.seconds.get(TRACED)  # The step only took what JAX had traced.
+        return run

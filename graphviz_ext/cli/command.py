@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import argparse
 import os
+import re
 import sys
-import time
 import warnings
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
@@ -14,6 +14,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, NoReturn
 
 from .._version import __version__
+from ..analyses.progress import Printed
 from ..model import Error, in_bulk
 from .script import run_script
 
@@ -24,7 +25,7 @@ if TYPE_CHECKING:
 
 PROGRAM = "graphviz-ext"
 _FORMATS = (".html", ".svg", ".json", ".dot", ".gxrun")
-_QUIET_SECONDS = 1.0
+_SIZE = re.compile(r"(\d+(?:\.\d+)?(?:e\d{1,2})?) ?(?:([KMGT])(i?)B?|B)?", re.IGNORECASE)
 _SLOW_TO_READ_BYTES = 5 << 20
 _DESCRIPTION = """\
 Draw a compiler dump: HLO as text or as a proto, StableHLO or MHLO text, MLIR bytecode, a serialized
@@ -71,7 +72,8 @@ def _parser() -> argparse.ArgumentParser:
     add("--raw", action="store_true", help="draw without the cosmetic rules")
     add("--no-source", dest="source", action="store_false", help="leave out source text")
     add("--no-values", dest="values", action="store_false", help="leave out values and constants")
-    add("--report", metavar="NAME", help="print a report, such as memory, cost, collectives, profile or nan")
+    add("--report", metavar="NAME", help="print a report, such as memory, fit, copies, cost, profile or nan")
+    add("--limit", metavar="SIZE", type=_size, help="the memory for --report fit, such as 16GiB or 8e9")
     add("--json", action="store_true", help="print the report as one line of JSON")
     add(
         "--run", action="store_true", help="run the SCRIPT or -m MODULE that follows, with the words after it"
@@ -87,6 +89,13 @@ def _depth(text: str) -> int | str:
     return text if text == "all" else int(text)
 
 
+def _size(text: str) -> int:
+    if (found := _SIZE.fullmatch(text)) is None:
+        raise argparse.ArgumentTypeError(f"expected bytes, such as 16GiB, 500MB or 8e9, found {text!r}")
+    number, prefix, binary = found.groups()
+    return int(float(number) * (1024 if binary else 1000) ** " KMGT".index((prefix or " ").upper()))
+
+
 def main(argv: Sequence[str] | None = None) -> int:
     words, parser = list(sys.argv[1:] if argv is None else argv), _parser()
     at = words.index("--run") + 1 if "--run" in words else len(words)
@@ -99,6 +108,8 @@ def main(argv: Sequence[str] | None = None) -> int:
         parser.error(f"the output must end in one of {', '.join(_FORMATS)}, not {arguments.output!r}")
     if arguments.json and not arguments.report:
         parser.error("--json needs --report")
+    if arguments.limit is not None and arguments.report != "fit":
+        parser.error("--limit needs --report fit")
     if not arguments.run:
         return _status_of(partial(_work_on_file, arguments))
     if arguments.output:
@@ -141,7 +152,7 @@ def _work_on_file(arguments: argparse.Namespace) -> None:
     source, output = arguments.input or "-", arguments.output
     if output and os.path.realpath(output) == os.path.realpath(source):
         raise Error(f"{output} is the input; choose another output")
-    progress = _Progress(arguments.quiet)
+    progress = _progress(arguments.quiet)
     if os.path.isfile(source) and os.path.getsize(source) > _SLOW_TO_READ_BYTES:
         progress.say(f"Reading {source}")
     run = load(sys.stdin if source == "-" else source, arguments.module)
@@ -155,11 +166,11 @@ def _work_on_capture(captured: Captured | None, arguments: argparse.Namespace) -
     if arguments.module:
         captured.current = arguments.module
     modules = captured.as_modules()
-    if not _write(captured, modules.open(modules.current), arguments, _Progress(arguments.quiet)):
+    if not _write(captured, modules.open(modules.current), arguments, _progress(arguments.quiet)):
         _print(repr(captured))
 
 
-def _write(whole: Run | Captured, run: Run, arguments: argparse.Namespace, progress: _Progress) -> bool:
+def _write(whole: Run | Captured, run: Run, arguments: argparse.Namespace, progress: Printed) -> bool:
     """Print the report on the run, and write the file of the whole. Tells whether either was asked for."""
     output, shared = (
         arguments.output,
@@ -172,7 +183,7 @@ def _write(whole: Run | Captured, run: Run, arguments: argparse.Namespace, progr
         if arguments.report:
             from .reports import report_text
 
-            _print(report_text(run, arguments.report, arguments.json, progress))
+            _print(report_text(run, arguments.report, arguments.json, progress, arguments.limit))
     finally:
         if output and output.lower().endswith(".gxrun"):
             whole.save(output, **shared)
@@ -210,20 +221,8 @@ def _summary(run: Run, stage: Stage, list_passes: bool) -> Iterator[str]:
     )
 
 
-class _Progress:
-    """Tells what is being done, once the work has proved long, and at most once a second."""
-
-    def __init__(self, quiet: bool) -> None:
-        self._quiet, self._last = quiet, time.monotonic()
-
-    def __call__(self, task: str, done: float | None) -> None:
-        if time.monotonic() - self._last >= _QUIET_SECONDS:
-            self.say(task if done is None else f"{task} ({done:.0%})")
-
-    def say(self, text: str) -> None:
-        self._last = time.monotonic()
-        if not self._quiet:
-            _say(text)
+def _progress(quiet: bool) -> Printed:
+    return Printed((lambda text: None) if quiet else _say)
 
 
 def _printable(text: str) -> str:

@@ -9,18 +9,22 @@ from ..pipeline import Progress
 from ..run import Run
 
 FORMAT, VERSION = "graphviz_ext report", 1
-_ALSO = {"find_nan": "nan", "shardings": "sharding"}
+_ALSO = {"find_nan": "nan", "shardings": "sharding", "compile-time": "compile_time"}
 
 
-def report_text(run: Run, name: str, as_json: bool, progress: Progress) -> str:
+def report_text(run: Run, name: str, as_json: bool, progress: Progress, limit: int | None = None) -> str:
     name = _ALSO.get(name, name)
+    if limit is not None:
+        run.fit(limit, progress=progress)
     analyses = {each.name: each for each in catalog.available(run)}
     if name not in (allowed := [*analyses, *run.reports]):
         raise Error(
             f"{run.name} allows no report {name!r}; it allows {', '.join(dict.fromkeys(allowed)) or 'none'}"
         )
-    # A saved report has lost its own figures, so it is made again if that runs nothing.
-    if name not in run.reports or (name in analyses and not analyses[name].runs_program):
+    # A saved report has lost its own figures, so it is made again if that runs and compiles nothing.
+    if name not in run.reports or (
+        name in analyses and not (analyses[name].runs_program or analyses[name].recompiles)
+    ):
         analyses[name].make(run, progress)
     report = run.reports[name]
     if not as_json:

@@ -1,9 +1,10 @@
 """What is live at the peak of a compiled program.
 
 ``listing`` takes each buffer's lifetime from XLA's own dump. Where there is none, ``estimate`` works it out from
-the schedule. ``report`` finds the peak and says what each buffer is.
+the schedule. ``report`` finds the peak and says what each buffer is, and ``holders`` whose it is.
 """
 
-from .report import Buffer, Memory, memory
+from .holders import Buffer
+from .report import Memory, is_out_of_memory, memory
 
-__all__ = ["Buffer", "Memory", "memory"]
+__all__ = ["Buffer", "Memory", "is_out_of_memory", "memory"]

@@ -8,6 +8,7 @@ is written are not known.
 import re
 from collections.abc import Iterator, Sequence
 
+from ...dialects.hlo.buffers import update_in
 from ...model import Error, Graph, Node, Type
 from .lifetimes import Lifetime, Schedule, is_main_memory
 
@@ -93,8 +94,8 @@ class _Walk:
             return results[0]
         if node.op == "conditional":
             self._inner(node, operands, in_place=False)
-        updated = self._updated_operand(node) if node.op == "fusion" and node.calls else None
-        return self._fresh(node) if updated is None else operands[updated]
+        updated = update_in(self._graph, node) if node.op == "fusion" else None
+        return self._fresh(node) if updated is None else operands[updated[1]]
 
     def _inner(self, node: Node, operands: tuple[Value, ...], in_place: bool) -> list[Value]:
         """The results of the computations that the node runs."""
@@ -107,15 +108,6 @@ class _Walk:
                     for buffer in set(_leaves(results[-1])) & set(self.buffers[start:]):
                         buffer.bytes = 0
         return results
-
-    def _updated_operand(self, fusion: Node) -> int | None:
-        """The operand that a fusion writes a slice into."""
-        graph, call = self._graph, fusion.calls[0]
-        region = graph.regions[call.region]
-        node, updates = graph[region.outputs[0]], False
-        while node.inputs and node.op in ("output", "bitcast", "dynamic-update-slice", "scatter"):
-            node, updates = graph[node.inputs[0]], updates or node.op in ("dynamic-update-slice", "scatter")
-        return call.operands[region.inputs.index(node.id)] if updates and node.kind == "input" else None
 
     def _fresh(self, node: Node) -> Value:
         """New buffers in the shape of the node's type. Those in other memory spaces take no bytes."""

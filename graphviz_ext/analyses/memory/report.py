@@ -5,51 +5,42 @@ from __future__ import annotations
 import math
 from collections import Counter
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
-from typing import Any, Literal, get_args
+from typing import TYPE_CHECKING, Any, Literal, get_args
 
 from ...dialects.hlo import read_header
-from ...model import Chart, Error, Facts, Frame, Graph, Node, Overlay, Row, Series, Table, Type
-from ...model.overlay import Basis
-from ...pipeline import BaseRun, Kind, Stage
-from ...pipeline.parts import Kept
-from ..plain import count, figure, place, where
-from ..report import Report
+from ...model import Chart, Error, Facts, Frame, Graph, Node, Overlay, Row, Series, Table
+from ...pipeline import BaseRun, Stage
+from ..arguments import is_argument
+from ..copies.reasons import Reasons
+from ..plain import count, figure, where
+from ..report import Report, compiled_stage
 from ..unknown import caveat
 from . import listing as listings
 from .estimate import estimate_schedule
+from .holders import NO_MODULE, Buffer, Holder, Role, argument_of, holders, line_of, module_of
 from .lifetimes import Lifetime, Schedule
 
-Role = Literal["argument", "result", "temporary", "saved for the backward pass", "constant"]
+if TYPE_CHECKING:
+    from .comparison import Comparison
+
 _MOST_POINTS = 600
 _MOST_ROWS = 500
 _SHARE_THAT_JAX_TAKES = 0.75
 
 
-@dataclass(frozen=True)
-class Buffer:
-    bytes: int
-    node: Node | None
-    """The instruction that writes it, in the ``compile`` stage."""
-    source: Frame | None
-    type: Type
-    role: Role
-
-    @property
-    def shape(self) -> tuple[int | str, ...] | None:
-        return self.type.shape
+def is_out_of_memory(error: BaseException | None) -> bool:
+    """Whether XLA raised it for want of a device's memory."""
+    text = (
+        str(error).lower()
+        if type(error).__module__.startswith("jax") or isinstance(error, ValueError)
+        else ""
+    )
+    return "resource_exhausted" in text or "out of memory" in text
 
 
 def memory(run: BaseRun) -> Memory:
     """The memory of the compiled program on one device. Nothing is run, so abstract arguments do."""
-    if Kind.COMPILED not in run:
-        raise Error(
-            f"memory needs XLA's schedule, which only the compiled program has; {run.name} has "
-            f"{', '.join(run.stages)}. Open the dump's after_optimizations file, or its whole folder."
-        )
-    stage = run[Kind.COMPILED]
-    if stage.error is not None:
-        raise stage.error
+    stage = compiled_stage(run, "memory needs XLA's schedule, which only the compiled program has")
     known = run.reports.get(Memory.name)
     return known if isinstance(known, Memory) else Memory(stage)
 
@@ -72,74 +63,103 @@ class Memory(Report):
         busiest = list(zip(self.timeline, schedule.timeline(lent=True)))
         self._peak = busiest.index(max(busiest))
         self.peak_bytes = self.timeline[self._peak]
-        buffers = (_buffer(*each, schedule, stage.graph) for each in schedule.live_at(self._peak))
+        reasons = Reasons(stage)
+        buffers = (_buffer(*each, schedule, stage.graph, reasons) for each in schedule.live_at(self._peak))
         self.live_at_peak = tuple(sorted(buffers, key=lambda each: (-each.bytes, each.source is None)))
-        sums = self._sum(lambda each: each.role)
+        sums = self.bytes_by(lambda each: each.role)
         self.by_role = {role: sums[role] for role in get_args(Role)}
+        #: The arguments and the source lines that hold the peak, the largest first.
+        self.holders = holders(self.live_at_peak, line_of)
+        self.by_line: Counter[Frame | None] = Counter()
+        for each in self.live_at_peak:
+            self.by_line[each.source and Frame(*each.source[:3])] += each.bytes
+        self.by_module = {each.name: each.bytes for each in holders(self.live_at_peak, module_of)}
         #: What XLA sets aside for one call, where it is known: the figure that must fit on the device.
         self.reserved_bytes = None if self.estimated else listings.reserved_bytes(self.listing)
         device = stage.run.device
         #: Whether it fits the card that the run is for; ``None`` where the run is not from ``for_device``.
-        self.fits = self._needed <= device.memory if device and device.memory else None
+        self.fits = self.needed_bytes <= device.memory if device and device.memory else None
         self._statistics = stage.value.memory_analysis() if hasattr(stage.value, "memory_analysis") else None
         super().__init__(stage.run, stage.name)
 
     def compare(self, other: Memory | BaseRun) -> Comparison:
         """How the peak of another run differs from this one."""
+        from .comparison import Comparison
+
         return Comparison(self, other if isinstance(other, Memory) else memory(other))
 
     @property
-    def _needed(self) -> int:
+    def needed_bytes(self) -> int:
+        """What must fit on the device, as far as that is known."""
         return self.reserved_bytes or self.peak_bytes
+
+    @property
+    def argument_bytes(self) -> dict[str, int]:
+        """The size of each argument on one device, the largest first."""
+        graph, sums = self.run[self.stage].graph, Counter[str]()
+        for id in graph.entry.inputs:
+            sums[argument_of(graph[id])] += graph[id].types[0].nbytes or 0
+        return dict(sums.most_common())
 
     def _verdict(self) -> str:
         device = self.run.device
         if device is None or device.memory is None:
             return ""
-        needed, has = figure(self._needed, "bytes"), figure(device.memory, "bytes")
+        needed, has = figure(self.needed_bytes, "bytes"), figure(device.memory, "bytes")
         text = (
             f"It {'fits' if self.fits else 'does not fit'} the {device.name}: it needs {needed} of its {has}"
         )
-        if self.fits and self._needed > _SHARE_THAT_JAX_TAKES * device.memory:
+        if self.fits and self.needed_bytes > _SHARE_THAT_JAX_TAKES * device.memory:
             share = f"{_SHARE_THAT_JAX_TAKES:.0%}"
             text += f", more than the {share} that JAX takes unless XLA_PYTHON_CLIENT_MEM_FRACTION is raised"
         return f"{text}. "
 
-    def _sum(self, key: Callable[[Buffer], str]) -> Counter[str]:
+    def bytes_by(self, key: Callable[[Buffer], str]) -> Counter[str]:
         sums: Counter[str] = Counter()
         for buffer in self.live_at_peak:
             sums[key(buffer)] += buffer.bytes
         return sums
 
     def figures(self) -> dict[str, Any]:
-        return {
-            name: getattr(self, name)
-            for name in ("peak_bytes", "estimated", "by_role", "reserved_bytes", "fits")
-        }
+        names = "peak_bytes", "estimated", "by_role", "by_module", "reserved_bytes", "fits"
+        by_line = {each.name: each.bytes for each in self.holders}
+        return {**{name: getattr(self, name) for name in names}, "by_line": by_line}
 
     def draw(self) -> Overlay:
-        heat = self._sum(lambda buffer: buffer.node.id if buffer.node else "")
+        heat = self.bytes_by(lambda buffer: buffer.node.id if buffer.node else "")
         heat.pop("", None)
-        at = self._schedule.steps[self._peak]
         basis = "our estimate from XLA's schedule" if self.estimated else "by XLA's own buffer assignment"
         summary = (
             f"{self._verdict()}{figure(self.peak_bytes, 'bytes')} are live on one device at the peak, in "
             f"{count(len(self.live_at_peak), 'buffer')}, {basis}."
         )
+        if self.holders:
+            summary += f" {_headline(self.holders[0], self.peak_bytes)}"
         if self.estimated:
             summary += caveat(self.run[self.stage].graph)
-        if at:
-            summary += (
-                f" The peak is at {at.name}, {at.source}." if at.source else f" The peak is at {at.name}."
-            )
         return Overlay(
             self.name,
             summary,
             "estimate" if self.estimated else "xla",
             heat=dict(heat),
             unit="bytes",
-            blocks=(self._parts(), self._chart(), self._table(), *self._other_totals()),
+            blocks=(*self._by_holder(), self._parts(), self._chart(), self._table(), *self._other_totals()),
         )
+
+    def _by_holder(self) -> Iterator[Table]:
+        tables = {"Source": self.holders}
+        if any(each.role != "argument" and module_of(each) != NO_MODULE for each in self.live_at_peak):
+            tables["Module"] = holders(self.live_at_peak, module_of)
+        for title, found in tables.items():
+            rows = (
+                Row(
+                    (each.name, each.bytes, each.role),
+                    tuple(id for own in each.buffers for id in _ids(own.node)),
+                )
+                for each in found[:_MOST_ROWS]
+            )
+            heading = f"Held at the peak, by {'source line' if title == 'Source' else 'module'}"
+            yield Table(heading, (title, "Bytes", "Mostly"), tuple(rows), ("", "bytes", ""))
 
     def _parts(self) -> Facts:
         parts = [(role, size) for role, size in self.by_role.items() if size]
@@ -160,7 +180,10 @@ class Memory(Report):
 
     def _table(self) -> Table:
         rows = [
-            Row((each.bytes, str(each.type)[:60], each.role, _name(each), where(each.node)), _ids(each.node))
+            Row(
+                (each.bytes, str(each.type)[:60], each.reason or each.role, _name(each), where(each.node)),
+                _ids(each.node),
+            )
             for each in self.live_at_peak[:_MOST_ROWS]
         ]
         if rest := self.live_at_peak[_MOST_ROWS:]:
@@ -183,48 +206,13 @@ class Memory(Report):
         return Chart("Live bytes", both, "step of XLA's schedule", "live", "bytes")
 
 
-class Comparison(Report):
-    """The peaks of two runs side by side, by role and by source line. It displays on the second run."""
-
-    name = "memory change"
-
-    def __init__(self, before: Memory, after: Memory) -> None:
-        self._before, self._after = Kept(before), Kept(after)
-        self._other_run = None if before.run is after.run else before.run
-        #: How much higher the second peak is; negative if it is lower.
-        self.change_bytes = after.peak_bytes - before.peak_bytes
-        super().__init__(after.run, after.stage)
-
-    @property
-    def before(self) -> Memory:
-        return self._before.of(self.run if self._other_run is None else self._other_run)
-
-    @property
-    def after(self) -> Memory:
-        return self._after.of(self.run)
-
-    def draw(self) -> Overlay:
-        peaks = " to ".join(figure(each.peak_bytes, "bytes") for each in (self.before, self.after))
-        tables = (
-            self._table("Role", lambda each: each.role),
-            self._table("Source", lambda each: place(each.source)),
-        )
-        basis: Basis = "estimate" if self.before.estimated or self.after.estimated else "xla"
-        summary = f"The peak goes from {peaks}" + (", by our estimate." if basis == "estimate" else ".")
-        return Overlay(self.name, summary, basis, self.after.overlay().heat, "bytes", blocks=tables)
-
-    def _table(self, title: str, key: Callable[[Buffer], str]) -> Table:
-        before, after = self.before._sum(key), self.after._sum(key)
-        rows = []
-        for name in sorted(before | after, key=lambda name: -abs(after[name] - before[name])):
-            nodes = (id for each in self.after.live_at_peak if key(each) == name for id in _ids(each.node))
-            rows.append(Row((name, before[name], after[name], after[name] - before[name]), tuple(nodes)))
-        return Table(
-            f"By {title.lower()}",
-            (title, "Before", "After", "Change"),
-            tuple(rows),
-            ("", "bytes", "bytes", "bytes"),
-        )
+def _headline(holder: Holder, peak: int) -> str:
+    size = f"{figure(holder.bytes, 'bytes')} ({holder.bytes / peak:.0%})"
+    if holder.role == "argument":
+        return f"The largest holder is the {holder.name}, with {size}."
+    if holder.buffers[0].source is None:
+        return f"The largest part, {size}, has no source line."
+    return f"The largest holder is {holder.name}, with {size}: {holder.role}."
 
 
 def _estimate(stage: Stage) -> Schedule:
@@ -237,14 +225,15 @@ def _estimate(stage: Stage) -> Schedule:
     return estimate_schedule(stage.graph, read_header(text).attributes.get("input_output_alias", ""))
 
 
-def _buffer(lifetime: Lifetime, size: int, schedule: Schedule, graph: Graph) -> Buffer:
+def _buffer(lifetime: Lifetime, size: int, schedule: Schedule, graph: Graph, reasons: Reasons) -> Buffer:
     node = lifetime.node
-    return Buffer(size, node, node.source if node else None, lifetime.type, _role(lifetime, schedule, graph))
+    source, reason = (node.source, reasons.brief(node)) if node else (None, "")
+    return Buffer(size, node, source, lifetime.type, _role(lifetime, schedule, graph), reason)
 
 
 def _role(lifetime: Lifetime, schedule: Schedule, graph: Graph) -> Role:
     node, reader = lifetime.node, schedule.steps[lifetime.last]
-    if node and node.kind == "input" and node.region == graph.entry.id:
+    if node and is_argument(graph, node):
         return "argument"
     if lifetime.is_result:
         return "result"

@@ -1,7 +1,8 @@
 """Gives each instruction its one source line.
 
 XLA names a fusion after its root and a combined collective after its first member, however little those do. Here
-such an instruction is put down to the line that makes up most of it, and lists the others as ``also_from``.
+such an instruction is put down to the line that makes up most of it, and lists the others as ``also_from``. A copy
+has no line, or that of its whole loop, and gets the line that makes it necessary.
 """
 
 import math
@@ -10,6 +11,8 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 
 from ...model import Frame, Graph, Node
+from .buffers import fused, is_fused
+from .copies import cause_of
 
 #: A part of an instruction: where it was written, and how much work or data it is.
 Share = tuple[Node, int]
@@ -23,7 +26,19 @@ _LISTED = 8
 
 def attributed(graph: Graph, merged: Callable[[Node], Sequence[Node]] = lambda node: ()) -> Graph:
     """``merged`` gives the operations that an instruction was made from, where those are on record."""
-    nodes = [_attributed(graph, node, merged) if node.kind == "op" else node for node in graph.nodes]
+    graph = _with_each(graph, lambda node: _attributed(graph, node, merged))
+    return _with_each(graph, lambda node: _at_its_cause(graph, node))
+
+
+def _at_its_cause(graph: Graph, node: Node) -> Node:
+    cause = cause_of(graph, node)
+    if cause is None or cause.at is None or cause.at.source in (None, node.source):
+        return node
+    return replace(node, source=cause.at.source, scope=node.scope or cause.at.scope)
+
+
+def _with_each(graph: Graph, change: Callable[[Node], Node]) -> Graph:
+    nodes = [change(node) if node.kind == "op" else node for node in graph.nodes]
     if all(new is old for new, old in zip(nodes, graph.nodes)):
         return graph
     return graph.with_nodes(nodes)
@@ -36,7 +51,7 @@ def _attributed(graph: Graph, node: Node, merged: Callable[[Node], Sequence[Node
         written = [(each, each.types[0].nbytes or 0) for each in merged(node) if each.types]
         shares = written if len(written) > 1 else _members(graph, node)
     elif node.op == "dynamic-update-slice" and len(node.inputs) > 1 and node.region != graph.entry.id:
-        shares = [] if _is_fused(graph, node) else [(_maker(graph, graph[node.inputs[1]]), 1)]
+        shares = [] if is_fused(graph, node) else [(_maker(graph, graph[node.inputs[1]]), 1)]
     else:
         return node
     weights: Counter[Frame] = Counter()
@@ -58,10 +73,6 @@ def _attributed(graph: Graph, node: Node, merged: Callable[[Node], Sequence[Node
 
 def _line(source: Frame) -> Frame:
     return Frame(source.file, source.line, source.function)
-
-
-def _is_fused(graph: Graph, node: Node) -> bool:
-    return any(caller.op == "fusion" for caller in graph.callers(node.region))
 
 
 def _fused(graph: Graph, fusion: Node) -> Iterator[Share]:
@@ -105,8 +116,7 @@ def _members(graph: Graph, collective: Node) -> list[Share]:
 
 
 def _is_fusion_of(graph: Graph, node: Node, op: str) -> bool:
-    inside = graph.nodes_in(node.calls[0].region) if node.op == "fusion" and node.calls else [node]
-    return [each.op for each in inside if each.kind == "op"] == [op]
+    return [each.op for each in fused(graph, node)] == [op]
 
 
 def _maker(graph: Graph, node: Node) -> Node:
@@ -117,7 +127,7 @@ def _maker(graph: Graph, node: Node) -> Node:
             node = graph[node.inputs[0]]
         elif (
             node.kind == "input"
-            and _is_fused(graph, node)
+            and is_fused(graph, node)
             and node.attrs.get("number") in range(len(callers[0].inputs))
         ):
             node = graph[callers[0].inputs[node.attrs["number"]]]

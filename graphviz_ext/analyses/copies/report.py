@@ -1,0 +1,186 @@
+"""The copies, costliest first, and the results that take an argument's space."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any, overload
+
+from ...dialects.hlo.buffers import loop_of
+from ...dialects.hlo.copies import Cause, cause_of
+from ...model import Block, Facts, Frame, Graph, Node, Overlay, Row, Table, Text
+from ...model.overlay import Mark
+from ...pipeline import BaseRun, Stage
+from ..collectives import _Times
+from ..findings.checks import Finding
+from ..plain import count, figure, place, where
+from ..report import Report, compiled_stage
+from ..unknown import caveat, none_or_unknown
+from .reasons import Reasons
+
+#: Loop counters and keys are copied all the time, and cost nothing.
+_MOST_UNLISTED_BYTES = 16
+LARGE_COPY_BYTES = 1 << 18
+#: Only for the order: the trips that a loop of unknown length counts as.
+_UNKNOWN_TRIPS = 10
+_MOST_ROWS = 500
+
+
+@dataclass(frozen=True)
+class Copy:
+    bytes: int
+    """On one device, each time that it runs."""
+    times: int | None
+    """How often it runs in one call; ``None`` in a loop of unknown length or under a condition."""
+    node: Node
+    """The instruction. For a donation that could not be used and causes no copy, the argument."""
+    source: Frame | None
+    kind: str
+    reason: str
+    cure: str
+    in_loop: bool = False
+    is_finding: bool = False
+    """Whether it is large, and the program's own doing."""
+
+
+def copies(run: BaseRun) -> Copies:
+    """The copies in the compiled program. Nothing is run, so abstract arguments and dumps do."""
+    return Copies(compiled_stage(run, "copies are put in by XLA, so they need the compiled program"))
+
+
+class Copies(Report, Sequence[Copy]):
+    name = "copies"
+
+    def __init__(self, stage: Stage) -> None:
+        reasons = Reasons(stage)
+        self._items = tuple(sorted(_find(stage.graph, reasons), key=lambda each: -_cost(each)))
+        #: Each argument whose space a result takes, with that result.
+        self.aliases = reasons.aliases
+        #: The large copies in loops, and those of a large argument of which only a slice changes.
+        self.findings = tuple(_findings(self._items))
+        super().__init__(stage.run, stage.name)
+
+    @overload
+    def __getitem__(self, index: int) -> Copy: ...
+    @overload
+    def __getitem__(self, index: slice) -> Sequence[Copy]: ...
+    def __getitem__(self, index: int | slice) -> Copy | Sequence[Copy]:
+        return self._items[index]
+
+    def __len__(self) -> int:
+        return len(self._items)
+
+    def figures(self) -> dict[str, Any]:
+        listed = [
+            {**vars(each), "node": each.node.id, "source": each.source and str(each.source)} for each in self
+        ]
+        return {
+            "copies": listed,
+            "aliases": {argument.name: result.name for argument, result in self.aliases},
+        }
+
+    def draw(self) -> Overlay:
+        real = [each for each in self if each.node.kind == "op"]
+        heat = {each.node.id: each.bytes * (1 if each.times is None else each.times) for each in real}
+        unknown = frozenset(each.node.id for each in real if each.times is None)
+        graph = self.run[self.stage].graph
+        summary = none_or_unknown("copies", graph)
+        if real:
+            total, first = figure(sum(heat.values()), "bytes"), real[0]
+            summary = (
+                f"{len(real):,} {'copy moves' if len(real) == 1 else 'copies move'} {total} on each device in one call"
+                f"{', counting once those that run an unknown number of times' * bool(unknown)}. "
+                f"The costliest, at {place(first.source)}, is a {first.reason}.{caveat(graph)}"
+            )
+        if unused := len(self) - len(real):
+            summary += f" {count(unused, 'donation')} could not be used."
+        captions = {argument.id: f"becomes {result.name}" for argument, result in self.aliases}
+        captions |= {result.id: f"in the space of {argument.name}" for argument, result in self.aliases}
+        marks: dict[str, Mark] = dict.fromkeys(captions, "path")
+        marks.update({each.node.id: "warning" for each in self if each.is_finding})
+        return Overlay(
+            self.name,
+            summary,
+            "xla",
+            heat,
+            "bytes",
+            unknown,
+            marks=marks,
+            captions=captions,
+            notes={
+                each.node.id: (Facts("Copy", (("reason", each.reason), ("cure", each.cure))),)
+                for each in self
+            },
+            blocks=(*self._cures(), *self._tables()),
+            focus=tuple(each.node.id for each in real[:1]),
+        )
+
+    def _cures(self) -> Iterator[Block]:
+        """Those of the findings, or else that of the costliest."""
+        for finding in self.findings[:3]:
+            yield Text(str(finding))
+        if self._items and not self.findings:
+            yield Text(f"For the first: {self[0].cure}")
+
+    def _tables(self) -> Iterator[Block]:
+        rows = (
+            Row((each.bytes, each.times, where(each.node), each.reason), (each.node.id,))
+            for each in self[:_MOST_ROWS]
+        )
+        if self._items:
+            yield Table("Copies", ("Bytes", "Times", "Source", "Reason"), tuple(rows), ("bytes", "", "", ""))
+        pairs = sorted(self.aliases, key=lambda alias: -(alias.argument.types[0].nbytes or 0))[:_MOST_ROWS]
+        rows = (Row((old.name, new.name, old.types[0].nbytes), (old.id, new.id)) for old, new in pairs)
+        if pairs:
+            title = "Results in the space of a donated argument"
+            yield Table(title, ("Argument", "Result", "Bytes"), tuple(rows), ("", "", "bytes"))
+
+
+def _find(graph: Graph, reasons: Reasons) -> Iterator[Copy]:
+    times, copied = _Times(graph), set()
+    for node in graph.nodes:
+        if (cause := cause_of(graph, node)) is None:
+            continue
+        array = cause.array if cause.kind == "residual" else graph[node.inputs[0]]
+        if (size := array.types[0].nbytes or 0) > _MOST_UNLISTED_BYTES:
+            why, looping = reasons.explain(node, cause), _is_in_loop(graph, node.region)
+            found = size >= LARGE_COPY_BYTES and _is_avoidable(cause, looping)
+            copied.add(cause.array if cause.kind == "argument" else None)
+            yield Copy(size, times.of(node.region), node, node.source, *why, looping, found)
+    for argument, unused in reasons.unused.items():
+        if argument not in copied and (size := argument.types[0].nbytes or 0) > _MOST_UNLISTED_BYTES:
+            reason = f"the donation of {argument.name} could not be used: {unused.why}"
+            yield Copy(size, 1, argument, argument.source, "unused donation", reason, unused.cure)
+
+
+def _is_avoidable(cause: Cause, in_loop: bool) -> bool:
+    """Every differentiated loop saves its state, and most matmuls want a layout. Those are no mistakes."""
+    if cause.kind in ("argument", "residual"):
+        return cause.update is not None
+    return in_loop and cause.kind in ("carry", "exchange", "shared", "branch")
+
+
+def _is_in_loop(graph: Graph, region: str) -> bool:
+    callers = graph.callers(region)
+    return loop_of(graph, region) is not None or any(_is_in_loop(graph, each.region) for each in callers)
+
+
+def _cost(copy: Copy) -> int:
+    if copy.node.kind != "op":
+        return 0
+    return copy.bytes * (copy.times if copy.times is not None else _UNKNOWN_TRIPS if copy.in_loop else 1)
+
+
+def _findings(found: Sequence[Copy]) -> Iterator[Finding]:
+    """One for each line and cure, however many copies it takes."""
+    alike = defaultdict(list)
+    for each in found:
+        if each.is_finding:
+            alike[place(each.source), each.cure].append(each)
+    for first, *others in alike.values():
+        size = figure(first.bytes + sum(each.bytes for each in others), "bytes")
+        message = (
+            f"Each {'iteration' if first.in_loop else 'call'} moves {size} in a {first.reason}. {first.cure}"
+        )
+        yield Finding("copy", message, tuple(each.node for each in (first, *others)), first.source)

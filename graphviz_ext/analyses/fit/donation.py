@@ -1,0 +1,79 @@
+"""Which arguments could give their space to a result."""
+
+import inspect
+import re
+from collections import Counter
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+from ..._jax import jit
+from ..._jax.libraries import take_apart
+from ...model import Graph, Node
+from ...pipeline import BaseRun
+from ...pipeline.callables import unbind
+from ..arguments import by_parameter
+from .change import Change
+
+#: An argument that would give less of the whole gain is left alone: it is more likely a batch than a state.
+_LEAST_SHARE = 0.01
+
+
+class Donation(NamedTuple):
+    change: Change
+    donated: tuple[bool, ...]
+    """For each input of the jaxpr."""
+
+
+def donation(run: BaseRun, graph: Graph, already: Sequence[bool]) -> Donation | None:
+    """The whole arguments that are mostly replaced by results of the same types."""
+    given = {graph[id] for id, donated in zip(graph.entry.inputs, already) if donated}
+    free = Counter(map(_form, (graph[id] for id in graph.entry.outputs))) - Counter(map(_form, given))
+    arguments, gains = by_parameter(graph), {}
+    for name, leaves in arguments.items():
+        forms = Counter(_form(leaf) for leaf in leaves if leaf not in given and "Ref" not in leaf.types[0])
+        if name and 2 * _bytes(forms & free) > _bytes(forms):
+            gains[name], free = _bytes(forms & free), free - forms
+    names = [name for name, gain in gains.items() if gain >= _LEAST_SHARE * sum(gains.values())]
+    if not names:
+        return None
+    whole = [name for name, leaves in arguments.items() if name in names or given.issuperset(leaves)]
+    code, whole = _code(run, whole, [name for name in arguments if name != "self"])
+    leaves = [leaf for name in whole for leaf in arguments.get(name, ()) if leaf not in given]
+    text = ", ".join(name for name in whole if not given.issuperset(arguments[name]))
+    note = f"Add it to the function's jit. After a call, {text} cannot be used again."
+    change = Change("donate", f"donate {text}", leaves[0].source, code, tuple(leaves), note)
+    given.update(leaves)
+    return Donation(change, tuple(graph[id] in given for id in graph.entry.inputs))
+
+
+def _code(run: BaseRun, names: list[str], every: list[str]) -> tuple[str, list[str]]:
+    """What to type, and the arguments that it donates. Equinox donates all, or all but the first."""
+    function = unbind(run.call.function)[0] if run.call else None
+    library = type(function).__module__.partition(".")[0] if take_apart(function) else ""
+    name = _name_of(function)
+    if library == "equinox":
+        how, names = ("all", every) if every[0] in names else ("all-except-first", every[1:])
+        return f'eqx.filter_jit({name}, donate="{how}")', names
+    positions = [int(found[1]) for each in names if (found := re.fullmatch(r"args\[(\d+)\]", each))]
+    keywords = [
+        each.removeprefix("kwargs['").removesuffix("']") for each in names if not each.startswith("args[")
+    ]
+    options = {"donate_argnums": tuple(positions), "donate_argnames": tuple(keywords)}
+    spelled = ", ".join(f"{key}={value!r}".replace("'", '"') for key, value in options.items() if value)
+    return f"{'nnx' if library == 'flax' else 'jax'}.jit({name}, {spelled})", names
+
+
+def _name_of(function: Any) -> str:
+    """``f`` unless it is a plain definition: ``jax.grad(loss)`` calls itself ``loss`` too."""
+    inner = function.__wrapped__ if jit.is_jitted(function) or take_apart(function) else function
+    is_plain = inspect.isfunction(inner) and inner.__code__.co_name == inner.__name__ != "<lambda>"
+    return inner.__name__ if is_plain else "f"
+
+
+def _form(node: Node) -> tuple[object, ...]:
+    [type_] = node.types
+    return type_.nbytes or 0, type_.dtype, type_.shape
+
+
+def _bytes(forms: Counter[tuple[object, ...]]) -> int:
+    return sum(size * count for (size, *_), count in forms.items() if isinstance(size, int))

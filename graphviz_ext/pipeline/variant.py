@@ -1,0 +1,80 @@
+"""A run of a changed program: the same call, steps and device, with another jaxpr or other donations."""
+
+from __future__ import annotations
+
+import copy
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any, TypeVar
+
+from .._jax.donation import with_donation
+from .._jax.jit import blank_traced, with_signature
+from .afresh import can_compile
+from .base_run import BaseRun
+from .dumps import LISTING, read_dump
+from .jax_programs import Executable, Hlo, Jaxpr, Lowering
+from .kinds import Kind
+from .pipeline import Resources
+from .runner import Runner
+from .stage import Stage
+
+R = TypeVar("R", bound=BaseRun)
+
+
+def can_vary(run: BaseRun) -> bool:
+    """Whether the run has a jaxpr, and the steps that compile one."""
+    return can_compile(run) and Kind.TRACED in run
+
+
+def variant(run: R, jaxpr: Any = None, donated: Sequence[bool] | None = None) -> R:
+    """The function is not traced again. One compilation gives both the executable and its buffers."""
+    start, maker = run[Kind.TRACED], run._maker
+    program, compiled = start.program, run[Kind.COMPILED].program
+    assert isinstance(maker, Runner) and isinstance(program, Jaxpr)
+    traced, call = program.traced, copy.copy(run.call)
+    if donated is not None:
+        traced = traced or with_signature(blank_traced(run.name), program.value, [None] * len(donated))
+        traced = with_donation(traced, donated)
+        if call is not None:
+            call.donated = tuple(donated)
+    given_options = maker._pipeline.resources.get("compiler_options") or {}
+    options = compiled.options if isinstance(compiled, Executable) else given_options
+
+    def compile(stage: Stage, resources: Resources) -> Executable:
+        before = stage.program
+        lowering = before.lowering if isinstance(before, Hlo) else before
+        assert isinstance(lowering, Lowering)
+        return lowering.compile(options) if lowering.device else _Listing(lowering).executable(options)
+
+    vars(compile)["kind"] = Kind.COMPILED
+    pipeline = maker._pipeline[slice(start.name, None)]
+    pipeline = replace(pipeline, steps={**pipeline.steps, run[Kind.COMPILED].name: compile}, tracer=None)
+    given = Jaxpr(program.value if jaxpr is None else jaxpr, traced, call)
+    changed = type(run)(run.name, Runner(pipeline, given, given=start.name), call, run.device)
+    changed.source_files = run.source_files
+    return changed
+
+
+class _Listing(Lowering):
+    """Keeps the executable that a dump is made for."""
+
+    def __init__(self, lowering: Lowering) -> None:
+        super().__init__(lowering.value)
+        self._lowering = lowering
+
+    def compile(self, options: Mapping[str, Any]) -> Executable:
+        self._made = self._lowering.compile(options)
+        return self._made
+
+    def executable(self, options: Mapping[str, Any]) -> Executable:
+        listing = self.dump(options, lambda folder: read_dump(folder, LISTING))
+        return _Listed(self._made.value, self._lowering, options, listing)
+
+
+class _Listed(Executable):
+    def __init__(self, compiled: Any, lowering: Lowering, options: Mapping[str, Any], listing: str) -> None:
+        super().__init__(compiled, lowering, options)
+        self._listing = listing
+
+    def buffer_listing(self) -> str:
+        return self._listing
