@@ -4,6 +4,7 @@ import json
 import subprocess
 import sys
 
+import jax
 import pytest
 
 import graphviz_ext as gx
@@ -104,7 +105,7 @@ def test_a_warning_is_one_line(command, tmp_path):
 
 
 def test_long_work_shows_progress(command, file, tmp_path, monkeypatch):
-    monkeypatch.setattr("graphviz_ext.cli.command._QUIET_SECONDS", 0)
+    monkeypatch.setattr("graphviz_ext.analyses.progress._QUIET_SECONDS", 0)
     assert command(file, "-o", tmp_path / "out.gxrun")[2] == "graphviz-ext: Saving compile (0%)\n"
 
 
@@ -120,3 +121,13 @@ def test_a_full_disk_under_standard_output_is_one_line(command, file, monkeypatc
     monkeypatch.setattr(sys.stdout, "write", full)
     status, _, err = command(file)
     assert (status, err) == (1, "graphviz-ext: error: [Errno 28] No space left on device\n")
+
+
+def test_fit_takes_a_limit_with_a_unit(command, tmp_path):
+    compiled = gx.explore(lambda x: x @ x, jax.ShapeDtypeStruct((512, 512), "float32"))["compile"]
+    (path := tmp_path / "compiled.hlo").write_text(compiled.text)
+    for limit, size, fits in (("1.5MiB", 3 << 19, False), ("3MB", 3_000_000, True), ("8e9", 8 * 10**9, True)):
+        report = json.loads(command(path, "--report", "fit", "--limit", limit, "--json")[1])
+        assert (report["limit"], report["fits"]) == (size, fits)
+    assert command(path, "--report", "fit", "--limit", "lots")[0] == command(path, "--limit", "1")[0] == 2
+    assert command(path, "--report", "copies")[1].startswith("No copies.")

@@ -104,3 +104,21 @@ def test_the_estimate_for_a_lone_file_is_marked_and_near_xlas_figure(donated):
 def test_a_program_without_a_schedule_says_what_to_open():
     with pytest.raises(gx.Error, match="after_optimizations"):
         gx.load(io.StringIO(samples.MLIR)).memory()
+
+
+def test_the_headline_names_the_largest_holder_and_the_lines_and_modules_add_up():
+    def loss(state, x):
+        with jax.named_scope("encoder"):
+            wide = jnp.tanh(jnp.outer(x, state["w"]))
+        with jax.named_scope("head"):
+            return (wide @ state["v"]).var()
+
+    state = {"w": abstract(1024), "v": abstract(1024, 4)}
+    memory = gx.explore(jax.grad(loss), state, abstract(1024)).memory()
+    line, size = memory.by_line.most_common(1)[0]
+    assert line.line == loss.__code__.co_firstlineno + 2 and size >= 4 * MIB
+    assert f"The largest holder is {line}, with" in memory.overlay().summary
+    assert sum(memory.by_line.values()) == sum(memory.by_module.values()) == memory.peak_bytes
+    assert next(iter(memory.by_module)) == "encoder" and memory.by_module["argument state"] == 5 * 4096
+    summed = gx.explore(lambda state: state["v"].sum(), {"v": abstract(1024, 1024)}).memory()
+    assert "The largest holder is the argument state, with 4 MiB" in repr(summed)

@@ -26,10 +26,10 @@ class Unused(NamedTuple):
 def aliases_of(stage: Stage) -> tuple[Alias, ...]:
     graph, pairs = stage.graph, _ALIAS.findall(_header(stage, "input_output_alias"))
     inputs, outputs = graph.entry.inputs, graph.entry.outputs
+    # Where a loop's whole result is returned, one output stands for all.
+    numbers = ((int(argument), int(result or 0) * (len(outputs) > 1)) for result, argument in pairs)
     return tuple(
-        Alias(graph[inputs[int(argument)]], graph[outputs[int(result or 0)]])
-        for result, argument in pairs
-        if int(argument) < len(inputs) and int(result or 0) < len(outputs)
+        Alias(graph[inputs[k]], graph[outputs[j]]) for k, j in numbers if k < len(inputs) and j < len(outputs)
     )
 
 
@@ -68,5 +68,10 @@ def _why(graph: Graph, argument: Node, aliases: tuple[Alias, ...], traced: Graph
     return f"no result has its type, {type_}", "Return its new value, or do not donate it."
 
 
+def has_entry(stage: Stage) -> bool:
+    """In a text that is cut short, some other computation stands in for it."""
+    return "ENTRY" in stage.text
+
+
 def _header(stage: Stage, attribute: str) -> str:
-    return read_header(stage.text).attributes.get(attribute, "") if "HloModule" in stage.text[:4096] else ""
+    return read_header(stage.text).attributes.get(attribute, "") if has_entry(stage) else ""

@@ -3,7 +3,7 @@
 from functools import cached_property
 from typing import NamedTuple
 
-from ...dialects.hlo.buffers import first_holder, uses
+from ...dialects.hlo.buffers import first_holder, overwritten, uses
 from ...dialects.hlo.copies import Cause, cause_of
 from ...model import Node
 from ...pipeline import Stage
@@ -91,10 +91,18 @@ class Reasons:
         cause = cause_of(self._graph, node)
         return self.explain(node, cause).reason if cause else ""
 
+    def of_buffer(self, writer: Node) -> str:
+        """The reason for a buffer that is a copy, though it may have been updated since."""
+        while not (reason := self.brief(writer)) and (before := overwritten(self._graph, writer)):
+            writer = before
+        return reason
+
     def explain(self, node: Node, cause: Cause) -> Explanation:
         reader = cause.reader and cause.reader.source
         kind, words = str(cause.kind), {"reader": f", on line {reader.line}" if reader else ""}
-        if cause.kind == "carry" and cause.reader is None:
+        if cause.kind in ("argument", "result") and (alias := self._misplaced(cause.array)):
+            kind, words = "misplaced donation", {"name": alias.argument.name, "result": alias.result.name}
+        elif cause.kind == "carry" and cause.reader is None:
             kind = "carry in place"
         elif cause.kind == "argument":
             kind, more = self._of_argument(node, cause)
@@ -106,12 +114,17 @@ class Reasons:
         argument, graph = cause.array, self._graph
         if unused := self.unused.get(argument):
             return "unused donation", {"why": unused.why, "cure": unused.cure}
-        result = next((alias.result for alias in self.aliases if alias.argument is argument), None)
-        if result is None:
+        if all(alias.argument is not argument for alias in self.aliases):
             is_returned = (
                 all(user.op in ("tuple", "output") for user, _ in uses(graph, node)) and cause.at is argument
             )
             return "returned" if is_returned else "undonated", {}
-        if first_holder(graph, graph[result.inputs[0]]) is not argument:
-            return "misplaced donation", {"result": result.name}
-        return ("shared" if cause.at is argument else "donated and read"), {}
+        return ("donated and read" if cause.reader and cause.at is not argument else "shared"), {}
+
+    def _misplaced(self, array: Node) -> Alias | None:
+        """The alias of the argument that the array is made from, if that becomes another result."""
+        graph, argument = self._graph, first_holder(self._graph, array)
+        alias = next((each for each in self.aliases if each.argument is argument), None)
+        results = (graph[id] for id in (graph.entry.outputs if alias else ()))
+        heirs = [each for each in results if first_holder(graph, graph[each.inputs[0]]) is argument]
+        return alias if alias and heirs and alias.result not in heirs else None

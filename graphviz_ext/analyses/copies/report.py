@@ -17,6 +17,7 @@ from ..findings.checks import Finding
 from ..plain import count, figure, place, where
 from ..report import Report, compiled_stage
 from ..unknown import caveat, none_or_unknown
+from .aliases import has_entry
 from .reasons import Reasons
 
 #: Loop counters and keys are copied all the time, and cost nothing.
@@ -54,7 +55,12 @@ class Copies(Report, Sequence[Copy]):
 
     def __init__(self, stage: Stage) -> None:
         reasons = Reasons(stage)
-        self._items = tuple(sorted(_find(stage.graph, reasons), key=lambda each: -_cost(each)))
+        self._items = tuple(
+            sorted(
+                _find(stage.graph, reasons, bool(stage.text) and not has_entry(stage)),
+                key=lambda each: -_cost(each),
+            )
+        )
         #: Each argument whose space a result takes, with that result.
         self.aliases = reasons.aliases
         #: The large copies in loops, and those of a large argument of which only a slice changes.
@@ -95,6 +101,8 @@ class Copies(Report, Sequence[Copy]):
             )
         if unused := len(self) - len(real):
             summary += f" {count(unused, 'donation')} could not be used."
+        if graph.notices:
+            summary += " The text is cut short, so there may be more."
         captions = {argument.id: f"becomes {result.name}" for argument, result in self.aliases}
         captions |= {result.id: f"in the space of {argument.name}" for argument, result in self.aliases}
         marks: dict[str, Mark] = dict.fromkeys(captions, "path")
@@ -137,7 +145,7 @@ class Copies(Report, Sequence[Copy]):
             yield Table(title, ("Argument", "Result", "Bytes"), tuple(rows), ("", "", "bytes"))
 
 
-def _find(graph: Graph, reasons: Reasons) -> Iterator[Copy]:
+def _find(graph: Graph, reasons: Reasons, is_cut: bool) -> Iterator[Copy]:
     times, copied = _Times(graph), set()
     for node in graph.nodes:
         if (cause := cause_of(graph, node)) is None:
@@ -147,7 +155,9 @@ def _find(graph: Graph, reasons: Reasons) -> Iterator[Copy]:
             why, looping = reasons.explain(node, cause), _is_in_loop(graph, node.region)
             found = size >= LARGE_COPY_BYTES and _is_avoidable(cause, looping)
             copied.add(cause.array if cause.kind == "argument" else None)
-            yield Copy(size, times.of(node.region), node, node.source, *why, looping, found)
+            yield Copy(
+                size, None if is_cut else times.of(node.region), node, node.source, *why, looping, found
+            )
     for argument, unused in reasons.unused.items():
         if argument not in copied and (size := argument.types[0].nbytes or 0) > _MOST_UNLISTED_BYTES:
             reason = f"the donation of {argument.name} could not be used: {unused.why}"

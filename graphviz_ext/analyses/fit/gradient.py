@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from typing import Any, Literal
 
 from jax.extend import core
@@ -16,7 +17,7 @@ from ...pipeline import Stage
 from ...pipeline.steps.builder import Builder, apply_rule, tracked
 from ...pipeline.steps.simplify import _inline
 from ...pipeline.tagging import OPAQUE, map_sub_jaxprs
-from .sites import Site, Sites
+from .sites import Site, Sites, Stack
 
 #: What a policy saves, and what may call the user's functions.
 _LOOKED_FOR = ("dot_general", "conv_general_dilated", "scan")
@@ -41,6 +42,7 @@ class Gradient:
             eqn.source_info: self.graph[prefix + self.closed.sources[id][0]]
             for id, eqn in _equations(self.closed.jaxpr, "")
         }
+        self._complete_stacks()
         outside = {frame for each in self._tracebacks for frame in remat.outside_derivative(each)}
         self.sites = Sites(stage.run.source_files, outside)
         #: For each site, the nodes of the forward pass that lie in it.
@@ -52,6 +54,22 @@ class Gradient:
     def node(self, eqn: Any) -> Node | None:
         """``None`` for an equation that has been added."""
         return self._nodes.get(eqn.source_info)
+
+    def _complete_stacks(self) -> None:
+        """The forward pass of an existing checkpoint has lost its callers' frames. Its backward pass has them."""
+        callers: dict[tuple[str, str], set[Stack]] = defaultdict(set)
+        for node in self._nodes.values():
+            for inner in self.graph.nodes_in(node.calls[0].region) if node.op == "remat2" else ():
+                for frame in inner.stack[len(node.stack) : len(node.stack) + 1]:
+                    callers[frame.file, frame.function].add(node.stack)
+        before: Stack = ()
+        for info, node in self._nodes.items() if callers else ():
+            if phase_of(node) == "forward" and node.stack:
+                if known := callers.get((node.stack[0].file, node.stack[0].function)):
+                    nearest = max(known, key=lambda stack: _nearness(stack, before))
+                    self._nodes[info] = replace(node, stack=nearest + node.stack)
+                else:
+                    before = node.stack
 
     def _placed(self, jaxpr: Any, region: str, caller: tuple[Node, Any] | None) -> Any:
         """The equations in one of JAX's own functions take its caller's traceback, which inlining would lose."""
@@ -68,6 +86,13 @@ class Gradient:
 
             eqns.append(eqn.replace(source_info=info, params=map_sub_jaxprs(eqn, inner)))
         return jaxpr.replace(eqns=eqns)
+
+
+def _nearness(stack: Stack, before: Stack) -> tuple[int, bool, int]:
+    """Highest for the call that comes soonest after an operation."""
+    shared = next((k for k, (a, b) in enumerate(zip(stack, before)) if a != b), 0)
+    lines = stack[shared].line - before[shared].line if stack and before else 0
+    return shared, lines >= 0, -lines
 
 
 def _opened(builder: Builder, eqn: Any) -> Sequence[Any] | None:

@@ -27,7 +27,7 @@ from .gradient import Gradient, phase_of
 _LEAST_GAIN = 0.01
 
 
-@dataclass(frozen=True, repr=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class Option:
     changes: tuple[Change, ...]
     peak_bytes: int
@@ -82,14 +82,19 @@ class Search:
         graph, traced = self._stage.graph, getattr(self._stage.program, "traced", None)
         already = jit.params_of(traced)["donated_invars"] if traced else (False,) * len(graph.entry.inputs)
         donating = donation(self._run, graph, already)
-        most = sum(node.types[0].nbytes or 0 for node in donating.change.nodes) if donating else 0
-        donated = self._try(None, donating, self._peak) if most > _LEAST_GAIN * (self._peak or 0) else None
-        for checkpointing in self._checkpoints():
-            both = donated and self._try(checkpointing, donating, donated.peak_bytes)
+        donated = self._try(None, donating, self._peak) if _may_pay(donating, self._peak) else None
+        for k, checkpointing in enumerate(self._checkpoints()):
+            alone = both = None
+            if donated:
+                both = self._try(checkpointing, donating, donated.peak_bytes)
             # By itself it needs more, so beside the first, only one that has fitted is worth a compilation.
-            is_first = all(option.kind != "checkpoint" for option in self.options)
-            if donated is None or (both and (both.fits or is_first)):
-                self._try(checkpointing, None, self._peak)
+            if not donated or (both and (both.fits or k == 0)):
+                alone = self._try(checkpointing, None, self._peak)
+            if alone and not donated and k == 0 and _may_pay(donating, alone.peak_bytes):
+                self._try(checkpointing, donating, alone.peak_bytes)
+            if both and alone and both.peak_bytes >= alone.peak_bytes:
+                self.options.remove(both)
+                self.rejected.append((both.text, both.peak_bytes))
             if self._compiled >= self._trials:
                 return
 
@@ -138,6 +143,11 @@ class Search:
         needed = found.needed_bytes
         self.options.append(Option(changes, found.peak_bytes, needed, extra, needed <= self._limit, changed))
         return self.options[-1]
+
+
+def _may_pay(donating: Donation | None, peak: int | None) -> bool:
+    nodes = donating.change.nodes if donating else ()
+    return sum(node.types[0].nbytes or 0 for node in nodes) > _LEAST_GAIN * (peak or 0)
 
 
 def _flops(graph: Graph) -> int:

@@ -227,7 +227,7 @@ def _estimate(stage: Stage) -> Schedule:
 
 def _buffer(lifetime: Lifetime, size: int, schedule: Schedule, graph: Graph, reasons: Reasons) -> Buffer:
     node = lifetime.node
-    source, reason = (node.source, reasons.brief(node)) if node else (None, "")
+    source, reason = (node.source, reasons.of_buffer(node)) if node else (None, "")
     return Buffer(size, node, source, lifetime.type, _role(lifetime, schedule, graph), reason)
 
 

@@ -55,20 +55,23 @@ def update_in(graph: Graph, node: Node) -> tuple[Node, int] | None:
     return (update, position) if update and position is not None else None
 
 
+def overwritten(graph: Graph, node: Node) -> Node | None:
+    """The array in whose buffer an update, or a loop's result, is written."""
+    if found := update_in(graph, node):
+        return graph[node.inputs[found[1]]]
+    loop = graph[node.inputs[0]] if node.op == "get-tuple-element" and node.inputs else None
+    if loop is None or loop.op not in ("while", "call") or len(loop.inputs) != 1:
+        return None
+    start, index = graph[loop.inputs[0]], node.attrs.get("index")
+    is_there = start.op == "tuple" and type(index) is int and 0 <= index < len(start.inputs)
+    return graph[start.inputs[index or 0]] if is_there else None
+
+
 def first_holder(graph: Graph, node: Node) -> Node:
     """The array that a chain of copies, updates and loops starts from."""
-    while True:
-        node = original(graph, node)
-        index, loop = node.attrs.get("index", -1), graph[node.inputs[0]] if node.inputs else node
-        if found := update_in(graph, node):
-            node = graph[node.inputs[found[1]]]
-        elif node.op == "get-tuple-element" and loop.op in ("while", "call") and len(loop.inputs) == 1:
-            start = graph[loop.inputs[0]]
-            if start.op != "tuple" or index not in range(len(start.inputs)):
-                return node
-            node = graph[start.inputs[index]]
-        else:
-            return node
+    while before := overwritten(graph, node := original(graph, node)):
+        node = before
+    return node
 
 
 def loop_of(graph: Graph, region: str) -> Node | None:

@@ -1,0 +1,327 @@
+"""``fit`` against real JAX: what it proposes is typed into the source, and that is compiled and run."""
+
+import functools
+import gc
+import io
+import json
+import random
+import weakref
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+
+import graphviz_ext as gx
+from graphviz_ext.analyses import catalog
+from graphviz_ext.analyses.fit.gradient import Gradient
+from graphviz_ext.analyses.fit.recompute import Recomputed
+from graphviz_ext.model import Chart
+from graphviz_ext.pipeline.steps import dce, validate
+from graphviz_ext.pipeline.variant import variant
+from tests.analyses import by_hand
+from tests.libraries import needs_gpu_compiler, needs_nnx
+
+SCANNED = """
+    def layer(h, w):
+        return h + jnp.sin(jnp.tanh(h @ w)) @ w.T, None
+
+    def step(weights, average, batch):
+        loss = lambda weights: jax.lax.scan(layer, batch, weights)[0].var()
+        return weights - 0.1 * jax.grad(loss)(weights), 0.9 * average + 0.1 * weights
+
+    args = array(8, 32, 128), array(8, 32, 128), array(128, 32)
+"""
+LOOP = """
+    def loss(weights, h):
+        penalty = 0.0
+        for w in weights:
+            wide = jnp.tanh(jnp.sin(h @ w))
+            h = h + wide @ w.T
+            penalty += wide.mean()
+        return h.var() + penalty
+
+    step = lambda weights, h: jnp.stack(jax.grad(loss)(weights, h))
+    args = [array(8, 128)] * 6, array(512, 8)
+"""
+LINEN = """
+    import flax.linen as nn
+
+    class Cell(nn.Module):
+        @nn.compact
+        def __call__(self, h, _):
+            return h + nn.Dense(8)(nn.gelu(nn.Dense(64)(h))), None
+
+    model = nn.scan(Cell, variable_axes={"params": 0}, split_rngs={"params": True}, length=6)()
+
+    def step(params, x):
+        return jax.grad(lambda params: model.apply(params, x, None)[0].var())(params)
+
+    args = jax.eval_shape(model.init, jax.random.key(0), array(256, 8), None), array(256, 8)
+"""
+EQUINOX = """
+    import equinox as eqx
+
+    @eqx.filter_jit
+    def step(x, mlp):
+        def loss(mlp, h):
+            def twice(h, _):
+                h = jax.vmap(lambda row: mlp(row))(h)
+                return h, None
+            return jax.lax.scan(twice, h, length=6)[0].var()
+        return eqx.apply_updates(mlp, eqx.filter_grad(loss)(mlp, x))
+
+    args = array(64, 8), eqx.nn.MLP(8, 8, 128, 2, jnp.tanh, key=jax.random.key(0))
+"""
+NNX = """
+    from flax import nnx
+
+    class Block(nnx.Module):
+        def __init__(self, rngs):
+            self.up, self.down = nnx.Linear(8, 64, rngs=rngs), nnx.Linear(64, 8, rngs=rngs)
+
+        def __call__(self, h):
+            return h + self.down(nnx.gelu(self.up(h)))
+
+    def step(block, x):
+        loss = lambda block: nnx.scan(lambda b, h: b(h), in_axes=(None, nnx.Carry), out_axes=nnx.Carry, length=6)(block, x)
+        return nnx.grad(lambda block: loss(block).var())(block)
+
+    args = Block(nnx.Rngs(0)), array(256, 8)
+"""
+
+
+def array(*shape):
+    return jnp.asarray(np.random.default_rng(len(shape)).normal(0, 0.2, shape), jnp.float32)
+
+
+def quiet(task, done):
+    pass
+
+
+def assert_same(ours, theirs):
+    for a, b in zip(jax.tree.leaves(ours), jax.tree.leaves(theirs), strict=True):
+        np.testing.assert_allclose(a, b, rtol=1e-3, atol=1e-5 * (1 + np.abs(b).max()))
+
+
+@pytest.fixture(scope="module")
+def scanned(tmp_path_factory):
+    """The module, its run, a report with a limit that needs a checkpoint, and the number of compilations."""
+    module, compiled = by_hand.load(SCANNED, tmp_path_factory.mktemp("fit"), array=array), []
+    jax.monitoring.register_event_duration_secs_listener(
+        lambda event, seconds, **_: compiled.append(event) if "backend_compile" in event else None
+    )
+    run = gx.explore(module.step, *module.args)
+    return module, run, run.fit(1_400_000, progress=quiet), len(compiled)
+
+
+def test_each_option_typed_by_hand_gives_the_promised_peak_work_and_results(scanned, tmp_path):
+    module, run, fit, compilations = scanned
+    assert {option.kind for option in fit.options} == {"donate", "checkpoint", "both"} and compilations <= 8
+    expected = jax.jit(module.step)(*module.args)
+    for option in fit.options:
+        function, args = by_hand.typed(option, SCANNED, tmp_path, array=array)
+        typed = gx.explore(function, *args)
+        assert option.peak_bytes == option.run.memory().peak_bytes < run.memory().peak_bytes
+        assert option.peak_bytes == pytest.approx(typed.memory().peak_bytes, rel=0.05)
+        assert option.extra_flops == pytest.approx(typed.cost().flops - run.cost().flops, rel=0.05)
+        assert_same(typed["compile"].function(*args), expected)
+        assert_same(option.run["compile"].function(*map(jnp.copy, module.args)), expected)
+
+
+def test_the_best_is_the_cheapest_that_fits_and_the_report_says_what_to_type(scanned):
+    _, run, fit, _ = scanned
+    best, fitting = fit.options[0], [option for option in fit.options if option.fits]
+    assert fit.fits and run.memory().peak_bytes > fit.limit >= best.reserved_bytes >= best.peak_bytes
+    assert best.extra_flops == min(option.extra_flops for option in fitting) > 0
+    assert list(fit.options[: len(fitting)]) == fitting and len(fitting) < len(fit.options)
+    assert (best.source.line, best.source.function) == (2, "layer") and best.changes[0].code in repr(fit)
+    [chart] = [block for block in fit.overlay().blocks if isinstance(block, Chart)]
+    assert {series.label for series in chart.series} == {"as it is", "donate", "checkpoint", "both", "limit"}
+    assert json.loads(json.dumps(fit.to_dict()))["options"][0]["peak_bytes"] == best.peak_bytes
+    recomputed = [node for node in best.run["trace"].graph.find(op="tanh") if "transpose" in node.transforms]
+    assert [node.source.line for node in recomputed] == [3]
+
+
+def test_a_saved_run_keeps_the_report_and_cannot_search_again(scanned, tmp_path):
+    _, run, fit, _ = scanned
+    loaded = gx.load(run.save(tmp_path / "run.gxrun"))
+    assert catalog.overlay_for(loaded, "fit").summary == fit.overlay().summary
+    assert "compile_time" not in [each.name for each in catalog.available(loaded)]
+
+
+@pytest.mark.parametrize(
+    "text, wrapper",
+    [
+        pytest.param(LINEN, "@nn.remat\n@nn.compact", id="linen"),
+        pytest.param(EQUINOX, "eqx.filter_checkpoint", id="equinox"),
+        pytest.param(NNX, "nnx.remat", id="nnx", marks=needs_nnx),
+    ],
+)
+def test_a_library_gets_its_own_spelling(text, wrapper, tmp_path):
+    module = by_hand.load(text, tmp_path, array=array)
+    best = gx.explore(module.step, *module.args).fit(1, trials=2, progress=quiet).options[0]
+    function, args = by_hand.typed(best, text, tmp_path, array=array)
+    assert wrapper in best.code
+    assert best.peak_bytes == pytest.approx(gx.explore(function, *args).memory().peak_bytes, rel=0.05)
+
+
+@needs_gpu_compiler
+def test_the_body_of_a_loop_becomes_a_function_on_a_gpu_that_is_not_there(tmp_path):
+    module = by_hand.load(LOOP, tmp_path, array=array)
+    fit = gx.explore(module.step, *module.args).for_device("H100").fit(trials=1, progress=quiet)
+    [best] = fit.options
+    assert fit.fits and "fits in the H100's 79.1 GiB as it is" in repr(fit)
+    assert best.source.line == 4 and "h, penalty = turn(h, penalty)" in best.code
+    function, args = by_hand.typed(best, LOOP, tmp_path, array=array)
+    assert best.peak_bytes == pytest.approx(
+        gx.explore(function, *args).for_device("H100").memory().peak_bytes, rel=0.05
+    )
+    assert_same(jax.jit(function)(*args), jax.jit(module.step)(*args))
+
+
+@jax.custom_vjp
+def rule(x):
+    return jnp.tanh(x)
+
+
+rule.defvjp(lambda x: (jnp.tanh(x), jnp.cosh(x)), lambda saved, g: (g / saved / saved,))
+PARTS = [
+    lambda w, h: jax.nn.silu(h @ w) @ w.T,
+    lambda w, h: h + rule(h @ w) @ w.T,
+    lambda w, h: jnp.sin(h @ jnp.tanh(w)) @ w.T,  # In a scan, JAX hoists the tanh.
+    lambda w, h: jax.lax.cond(h.sum() > 0, jnp.sin, jnp.cos, h @ w) @ w.T,
+    lambda w, h: h * jax.jit(lambda a: jax.nn.softmax(a @ w) @ w.T)(h),
+]
+
+
+def unrolled(layer, w, h):
+    for scale in (1.0, 0.5, 2.0):
+        h = layer(w * scale, h)
+    return h
+
+
+def in_scan(layer, w, h):
+    return jax.lax.scan(lambda h, _: (layer(w, h), None), h, length=3)[0]
+
+
+AROUND = [
+    unrolled,
+    in_scan,
+    lambda layer, w, h: in_scan(functools.partial(in_scan, layer), w, h),
+    lambda layer, w, h: in_scan(functools.partial(unrolled, layer), w, h),
+    lambda layer, w, h: jax.jit(functools.partial(in_scan, layer))(w, h),
+]
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_the_rewritten_gradient_is_what_jax_checkpoint_gives(seed):
+    rng = random.Random(seed)
+    first, second = PARTS[seed], rng.choice(PARTS)
+    policy, in_microbatches = rng.choice(["", "dots_saveable"]), rng.random() < 0.4
+
+    def program(wrap):
+        def layer(w, h):
+            return second(w, first(w, h))
+
+        def gradient(w, h):
+            return jax.grad(lambda w: AROUND[seed](wrap(layer), w, h).var())(w)
+
+        return (
+            (lambda w, h: jax.lax.map(functools.partial(gradient, w), h[None]))
+            if in_microbatches
+            else gradient
+        )
+
+    args = array(16, 128), array(64, 16)
+    run = gx.explore(program(lambda f: f), *args)
+    gradient = Gradient(run["trace"])
+    [site] = [site for site in gradient.members if (site.kind, site.name) == ("function", "layer")]
+    ours = variant(run, validate(dce(Recomputed(gradient, [site], policy).closed)))
+    saving = getattr(jax.checkpoint_policies, policy, None)
+    theirs = gx.explore(program(functools.partial(jax.checkpoint, policy=saving)), *args)
+    assert ours.cost().flops == pytest.approx(theirs.cost().flops, rel=0.02)
+    assert ours.memory().peak_bytes == pytest.approx(theirs.memory().peak_bytes, rel=0.05)
+    assert_same(ours["compile"].function(*args), theirs["compile"].function(*args))
+
+
+def update(state, batch):
+    return {name: 0.9 * value + batch.sum() for name, value in state.items()}
+
+
+STATE = {
+    "mean": jax.ShapeDtypeStruct((512, 512), "float32"),
+    "scale": jax.ShapeDtypeStruct((512,), "float32"),
+}
+
+
+def test_if_nothing_fits_it_says_how_near_it_came_and_what_holds_the_rest():
+    fit = gx.explore(update, STATE, jnp.ones(512)).fit(1 << 19)
+    [option] = fit.options
+    assert not fit.fits and not option.fits and option.extra_flops == 0
+    assert option.code == 'jax.jit(update, donate_argnames=("state",))'
+    assert all(
+        part in repr(fit) for part in ("too much", "arguments alone take 1 MiB (state 1 MiB", "sharding")
+    )
+
+
+def test_what_is_donated_already_is_not_proposed_and_without_a_limit_it_is_the_machines():
+    fit = gx.explore(jax.jit(update, donate_argnums=0), STATE, jnp.ones(512)).fit()
+    assert fit.fits and fit.options == () and "fits in the machine's" in repr(fit)
+
+
+def test_an_interrupt_keeps_the_best_so_far(scanned):
+    def interrupt(task, done):
+        told.append(done)
+        if "checkpoint" in task:
+            raise KeyboardInterrupt
+
+    module, told = scanned[0], []
+    fit = gx.explore(module.step, *module.args).fit(1, progress=interrupt)
+    assert [option.kind for option in fit.options] == ["donate"] and "interrupted" in repr(fit)
+    assert 0 < told[-1] < 1
+
+
+def test_it_neither_calls_the_function_again_nor_donates_nor_keeps_the_run():
+    def counted(x):
+        calls.append(1)
+        return x * 2
+
+    calls, x = [], jnp.ones(4096)
+    run = gx.explore(counted, x)
+    gc.disable()
+    try:
+        option, held = run.fit(1).options[0], weakref.ref(run)
+        assert option.run.profile(repeats=1) and run.call.donated == (False,)
+        del run
+        assert held() is None and calls == [1] and not x.is_deleted()
+    finally:
+        gc.enable()
+
+
+def test_it_goes_on_where_the_compiler_itself_runs_out_of_memory():
+    def compile(stage, resources):
+        raise jax.errors.JaxRuntimeError("RESOURCE_EXHAUSTED: Ran out of memory in memory space hbm")
+
+    pipeline = gx.standard_pipeline.without_step("compile").insert_after("hlo", compile)
+    fit = pipeline.explore(update, STATE, jnp.ones(512)).fit(2 << 20)
+    assert fit.fits and fit.peak_bytes is None and "Compiling it runs out of memory" in repr(fit)
+
+
+def test_a_dump_gets_a_verdict_and_no_options():
+    dump = gx.load(io.StringIO(gx.explore(update, STATE, jnp.ones(512))["compile"].text))
+    fit = dump.fit(1 << 20)
+    assert (
+        not fit.fits
+        and fit.options == ()
+        and "by our estimate" in repr(fit)
+        and "argument state" in repr(fit)
+    )
+    with pytest.raises(gx.Error, match="give a limit"):
+        dump.fit()
+
+
+@pytest.mark.parametrize("limit", [0, -1, True, "16 GiB", float("nan")])
+def test_a_bad_limit_is_named(limit):
+    with pytest.raises(gx.Error, match="positive number of bytes"):
+        gx.explore(jnp.sin, 1.0).fit(limit)
