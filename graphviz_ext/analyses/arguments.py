@@ -1,7 +1,6 @@
 """The arguments of a program, which has an input for each of their leaves."""
 
 import re
-from collections import defaultdict
 
 from ..model import Graph, Node
 
@@ -16,10 +15,3 @@ def parameter_of(node: Node) -> str:
     """``params`` for the input ``params['w']``; nothing for one without a name."""
     found = _PARAMETER.match(node.name)
     return found[0] if found else ""
-
-
-def by_parameter(graph: Graph) -> dict[str, list[Node]]:
-    found = defaultdict(list)
-    for id in graph.entry.inputs:
-        found[parameter_of(graph[id])].append(graph[id])
-    return dict(found)

@@ -8,7 +8,8 @@ from os import PathLike
 from pathlib import Path
 from typing import Any, Self
 
-from ..analyses.memory import Memory, is_out_of_memory
+from ..analyses.memory import Memory
+from ..analyses.memory.device import is_out_of_memory
 from ..analyses.plain import count, figure, overlay_text, place
 from ..files.modules import distinct
 from ..files.saved import save

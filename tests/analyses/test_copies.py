@@ -60,7 +60,7 @@ def test_a_donated_argument_has_no_copy_and_its_alias_is_drawn():
     assert not copies and not copies.findings and repr(copies).startswith("No copies.")
     assert copies.overlay().captions == {
         argument.id: f"becomes {result.name}",
-        result.id: "in the space of history",
+        result.id: f"{result.name} reuses history",
     }
 
 

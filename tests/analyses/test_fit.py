@@ -84,8 +84,8 @@ NNX = """
             return h + self.down(nnx.gelu(self.up(h)))
 
     def step(block, x):
-        loss = lambda block: nnx.scan(lambda b, h: b(h), in_axes=(None, nnx.Carry), out_axes=nnx.Carry, length=6)(block, x)
-        return nnx.grad(lambda block: loss(block).var())(block)
+        deep = nnx.scan(lambda b, h: b(h), in_axes=(None, nnx.Carry), out_axes=nnx.Carry, length=6)
+        return nnx.grad(lambda block: deep(block, x).var())(block)
 
     args = Block(nnx.Rngs(0)), array(256, 8)
 """
@@ -263,6 +263,14 @@ def test_if_nothing_fits_it_says_how_near_it_came_and_what_holds_the_rest():
     assert all(
         part in repr(fit) for part in ("too much", "arguments alone take 1 MiB (state 1 MiB", "sharding")
     )
+
+
+def test_one_of_starred_arguments_is_donated_by_its_position():
+    def scale(factor, *arrays):
+        return factor * arrays[1] + arrays[0].sum()
+
+    [option] = gx.explore(scale, 2.0, jnp.ones(8), jnp.ones(4096)).fit().options
+    assert option.code == "jax.jit(scale, donate_argnums=(2,))"
 
 
 def test_what_is_donated_already_is_not_proposed_and_without_a_limit_it_is_the_machines():

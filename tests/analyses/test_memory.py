@@ -109,12 +109,12 @@ def test_a_program_without_a_schedule_says_what_to_open():
 def test_the_headline_names_the_largest_holder_and_the_lines_and_modules_add_up():
     def loss(state, x):
         with jax.named_scope("encoder"):
-            wide = jnp.tanh(jnp.outer(x, state["w"]))
+            wide = jnp.outer(x, state["w"])
         with jax.named_scope("head"):
-            return (wide @ state["v"]).var()
+            return wide, jnp.sin(state["v"])
 
     state = {"w": abstract(1024), "v": abstract(1024, 4)}
-    memory = gx.explore(jax.grad(loss), state, abstract(1024)).memory()
+    memory = gx.explore(loss, state, abstract(1024)).memory()
     line, size = memory.by_line.most_common(1)[0]
     assert line.line == loss.__code__.co_firstlineno + 2 and size >= 4 * MIB
     assert f"The largest holder is {line}, with" in memory.overlay().summary

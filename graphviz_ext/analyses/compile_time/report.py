@@ -86,7 +86,7 @@ class CompileTime(Report):
             "measured",
             marks={node.id: "warning" for node in nodes},
             blocks=tuple(self._blocks()),
-            focus=tuple(node.id for node in nodes[:1]),
+            focus=tuple(node.id for node in nodes if len(nodes) == 1),
         )
 
     def _blocks(self) -> Iterator[Block]:

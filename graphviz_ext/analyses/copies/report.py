@@ -104,7 +104,7 @@ class Copies(Report, Sequence[Copy]):
         if graph.notices:
             summary += " The text is cut short, so there may be more."
         captions = {argument.id: f"becomes {result.name}" for argument, result in self.aliases}
-        captions |= {result.id: f"in the space of {argument.name}" for argument, result in self.aliases}
+        captions |= {result.id: f"{result.name} reuses {argument.name}" for argument, result in self.aliases}
         marks: dict[str, Mark] = dict.fromkeys(captions, "path")
         marks.update({each.node.id: "warning" for each in self if each.is_finding})
         return Overlay(

@@ -13,7 +13,7 @@ from ...dialects.jaxpr_values import type_of
 from ...model import Node
 from .gradient import Gradient, phase_of
 from .passes import Passes
-from .sites import Site, Stack, starts_again
+from .sites import Site, Stack, shared_frames, starts_again
 
 
 class CannotRecompute(Exception):
@@ -71,12 +71,14 @@ class Calls:
         node = self._gradient.node(eqn)
         if node is None or phase_of(node) == "backward" or self.depth(node) is None:
             return False
-        return node.stack[: len(loop)] == loop or node.stack[:1] != loop[:1]
+        k = shared_frames(node.stack, loop)
+        return k == len(loop) or k == len(node.stack) or node.stack[k].function != loop[k].function
 
     def was_hoisted_from(self, call: Part, eqn: Any) -> bool:
         node = self._gradient.node(eqn)
         callers = node.stack[: self.depth(node)] if node else ()
-        return call.callers[len(call.callers) - len(callers) :] == callers
+        rest = callers[shared_frames(callers, call.callers) :]
+        return call.callers[len(call.callers) - len(rest) :] == rest
 
     def _of(self, eqns: Sequence[Any], phase: str) -> Iterator[tuple[int, Any, Node]]:
         nodes = enumerate(map(self._gradient.node, eqns))

@@ -17,7 +17,7 @@ from ...pipeline import Stage
 from ...pipeline.steps.builder import Builder, apply_rule, tracked
 from ...pipeline.steps.simplify import _inline
 from ...pipeline.tagging import OPAQUE, map_sub_jaxprs
-from .sites import Site, Sites, Stack
+from .sites import Site, Sites, Stack, shared_frames
 
 #: What a policy saves, and what may call the user's functions.
 _LOOKED_FOR = ("dot_general", "conv_general_dilated", "scan")
@@ -90,8 +90,8 @@ class Gradient:
 
 def _nearness(stack: Stack, before: Stack) -> tuple[int, bool, int]:
     """Highest for the call that comes soonest after an operation."""
-    shared = next((k for k, (a, b) in enumerate(zip(stack, before)) if a != b), 0)
-    lines = stack[shared].line - before[shared].line if stack and before else 0
+    shared = shared_frames(stack, before)
+    lines = sum(a.line - b.line for a, b in zip(stack[shared : shared + 1], before[shared:]))
     return shared, lines >= 0, -lines
 
 

@@ -59,7 +59,7 @@ class Recomputed:
 
         in_forward: dict[int, list[Any]] = {}
         in_backward: dict[int, list[Any]] = {}
-        read_before, dropped, kept = set(), set(), set()
+        read_before, dropped, kept = set[Any](), set[Any](), set[Any]()
         for first, second in calls.pairs(passes):
             read, own = read_by(passes, second), {k: passes.forward[k] for k in first.positions}
             hoisted = (eqn for eqn in passes.hoisted if calls.was_hoisted_from(first, eqn))

@@ -8,7 +8,8 @@ from typing import TYPE_CHECKING, Any
 from ...model import Block, Chart, Error, Overlay, Row, Series, Table, Text
 from ...model.overlay import Mark
 from ...pipeline import BaseRun, Kind, Progress
-from ..memory import Memory, is_out_of_memory, memory
+from ..memory import Memory, memory
+from ..memory.device import beyond_jaxs_share, is_out_of_memory
 from ..plain import count, figure, place
 from ..progress import Printed
 from ..report import Report
@@ -99,7 +100,11 @@ class Fit(Report):
         changes = self.options[0].changes if self.options else ()
         marks: dict[str, Mark] = {node.id: "changed" for change in changes for node in change.nodes}
         blocks = (*self._to_type(), *self._comparison(), *self._in_vain(), *self._what_is_left())
-        summary = " ".join(filter(None, (self._verdict(), self._remark)))
+        needed = (
+            self.reserved_bytes if self._fits_already else self.options[0].reserved_bytes if self.fits else 0
+        )
+        tight = beyond_jaxs_share(self.run.device, needed or 0)
+        summary = " ".join(filter(None, (self._verdict(), tight and f"That is {tight}.", self._remark)))
         return Overlay(
             self.name, summary, "estimate" if self._estimated else "xla", marks=marks, blocks=blocks
         )
@@ -114,7 +119,7 @@ class Fit(Report):
             )
             return f"{now}, which {'fits' if self._fits_already else 'does not fit'} in {self._room}.{tried}"
         best = self.options[0]
-        work = f"{self._share(best):.2g}% more FLOPs" if best.extra_flops else "no more FLOPs"
+        work = f"{self._percent(best)} more FLOPs" if best.extra_flops else "no more FLOPs"
         then = f"{best.text}. Compiled so, it needs {figure(best.reserved_bytes, 'bytes')}, with {work}"
         if self._fits_already:
             return f"{now}, which fits in {self._room} as it is. To need less, {then}."
@@ -126,6 +131,10 @@ class Fit(Report):
     def _share(self, option: Option) -> float:
         return 100 * option.extra_flops / self._flops if self._flops else 0
 
+    def _percent(self, option: Option) -> str:
+        share = self._share(option)
+        return f"{share:.0f}%" if share >= 10 or not share else f"{share:.1f}%"
+
     def _to_type(self) -> Iterator[Block]:
         for change in self.options[0].changes if self.options else ():
             yield Text(f"To {change.text}, at {place(change.source)}. {change.note}".strip())
@@ -136,14 +145,14 @@ class Fit(Report):
             return
         rows = [
             Row(
-                (each.text, each.reserved_bytes, each.extra_flops, "yes" if each.fits else "no"),
+                (each.text, each.reserved_bytes, self._percent(each), "yes" if each.fits else "no"),
                 tuple(node.id for node in each.nodes),
             )
             for each in self.options
         ]
-        rows.append(Row(("as it is", self.reserved_bytes, 0, "yes" if self._fits_already else "no")))
+        rows.append(Row(("as it is", self.reserved_bytes, "", "yes" if self._fits_already else "no")))
         title = f"{count(len(self.options), 'option')}, each compiled"
-        yield Table(title, ("Change", "Needs", "Extra work", "Fits"), tuple(rows), ("", "bytes", "flops", ""))
+        yield Table(title, ("Change", "Needs", "More FLOPs", "Fits"), tuple(rows), ("", "bytes", "", ""))
 
         series = [Series("points", (0,), (self.reserved_bytes,), "as it is")] if self.reserved_bytes else []
         for kind in _KINDS:

@@ -132,13 +132,16 @@ def _is_a_turn(loop: ast.For) -> bool:
     )
 
 
+def shared_frames(a: Stack, b: Stack) -> int:
+    return next((k for k, pair in enumerate(zip(a, b)) if pair[0] != pair[1]), min(len(a), len(b)))
+
+
 def starts_again(site: Site, depth: int, before: Stack, after: Stack) -> bool:
     """Whether two operations that were traced one after the other belong to two calls, or two turns.
 
     Calls from one line of a loop have the same stack. But within a call, Python only goes back in a loop.
     """
-    differs = next((k for k, (a, b) in enumerate(zip(before, after)) if a != b), None)
-    if differs is None:
+    if (differs := shared_frames(before, after)) == min(len(before), len(after)):
         return False
     old, new = before[differs], after[differs]
     if (old.file, old.function) != (new.file, new.function) or _turn(new) > _turn(old):

@@ -5,6 +5,6 @@ the schedule. ``report`` finds the peak and says what each buffer is, and ``hold
 """
 
 from .holders import Buffer
-from .report import Memory, is_out_of_memory, memory
+from .report import Memory, memory
 
-__all__ = ["Buffer", "Memory", "is_out_of_memory", "memory"]
+__all__ = ["Buffer", "Memory", "memory"]

@@ -2,16 +2,17 @@
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
-from ...model import Frame, Node, Type
+from ...model import Frame, Node, Row, Table, Type
 from ..arguments import parameter_of
-from ..plain import place
+from ..plain import figure, place
 
 Role = Literal["argument", "result", "temporary", "saved for the backward pass", "constant"]
 NO_MODULE = "no module"
+_MOST_ROWS = 500
 
 
 @dataclass(frozen=True)
@@ -65,6 +66,23 @@ def line_of(buffer: Buffer) -> str:
 
 def module_of(buffer: Buffer) -> str:
     return ("/".join(buffer.node.scope) if buffer.node else "") or NO_MODULE
+
+
+def headline(holder: Holder, peak: int) -> str:
+    size = f"{figure(holder.bytes, 'bytes')} ({holder.bytes / peak:.0%})"
+    if holder.role == "argument":
+        return f"The largest holder is the {holder.name}, with {size}."
+    if holder.buffers[0].source is None:
+        return f"The largest part, {size}, has no source line."
+    return f"The largest holder is {holder.name}, with {size}: {holder.role}."
+
+
+def table_of(column: str, found: Sequence[Holder], title: str) -> Table:
+    rows = (
+        Row((each.name, each.bytes, each.role), tuple(own.node.id for own in each.buffers if own.node))
+        for each in found[:_MOST_ROWS]
+    )
+    return Table(title, (column, "Bytes", "Mostly"), tuple(rows), ("", "bytes", ""))
 
 
 def _main_role(buffers: Iterable[Buffer]) -> str:

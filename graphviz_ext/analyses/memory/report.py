@@ -16,8 +16,9 @@ from ..plain import count, figure, where
 from ..report import Report, compiled_stage
 from ..unknown import caveat
 from . import listing as listings
+from .device import beyond_jaxs_share
 from .estimate import estimate_schedule
-from .holders import NO_MODULE, Buffer, Holder, Role, argument_of, holders, line_of, module_of
+from .holders import NO_MODULE, Buffer, Role, argument_of, headline, holders, line_of, module_of, table_of
 from .lifetimes import Lifetime, Schedule
 
 if TYPE_CHECKING:
@@ -25,17 +26,6 @@ if TYPE_CHECKING:
 
 _MOST_POINTS = 600
 _MOST_ROWS = 500
-_SHARE_THAT_JAX_TAKES = 0.75
-
-
-def is_out_of_memory(error: BaseException | None) -> bool:
-    """Whether XLA raised it for want of a device's memory."""
-    text = (
-        str(error).lower()
-        if type(error).__module__.startswith("jax") or isinstance(error, ValueError)
-        else ""
-    )
-    return "resource_exhausted" in text or "out of memory" in text
 
 
 def memory(run: BaseRun) -> Memory:
@@ -109,10 +99,8 @@ class Memory(Report):
         text = (
             f"It {'fits' if self.fits else 'does not fit'} the {device.name}: it needs {needed} of its {has}"
         )
-        if self.fits and self.needed_bytes > _SHARE_THAT_JAX_TAKES * device.memory:
-            share = f"{_SHARE_THAT_JAX_TAKES:.0%}"
-            text += f", more than the {share} that JAX takes unless XLA_PYTHON_CLIENT_MEM_FRACTION is raised"
-        return f"{text}. "
+        tight = beyond_jaxs_share(device, self.needed_bytes)
+        return f"{text}, {tight}. " if tight else f"{text}. "
 
     def bytes_by(self, key: Callable[[Buffer], str]) -> Counter[str]:
         sums: Counter[str] = Counter()
@@ -134,32 +122,29 @@ class Memory(Report):
             f"{count(len(self.live_at_peak), 'buffer')}, {basis}."
         )
         if self.holders:
-            summary += f" {_headline(self.holders[0], self.peak_bytes)}"
+            summary += f" {headline(self.holders[0], self.peak_bytes)}"
         if self.estimated:
             summary += caveat(self.run[self.stage].graph)
+        by_line = table_of("Source", self.holders, "Held at the peak, by source line")
         return Overlay(
             self.name,
             summary,
             "estimate" if self.estimated else "xla",
             heat=dict(heat),
             unit="bytes",
-            blocks=(*self._by_holder(), self._parts(), self._chart(), self._table(), *self._other_totals()),
+            blocks=(
+                by_line,
+                self._chart(),
+                *self._by_module(),
+                self._parts(),
+                self._table(),
+                *self._other_totals(),
+            ),
         )
 
-    def _by_holder(self) -> Iterator[Table]:
-        tables = {"Source": self.holders}
+    def _by_module(self) -> Iterator[Table]:
         if any(each.role != "argument" and module_of(each) != NO_MODULE for each in self.live_at_peak):
-            tables["Module"] = holders(self.live_at_peak, module_of)
-        for title, found in tables.items():
-            rows = (
-                Row(
-                    (each.name, each.bytes, each.role),
-                    tuple(id for own in each.buffers for id in _ids(own.node)),
-                )
-                for each in found[:_MOST_ROWS]
-            )
-            heading = f"Held at the peak, by {'source line' if title == 'Source' else 'module'}"
-            yield Table(heading, (title, "Bytes", "Mostly"), tuple(rows), ("", "bytes", ""))
+            yield table_of("Module", holders(self.live_at_peak, module_of), "Held at the peak, by module")
 
     def _parts(self) -> Facts:
         parts = [(role, size) for role, size in self.by_role.items() if size]
@@ -204,15 +189,6 @@ class Memory(Report):
 
         both = series("area", shown, "live"), series("points", [self._peak], "peak")
         return Chart("Live bytes", both, "step of XLA's schedule", "live", "bytes")
-
-
-def _headline(holder: Holder, peak: int) -> str:
-    size = f"{figure(holder.bytes, 'bytes')} ({holder.bytes / peak:.0%})"
-    if holder.role == "argument":
-        return f"The largest holder is the {holder.name}, with {size}."
-    if holder.buffers[0].source is None:
-        return f"The largest part, {size}, has no source line."
-    return f"The largest holder is {holder.name}, with {size}: {holder.role}."
 
 
 def _estimate(stage: Stage) -> Schedule:

@@ -179,7 +179,8 @@ def _reading(graph: Graph, user: Node, array: Node) -> Node:
     if user.op == "fusion" and user.calls:
         for id, port in zip(graph.regions[user.calls[0].region].inputs, user.inputs):
             if original(graph, graph[port]) is array:
-                return next((inner for inner, _ in uses(graph, graph[id]) if inner.source), user)
+                readers = (inner for inner, _ in uses(graph, graph[id]) if inner.source)
+                return min(readers, key=lambda inner: update_in(graph, inner) is not None, default=user)
     return user
 
 
