@@ -92,4 +92,5 @@ def test_reports_and_overlays_of_a_file(command, tmp_path):
     assert [each["op"] for each in data["collectives"]] == [each.op for each in run.collectives()] != []
     assert "Memory at the peak" in unpacked(tmp_path / "out.html")
     process = command("step.hlo", "--report", "nan")
-    assert "it allows memory, collectives, sharding" in process.communicate()[1] and process.returncode == 1
+    allowed = process.communicate()[1].partition("it allows ")[2].strip().split(", ")
+    assert set(allowed) == {"copies", "memory", "collectives", "sharding"} and process.returncode == 1

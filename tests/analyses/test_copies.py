@@ -108,6 +108,28 @@ def test_a_carry_that_is_read_after_its_update_names_both_lines():
     assert first.reason.endswith(f"read after its update, on line {line_of(lagging, 'fresh * table')}")
 
 
+def test_a_cache_that_an_inner_scan_stacks_anew_is_named_and_carrying_it_cures_it():
+    def restacking(caches, k):
+        return lax.scan(lambda total, cache: (total + cache[k].sum(), cache.at[k].set(total)), 0.0, caches)[1]
+
+    def carrying(caches, k):
+        return lax.fori_loop(0, 4, lambda layer, caches: caches.at[layer, k].add(1.0), caches)
+
+    def decoding(step):
+        return lambda caches: lax.fori_loop(0, 8, lambda k, caches: step(caches, k), caches)
+
+    caches = jax.ShapeDtypeStruct((4, 256, 256), jnp.float32)
+    [copy] = [each for each in in_loops(decoding(restacking), caches) if each.bytes == MIB]
+    assert (copy.kind, copy.times, copy.is_finding) == ("restacked", 8, True)
+    assert copy.source.line == line_of(restacking, "lax.scan") and not in_loops(decoding(carrying), caches)
+
+
+def test_the_loops_inside_jax_are_not_the_users_to_mend():
+    run = gx.explore(lambda key: jax.random.normal(key, (512, 512)), jax.random.key(0))
+    for copies in (run.copies(), gx.load(io.StringIO(run["compile"].text)).copies()):
+        assert not copies.findings and all("jax.random" in each.reason for each in copies if each.in_loop)
+
+
 def test_a_loop_that_updates_in_place_has_none():
     def fill(table):
         return lax.while_loop(lambda s: s[0] < 9, lambda s: (s[0] + 1, s[1].at[s[0]].add(1.0)), (0, table))

@@ -9,6 +9,7 @@ from ...model import Node
 from ...pipeline import Stage
 from ..arguments import parameter_of
 from .aliases import Alias, Unused, aliases_of, unused_donations
+from .loops import author_of, loop_around
 
 
 class Explanation(NamedTuple):
@@ -46,6 +47,10 @@ _WORDS = {
     "exchange": (
         "copy of carries that change places",
         "Unroll the loop until each carry is back in its place: unroll=2 for two.",
+    ),
+    "restacked": (
+        "copy of a carry that an inner scan takes apart and stacks anew",
+        "Carry the array through the inner scan too, and update its slice there in place.",
     ),
     "residual": (
         "copy of a carry, saved on every iteration for the backward pass",
@@ -108,6 +113,11 @@ class Reasons:
             kind, more = self._of_argument(node, cause)
             words |= {"name": cause.array.name, "parameter": parameter_of(cause.array), **more}
         reason, cure = (text.format_map(words) for text in _WORDS[kind])
+        if (loop := loop_around(self._graph, node.region)) and (author := author_of(loop)):
+            reason, cure = (
+                f"{reason}, in a loop of {author}",
+                f"None in your code: the loop is that of {author}.",
+            )
         return Explanation(kind.removesuffix(" in place"), reason, cure)
 
     def _of_argument(self, node: Node, cause: Cause) -> tuple[str, dict[str, str]]:

@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import cache, partial
 from typing import Any, overload
 
-from ...dialects.hlo.buffers import loop_of
 from ...dialects.hlo.copies import Cause, cause_of
 from ...model import Block, Facts, Frame, Graph, Node, Overlay, Row, Table, Text
 from ...model.overlay import Mark
@@ -18,11 +18,14 @@ from ..plain import count, figure, place, where
 from ..report import Report, compiled_stage
 from ..unknown import caveat, none_or_unknown
 from .aliases import has_entry
+from .loops import author_of, bytes_written, loop_around
 from .reasons import Reasons
 
 #: Loop counters and keys are copied all the time, and cost nothing.
 _MOST_UNLISTED_BYTES = 16
 LARGE_COPY_BYTES = 1 << 18
+#: A copy is no finding in a loop that writes so much more besides, as one over a model's layers does.
+_LARGE_SHARE = 0.1
 #: Only for the order: the trips that a loop of unknown length counts as.
 _UNKNOWN_TRIPS = 10
 _MOST_ROWS = 500
@@ -146,17 +149,25 @@ class Copies(Report, Sequence[Copy]):
 
 
 def _find(graph: Graph, reasons: Reasons, is_cut: bool) -> Iterator[Copy]:
-    times, copied = _Times(graph), set()
+    times, written, copied = _Times(graph), cache(partial(bytes_written, graph)), set()
     for node in graph.nodes:
         if (cause := cause_of(graph, node)) is None:
             continue
         array = cause.array if cause.kind == "residual" else graph[node.inputs[0]]
         if (size := array.types[0].nbytes or 0) > _MOST_UNLISTED_BYTES:
-            why, looping = reasons.explain(node, cause), _is_in_loop(graph, node.region)
-            found = size >= LARGE_COPY_BYTES and _is_avoidable(cause, looping)
+            why, loop = reasons.explain(node, cause), loop_around(graph, node.region)
+            found = size >= LARGE_COPY_BYTES and _is_avoidable(
+                cause, loop, size / max(written(node.region), 1)
+            )
             copied.add(cause.array if cause.kind == "argument" else None)
             yield Copy(
-                size, None if is_cut else times.of(node.region), node, node.source, *why, looping, found
+                size,
+                None if is_cut else times.of(node.region),
+                node,
+                node.source,
+                *why,
+                loop is not None,
+                found,
             )
     for argument, unused in reasons.unused.items():
         if argument not in copied and (size := argument.types[0].nbytes or 0) > _MOST_UNLISTED_BYTES:
@@ -164,16 +175,15 @@ def _find(graph: Graph, reasons: Reasons, is_cut: bool) -> Iterator[Copy]:
             yield Copy(size, 1, argument, argument.source, "unused donation", reason, unused.cure)
 
 
-def _is_avoidable(cause: Cause, in_loop: bool) -> bool:
+def _is_avoidable(cause: Cause, loop: Node | None, share: float) -> bool:
     """Every differentiated loop saves its state, and most matmuls want a layout. Those are no mistakes."""
+    if loop is not None and author_of(loop):
+        return False
     if cause.kind in ("argument", "residual"):
         return cause.update is not None
-    return in_loop and cause.kind in ("carry", "exchange", "shared", "branch")
-
-
-def _is_in_loop(graph: Graph, region: str) -> bool:
-    callers = graph.callers(region)
-    return loop_of(graph, region) is not None or any(_is_in_loop(graph, each.region) for each in callers)
+    if loop is None or cause.kind not in ("carry", "exchange", "restacked", "shared", "branch"):
+        return False
+    return cause.update is not None or ("transpose" not in loop.transforms and share >= _LARGE_SHARE)
 
 
 def _cost(copy: Copy) -> int:

@@ -34,7 +34,7 @@ def _at_its_cause(graph: Graph, node: Node) -> Node:
     cause = cause_of(graph, node)
     if cause is None or cause.at is None or cause.at.source in (None, node.source):
         return node
-    return replace(node, source=cause.at.source, scope=node.scope or cause.at.scope)
+    return replace(node, source=cause.at.source)
 
 
 def _with_each(graph: Graph, change: Callable[[Node], Node]) -> Graph:

@@ -22,6 +22,7 @@ CopyKind = Literal[
     "argument",
     "carry",
     "exchange",
+    "restacked",
     "residual",
     "layout",
     "memory space",
@@ -118,6 +119,12 @@ def _of_carry(graph: Graph, node: Node, array: Node) -> Cause | None:
     maker = carries[index]
     if carries.count(maker) > 1 or carry_index(graph, maker) == index:
         return Cause("shared", array, _user_in_place(graph, node) or maker)
+    if (
+        maker.op == "get-tuple-element"
+        and (start := first_holder(graph, maker)) is not maker
+        and _is_fill(graph, start)
+    ):
+        return Cause("restacked", array, graph[maker.inputs[0]])
     olds = (each for each in graph.nodes_in(node.region) if carry_index(graph, each) == index)
     readers = [
         (old, user) for old in olds for user, _ in uses(graph, old) if user is not maker and user.kind == "op"
@@ -139,7 +146,7 @@ def _outside_loops(graph: Graph, node: Node, array: Node) -> Cause:
     reader = next((_reading(graph, user, array) for user in others), None)
     if array.kind == "input" and array.region == graph.entry.id:
         return Cause("argument", array, at or array, update, reader)
-    if taker and not any(graph[port].kind != "constant" for port in array.inputs):
+    if taker and _is_fill(graph, array):
         return Cause("start", array, at)
     if taker:
         return Cause("shared", array, at, update, reader)
@@ -168,6 +175,12 @@ def _user_in_place(graph: Graph, copy: Node) -> Node | None:
     return None
 
 
+def _is_fill(graph: Graph, node: Node) -> bool:
+    return node.kind != "input" and all(
+        original(graph, graph[port]).kind == "constant" for port in node.inputs
+    )
+
+
 def _writer(graph: Graph, node: Node) -> Node:
     """A fusion's own line may be that of what works out the index."""
     found = update_in(graph, node)
@@ -175,12 +188,11 @@ def _writer(graph: Graph, node: Node) -> Node:
 
 
 def _reading(graph: Graph, user: Node, array: Node) -> Node:
-    """In a fusion, the operation that reads the array."""
+    """In a fusion, the last operation that reads the array."""
     if user.op == "fusion" and user.calls:
         for id, port in zip(graph.regions[user.calls[0].region].inputs, user.inputs):
             if original(graph, graph[port]) is array:
-                readers = (inner for inner, _ in uses(graph, graph[id]) if inner.source)
-                return min(readers, key=lambda inner: update_in(graph, inner) is not None, default=user)
+                return [user, *(inner for inner, _ in uses(graph, graph[id]) if inner.source)][-1]
     return user
 
 
