@@ -1,15 +1,18 @@
 """What all reports share: they print plainly, display over the graph, and reach the other stages."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property
-from typing import Any
+from typing import Any, TypeVar, overload
 
 from ..model import Error, Graph, Overlay, Showable, to_data
 from ..pipeline import BaseRun, Kind, Stage
 from ..pipeline.parts import Part
 from .carry import carry, nodes_named
 from .plain import overlay_text
+
+T = TypeVar("T")
 
 
 def traced_graph(run: BaseRun, analysis: str) -> Graph:
@@ -97,6 +100,22 @@ class Report(Part, Showable):
 
     def __repr__(self) -> str:
         return overlay_text(self._overlay)
+
+
+class ListReport(Report, Sequence[T]):
+    """One that is also the sequence of what it has found."""
+
+    _items: tuple[T, ...]
+
+    @overload
+    def __getitem__(self, index: int) -> T: ...
+    @overload
+    def __getitem__(self, index: slice) -> Sequence[T]: ...
+    def __getitem__(self, index: int | slice) -> T | Sequence[T]:
+        return self._items[index]
+
+    def __len__(self) -> int:
+        return len(self._items)
 
 
 def _finite(item: Any) -> Any:

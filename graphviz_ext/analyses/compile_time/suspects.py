@@ -71,9 +71,13 @@ def folded_constant(evidence: Evidence) -> Iterator[Suspect]:
     if worst := max(
         folded, key=lambda node: ((_line(node), node.op) not in left and work(node), work(node)), default=None
     ):
+        callers = [frame for frame in worst.stack if frame.library is None][-2:-1]
+        what = f"{worst.api or worst.op}, {worst.types[0]}" + "".join(
+            f", called from {each}" for each in callers
+        )
         yield Suspect(
             "constant",
-            f"{worst.api or worst.op}, {worst.types[0]}, depends on no argument, so XLA's slow interpreter computes it",
+            f"{what}, depends on no argument, so XLA's slow interpreter computes it",
             "Compute it once outside the function and pass it in, or put its input through lax.optimization_barrier.",
             (worst,),
             worst.source,

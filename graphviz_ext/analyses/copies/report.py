@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cache, partial
-from typing import Any, overload
+from typing import Any
 
 from ...dialects.hlo.copies import Cause, cause_of
 from ...model import Block, Facts, Frame, Graph, Node, Overlay, Row, Table, Text
@@ -15,7 +15,7 @@ from ...pipeline import BaseRun, Stage
 from ..collectives import _Times
 from ..findings.checks import Finding
 from ..plain import count, figure, place, where
-from ..report import Report, compiled_stage
+from ..report import ListReport, compiled_stage
 from ..unknown import caveat, none_or_unknown
 from .aliases import has_entry
 from .loops import author_of, bytes_written, loop_around
@@ -53,7 +53,7 @@ def copies(run: BaseRun) -> Copies:
     return Copies(compiled_stage(run, "copies are put in by XLA, so they need the compiled program"))
 
 
-class Copies(Report, Sequence[Copy]):
+class Copies(ListReport[Copy]):
     name = "copies"
 
     def __init__(self, stage: Stage) -> None:
@@ -69,16 +69,6 @@ class Copies(Report, Sequence[Copy]):
         #: The large copies in loops, and those of a large argument of which only a slice changes.
         self.findings = tuple(_findings(self._items))
         super().__init__(stage.run, stage.name)
-
-    @overload
-    def __getitem__(self, index: int) -> Copy: ...
-    @overload
-    def __getitem__(self, index: slice) -> Sequence[Copy]: ...
-    def __getitem__(self, index: int | slice) -> Copy | Sequence[Copy]:
-        return self._items[index]
-
-    def __len__(self) -> int:
-        return len(self._items)
 
     def figures(self) -> dict[str, Any]:
         listed = [

@@ -34,7 +34,11 @@ _PLAIN_TYPES = ("bool", "int", "str")
 
 def can_be_typed(gradient: Gradient, site: Site) -> bool:
     """A module's variables are lost in a plain ``jax.checkpoint`` inside another module."""
-    if site.kind == "layer" or _library_of_class(site):
+    if site.kind == "layer":  # Outside any module, Linen's are called through `apply`, which is no layer.
+        stack = gradient.members[site][0].stack
+        outside = stack[: stack.index(site.source)]
+        return site.library != "flax/linen" or site.library in map(layer_library, outside)
+    if _library_of_class(site):
         return True
     for node in gradient.members[site]:
         depth = gradient.sites.around(node.stack)[site]
