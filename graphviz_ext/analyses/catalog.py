@@ -11,6 +11,12 @@ from ..pipeline import BaseRun, Kind, Progress
 from ..pipeline.error_text import error_text
 
 Method = TypeVar("Method", bound=Callable[..., Any])
+#: The stages without which an analysis has nothing to say, whatever stands in for them.
+_ALSO_NEEDS = {
+    "copies": (Kind.COMPILED,),
+    "compile_time": (Kind.LOWERED, Kind.COMPILED),
+    "fit": (Kind.TRACED, Kind.LOWERED, Kind.COMPILED),
+}
 
 
 @dataclass(frozen=True)
@@ -21,12 +27,16 @@ class Analysis:
     reads: Kind
     runs_program: bool
     """It executes the user's program, and so takes a ``progress`` argument too."""
+    recompiles: bool
+    """It compiles the program again, and so is made only when asked for, with a ``progress`` argument."""
     method: Callable[..., Any]
 
     def applies(self, run: BaseRun) -> bool:
         """Whether the overlay can be offered. Computes nothing."""
         if self.name in run.reports:
             return True
+        if not all(kind in run for kind in _ALSO_NEEDS.get(self.name, ())) or (self.recompiles and run.file):
+            return False
         if run.call is not None:
             return self.reads in run and not (self.runs_program and run.device)
         # A file cannot be run. Its one program may stand in for any stage but the jaxpr.
@@ -35,16 +45,18 @@ class Analysis:
         return self.reads in run or self.reads is not Kind.TRACED
 
     def make(self, run: BaseRun, progress: Progress | None) -> None:
-        self.method(run, **({"progress": progress} if self.runs_program else {}))
+        self.method(run, **({"progress": progress} if self.runs_program or self.recompiles else {}))
 
 
 _ANALYSES: dict[str, Analysis] = {}
 
 
-def analysis(name: str, title: str, reads: Kind, runs_program: bool = False) -> Callable[[Method], Method]:
+def analysis(
+    name: str, title: str, reads: Kind, runs_program: bool = False, recompiles: bool = False
+) -> Callable[[Method], Method]:
     def add(method: Method) -> Method:
         method = naming_tested_versions(method.__name__.lstrip("_"))(method)
-        _ANALYSES[name] = Analysis(name, title, reads, runs_program, method)
+        _ANALYSES[name] = Analysis(name, title, reads, runs_program, recompiles, method)
         return method
 
     return add
@@ -58,7 +70,7 @@ def available(run: BaseRun) -> list[Analysis]:
 def make_all(run: BaseRun, progress: Progress | None) -> None:
     """Give the run each report that it allows, but those that would run the user's program again."""
     for each in available(run):
-        if each.name not in run.reports and not (each.runs_program and run.call):
+        if each.name not in run.reports and not (each.recompiles or (each.runs_program and run.call)):
             if progress:
                 progress(f"Making the overlay {each.name}", None)
             try:
