@@ -5,7 +5,7 @@ from itertools import takewhile
 
 from ...dialects.hlo.buffers import loop_of, update_in
 from ...model import Graph, Node
-from ...model.ownership import FRAMEWORKS
+from ...model.libraries import library
 
 _LOOP_FUNCTIONS = ("", "lax.scan", "lax.while_loop", "lax.fori_loop", "lax.map")
 #: In a dump, only the name tells of the loop that JAX makes of its random numbers.
@@ -28,8 +28,8 @@ def author_of(loop: Node) -> str:
     if _RANDOM.search(name):
         return "jax.random"
     inner = [frame.library or "" for frame in takewhile(lambda frame: frame.library, reversed(loop.stack))]
-    library = next((each for each in reversed(inner) if each == "jax" or each not in FRAMEWORKS), "")
-    return library or ("XLA" if name and "while" not in name else "")
+    author = next((each for each in reversed(inner) if each == "jax" or not library(each).framework), "")
+    return author or ("XLA" if name and "while" not in name else "")
 
 
 def bytes_written(graph: Graph, region: str) -> int:
