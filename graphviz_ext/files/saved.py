@@ -14,7 +14,6 @@ from typing import Any
 from msgspec import structs
 
 from .._atomic import atomic_write
-from ..analyses.memory.listing import known_listing
 from ..dialects.table import dialect_of
 from ..model import Facts, Frame, Node, Overlay, Table, Text
 from ..pipeline import BaseRun, Kind, Progress, Stage
@@ -168,6 +167,8 @@ class _Writer:
         lines = {file: tuple(sorted(lines.items())) for file, lines in self._lines.items()}
         data = self._plain(replace(index, reports=tuple(reports))) | {"source_lines": lines}
         self._add(INDEX, json.dumps(data))
+        from ..analyses.memory.listing import known_listing  # Opening a file needs no analysis.
+
         if self._run.name_of(Kind.COMPILED) in self._keys and (listing := known_listing(self._run)):
             self._add(BUFFERS, listing)
 

@@ -47,7 +47,11 @@ def with_details(
     def described(box: Box) -> Box:
         parts = ["inferred" * ("inferred" in box.classes), box.detail]
         if (size := sizes.get(box.id)) is not None:
-            parts += [module(box), result(box.id), f"{size:,} op{'s' * (size != 1)}" if size else ""]
+            parts += [
+                whose := module(box),
+                "" if whose and "motif" in box.classes else result(box.id),
+                f"{size:,} op{'s' * (size != 1)}" if size else "",
+            ]
         return box._replace(detail=" · ".join(filter(None, parts)))
 
     return [described(box) if box.group else box for box in boxes]

@@ -68,7 +68,7 @@ class _FirstView:
             # The forward pass is the author's own code, so it goes first.
             box = max(queue, key=lambda box: (_is_forward(box.id), self.weight[box.id]))
             queue.remove(box)
-            room = ROOM_IF_NEED_BE if self._is_the_model(box) else ROOM
+            room = ROOM_IF_NEED_BE if box.category == "forward" or self._share(box) > 0.4 else ROOM
             if box.id in self.opened or (self._is_worth_opening(box) and self._open([box.id], room)):
                 queue += self._openable(box.id)
         for id in sorted(self.opened, key=lambda id: (not _is_forward(id), id)):
@@ -84,11 +84,7 @@ class _FirstView:
         """The user's functions that a library calls, and the folds that hold much of the program."""
         seen = [box for box in self.groups.values() if not any(map(self._stays_closed, self._around(box)))]
         yield from (box for box in seen if "own" in box.classes)
-        folds = [
-            box
-            for box in seen
-            if box.repeat and "quiet" not in box.classes and 25 * self.weight[box.id] >= self.weight[None]
-        ]
+        folds = [box for box in seen if box.repeat and "quiet" not in box.classes and self._share(box) > 0.2]
         for box in sorted(folds, key=lambda box: (not _is_forward(box.id), -self.weight[box.id])):
             if not {"backward", "optimizer"} & {self.groups[id].category for id in self._around(box)}:
                 yield box
@@ -108,10 +104,10 @@ class _FirstView:
         large = weight >= 0.1 * self.weight[None] and 3 * weight >= self.weight[box.parent]
         return large or "own" in box.classes or box.category in ("forward", "control")
 
-    def _is_the_model(self, box: Box) -> bool:
-        """Whether it is most of the forward pass, or of a program that has none."""
+    def _share(self, box: Box) -> float:
+        """Of the forward pass that it is in, or else of the program."""
         whole = next((id for id in self._around(box) if self.groups[id].category == "forward"), None)
-        return box.category == "forward" or 2 * self.weight[box.id] > self.weight[whole]
+        return self.weight[box.id] / self.weight[whole]
 
     def _stays_closed(self, id: str) -> bool:
         box = self.groups[id]

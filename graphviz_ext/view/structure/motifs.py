@@ -40,7 +40,7 @@ _SHORTHANDS = {
     "log_softmax(x)": "log_softmax(x) | (y := shifted(x)) - log(sum(exp(y))) | x - logsumexp(x)",
     "logsumexp(x)": "log(sum(exp(x))) | log(abs(sum(exp(shifted(x)))) | sum(exp(shifted(x)))) + _",
     "relu(x)": "max(x, 0) | clamp(0, x, scalar) | min(max(x, 0), scalar)",
-    "erfc(x)": "erfc(x) | where(compare(x, 0), 2 - e, e)",
+    "erfc(x)": "erfc(x) | where(compare(x, 0), 2 - e, e) | where(compare(abs(x), 1), 1 - x * _, _)",
     "activation(x)": """relu(x) | gelu(x) | square(relu(x)) | x * sigmoid(x)
         | scaled(scaled(x) * (scaled(tanh(via(x)) + 1) | scaled(erf(scaled(x)) + 1) | erfc(via(x))))""",
     "linear(x)": "via(via(x) @ _) | slice(via(via(x) @ _))",
