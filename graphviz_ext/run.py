@@ -21,9 +21,12 @@ from .provenance.changes import changes_overlay, has_changed
 from .provenance.links import Linker, matched_origins
 
 if TYPE_CHECKING:
+    from .analyses.check import Check
     from .analyses.collectives import Collectives
+    from .analyses.compare import Comparison
     from .analyses.cost import Cost
     from .analyses.findings import Findings
+    from .analyses.gradients import Gradients
     from .analyses.memory import Memory
     from .analyses.nan.report import NanReport
     from .analyses.profile import Profile
@@ -47,6 +50,27 @@ class Run(BaseRun):
         from .analyses.nan import find_nan
 
         return find_nan(self, **options)
+
+    @analysis("compare", "Differences under jit", Kind.TRACED, runs_program=True)
+    def compare(self, against: str | BaseRun = "compiled", **options: Any) -> Comparison:
+        """Where the results part from those of the ``"compiled"`` program, of ``"float64"`` or of another run."""
+        from .analyses.compare import compare
+
+        return compare(self, against, **options)
+
+    @analysis("gradients", "Gradients", Kind.TRACED, runs_program=True)
+    def gradients(self, **options: Any) -> Gradients:
+        """The size of each parameter's gradient, and what cuts, magnifies or falsifies it."""
+        from .analyses.gradients import gradients
+
+        return gradients(self, **options)
+
+    @analysis("check", "Silent errors", Kind.TRACED, runs_program=True)
+    def check(self, **options: Any) -> Check:
+        """Run the jaxpr, and report what JAX lets pass: a clamped index, a key used twice, an overflow."""
+        from .analyses.check import check
+
+        return check(self, **options)
 
     @analysis("cost", "Cost: FLOPs", Kind.TRACED)
     def cost(self, **options: Any) -> Cost:
