@@ -47,6 +47,11 @@ def _mesh(name: str) -> Any:
     return private(_FEATURE, f"jax._src.mesh:{name}", f"jax._src.config:{name}")
 
 
+def with_64_bits() -> Any:
+    """A context in which this thread has 64-bit types."""
+    return private("Computing in float64", "jax._src.config:enable_x64")(True)
+
+
 @contextmanager
 def quiet_callbacks() -> Iterator[None]:
     """JAX logs the traceback of a callback that raises, and then raises it too. Here it only raises."""

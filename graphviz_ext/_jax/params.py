@@ -74,6 +74,24 @@ def kernel_bindings(mapping: Any) -> tuple[int, int]:
     return mapping.num_dynamic_grid_bounds, mapping.num_index_operands + mapping.num_inputs
 
 
+def kernel_blocks(mapping: Any) -> list[tuple[tuple[int, ...], Any]] | None:
+    """For each input and output, its block's shape and index map; ``None`` if one is not cut into plain blocks."""
+    shapes = [block.block_shape for block in mapping.block_mappings]
+    if any(type(dim).__name__ not in ("Blocked", "Squeezed") for shape in shapes for dim in shape):
+        return None
+    if any(getattr(block, "transforms", ()) for block in mapping.block_mappings):
+        return None
+    sizes = (tuple(getattr(dim, "block_size", 1) for dim in shape) for shape in shapes)
+    return list(zip(sizes, (block.index_map_jaxpr for block in mapping.block_mappings)))
+
+
+def solver_operands(eqn: Any) -> tuple[int, ...]:
+    """The operands of a ``custom_linear_solve`` that its program ``solve`` takes."""
+    counts = eqn.params["const_lengths"]
+    first = counts.matvec + counts.vecmat
+    return (*range(first, first + counts.solve), *range(sum(counts), len(eqn.invars)))
+
+
 def only_reads(effects: Any, operands: Sequence[Any], slot: int) -> bool:
     """Whether an equation reads the ref in this operand and leaves it as it was."""
     own = [

@@ -16,6 +16,7 @@ from .._jax.params import only_reads
 from .._jax.source import split_name_stack
 from ..model import Call, Frame, Graph, GraphWarning, Node, Port, Region, Type, in_bulk, user_frame
 from .jaxpr_calls import SubJaxpr, bind, sub_jaxprs, unbound
+from .jaxpr_carried import programs_of
 from .jaxpr_limits import check_size
 from .jaxpr_pmap import with_outer_names
 from .jaxpr_source import definition_of, join_stacks, origin_of, public_name
@@ -156,7 +157,7 @@ class _Reader:
     ) -> None:
         operands = self._operands(id, region, eqn.invars, place, ports)
         attrs = describe_params(eqn)
-        subs = sub_jaxprs(eqn) if eqn.params else []
+        subs = programs_of(eqn) if eqn.params else []
         calls = tuple(self._call(eqn, k, subs, region_id(id, k)) for k in range(len(subs)))
         after = effects.record(id, eqn, [self._type(atom) for atom in eqn.invars]) if eqn.effects else ()
         name = attrs["name"] if isinstance(attrs.get("name"), str) else ""

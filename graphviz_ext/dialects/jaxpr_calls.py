@@ -15,6 +15,8 @@ from .._jax.params import kernel_bindings
 from ..model import Call
 
 SubJaxpr = tuple[str, core.Jaxpr, Sequence[Any] | None]
+#: The role of a program that no parameter holds, since it is traced from the primitive's implementation.
+IMPLEMENTATION = "implementation"
 
 
 def sub_jaxprs(eqn: Any) -> list[SubJaxpr]:
@@ -56,6 +58,8 @@ def _bind(eqn: Any, position: int, subs: Sequence[SubJaxpr], region: str) -> Cal
     key, jaxpr, _ = subs[position]
     params, op = eqn.params, eqn.primitive.name
     operands, results = tuple(range(len(eqn.invars))), tuple(range(len(eqn.outvars)))
+    if key == IMPLEMENTATION:
+        return Call(region, key, operands, results)
     if op == "cond":
         return Call(region, f"branch {position}", operands[1:], results)
     if op == "scan":

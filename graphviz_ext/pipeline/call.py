@@ -66,6 +66,16 @@ class Call:
                 raise escape_error(value)
         return traced
 
+    def shardings(self) -> dict[int, Any]:
+        """By their positions in ``flat``, how the ``jit`` is told to spread its arguments over several devices."""
+        given = dict(enumerate(jit.params_of(self._traced)["in_shardings"])) if self._traced else {}
+        named = {
+            k: each for k, each in given.items() if isinstance(getattr(each, "mesh", None), jax.sharding.Mesh)
+        }
+        return {
+            k: each for k, each in named.items() if not each.is_fully_replicated and each.is_fully_addressable
+        }
+
     def roots(self) -> list[tuple[str, Any]]:
         """The function and its arguments, each with its name."""
         return [(self.name, self.function), *self._named_arguments()]

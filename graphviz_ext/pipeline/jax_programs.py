@@ -6,6 +6,7 @@ import tempfile
 import threading
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import Future, wait
+from contextlib import nullcontext
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -71,7 +72,8 @@ class Jaxpr(Program):
         return after
 
     def read(self, stage: Stage) -> Reading:
-        graph = read_jaxpr(self.value, stage.key, stage.run.name)
+        with self.call.context() if self.call else nullcontext():  # A library's primitive may be traced.
+            graph = read_jaxpr(self.value, stage.key, stage.run.name)
         if self.sources is None or stage.previous is None:
             return Reading(graph)
         return recorded(graph, stage.previous, self.sources)

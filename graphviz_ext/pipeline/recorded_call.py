@@ -25,7 +25,7 @@ class RecordedCall(Call):
         self._make_traced, self._jitted = traced, jitted
 
     def trace(self) -> Any:
-        traced = self._make_traced()
+        traced = self._traced = self._make_traced()
         self.donated = tuple(jit.params_of(traced)["donated_invars"])
         return traced
 

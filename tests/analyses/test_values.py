@@ -14,6 +14,7 @@ from hypothesis.extra.numpy import arrays
 from jax import lax
 from jax.experimental import io_callback
 from jax.experimental import pallas as pl
+from jax.experimental.pallas import tpu as pltpu
 from jax.sharding import AxisType
 from jax.sharding import PartitionSpec as P
 
@@ -238,9 +239,53 @@ def test_pmap_and_its_gradient():
     agree(jax.grad(lambda x: jax.pmap(lambda a: lax.pmean(a * a, "i"), "i")(x).sum()), jnp.arange(4.0))
 
 
-def test_a_kernel_is_one_marked_step():
+def tiled_product(a, b):
+    """Its blocks overhang the rows, and the last axis of its grid adds up."""
+
+    def kernel(a_ref, b_ref, out_ref):
+        @pl.when(pl.program_id(1) == 0)
+        def start():
+            out_ref[...] = jnp.zeros_like(out_ref)
+
+        out_ref[...] += jnp.sin(a_ref[...]) @ b_ref[...] / pl.num_programs(1)
+
+    blocks = [pl.BlockSpec((2, 3), lambda i, k: (i, k)), pl.BlockSpec((3, 4), lambda i, k: (k, 0))]
+    options = {"grid": (3, 2), "in_specs": blocks, "out_specs": pl.BlockSpec((2, 4), lambda i, k: (i, 0))}
+    return pl.pallas_call(kernel, jax.ShapeDtypeStruct((5, 4), "f"), interpret=True, **options)(a, b)
+
+
+def test_a_kernel_has_values_for_each_turn_of_its_grid():
+    a, b = jnp.arange(30.0).reshape(5, 6), jnp.arange(24.0).reshape(6, 4)
+    graph, values = agree(tiled_product, a, b)
+    np.testing.assert_allclose(values.at(graph.find(op="sin")[0], iteration=3), jnp.sin(a[2:4, 3:]))
+    agree(jax.vmap(tiled_product, (0, None)), jnp.stack([a, -a]), b)
+
+
+def test_a_kernel_with_prefetched_scalars_scratch_and_an_alias():
+    def kernel(rows_ref, x_ref, old_ref, out_ref, spare_ref):
+        spare_ref[...] = x_ref[...] * rows_ref[0]
+        out_ref[...] = spare_ref[...] + old_ref[...]
+
+    picked, own = (
+        pl.BlockSpec((None, 2), lambda i, rows: (rows[i], 0)),
+        pl.BlockSpec((None, 2), lambda i, _: (i, 0)),
+    )
+    spec = pltpu.PrefetchScalarGridSpec(1, (2,), [picked, own], own, [pltpu.VMEM((2,), "float32")])
+    options = {"grid_spec": spec, "input_output_aliases": {2: 0}, "interpret": True}
+    x = jnp.arange(6.0).reshape(3, 2)
+    graph, values = agree(
+        pl.pallas_call(kernel, jax.ShapeDtypeStruct((3, 2), "f"), **options), jnp.array([2, 0]), x, -x
+    )
+    assert values[graph.find(op="mul")[0]].tolist() == [[8, 10], [0, 2]]
+
+
+def test_a_kernel_that_needs_the_chip_is_one_marked_step():
     def kernel(x_ref, out_ref):
-        out_ref[...] = jnp.sin(x_ref[...])
+        def through(spare_ref):
+            spare_ref[...] = jnp.sin(x_ref[...])
+            out_ref[...] = spare_ref[...]
+
+        pl.run_scoped(through, pltpu.VMEM((4,), "float32"))
 
     graph, values = agree(
         pl.pallas_call(kernel, jax.ShapeDtypeStruct((4,), jnp.float32), interpret=True), jnp.ones(4)

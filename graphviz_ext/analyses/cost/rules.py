@@ -83,13 +83,17 @@ def _matrices(x: Operation) -> tuple[int, int, int]:
     return math.prod(batch), max(rows, columns), min(rows, columns)
 
 
+def _reflections(x: Operation) -> float:
+    count, long, short = _matrices(x)
+    return count * (2 * long * short**2 - 2 / 3 * short**3)
+
+
 def _qr(x: Operation) -> float:
     """Householder's reflections, and then their product for the columns of Q that are given."""
-    count, long, short = _matrices(x)
+    count, _, short = _matrices(x)
     rows, columns = (int(length) for length in (x.results[0].shape or ())[-2:])
-    reflections = 2 * long * short**2 - 2 / 3 * short**3
     product = 4 * rows * columns * short - 2 * (rows + columns) * short**2 + 4 / 3 * short**3
-    return count * (reflections + product)
+    return _reflections(x) + count * product
 
 
 def _svd(x: Operation) -> float:
@@ -107,6 +111,11 @@ _MOVES = """all_gather all_gather_invariant all_to_all axis_index bitcast_conver
     num_programs platform_index program_id rev scatter slice split stack swap tile transpose unstack""".split()
 #: These change only a value's type or place in the program, and move no bytes.
 _FREE = {*IDENTITIES, "reshape", "squeeze", "random_wrap", "random_unwrap", "optimization_barrier"} - {"copy"}
+#: Equinox's marks for JAX's transformations, which the solvers that are built on it are full of.
+_FREE |= set(
+    """nonbatchable nondifferentiable nondifferentiable_backward nontraceable select_if_vmap unvmap_all unvmap_any
+    unvmap_max""".split()
+)
 _SCATTERS = "scatter-add scatter-sub scatter-mul scatter-min scatter-max scatter_add".split()
 
 #: The rules that are exact, and those that give the textbook's leading term.
@@ -135,6 +144,8 @@ APPROXIMATE: dict[str, Callable[[Operation], float]] = {
     "lu": _factorisation(2 / 3),
     "eigh": _factorisation(9),
     "qr": _qr,
+    **dict.fromkeys(["geqrf", "geqp3", "householder_product"], _reflections),
+    "ormqr": lambda x: 4 * x.result_size * x.shape(1)[-1],
     "svd": _svd,
     "top_k": lambda x: x.size() * math.log2(max(x.attrs["k"], 2)),
     "triangular_solve": lambda x: x.size(1) * x.shape()[-1],

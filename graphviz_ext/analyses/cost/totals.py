@@ -68,8 +68,9 @@ def _weight(costs: Costs) -> tuple[int, int]:
 def _running(node: Node, around: NodeCost) -> tuple[tuple[Call, ...], NodeCost]:
     """The sub-programs that make up the node's cost, and the counts inside them."""
     factors: list[object]
-    if node.op == "custom_linear_solve":  # The others serve its derivatives.
-        return tuple(call for call in node.calls if call.role == "solve"), around
+    # The other programs of a linear solve serve its derivatives, and those of a library's primitive are its parts.
+    if main := tuple(call for call in node.calls if call.role in ("solve", "implementation")):
+        return main, around
     if node.op == "scan":
         factors = [node.attrs["length"]]
     elif node.op == "while":

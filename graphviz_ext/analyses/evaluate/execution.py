@@ -5,24 +5,29 @@ from __future__ import annotations
 import sys
 import time
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
+from functools import cached_property
 from typing import Any
 from weakref import WeakKeyDictionary
 
 import jax
 import numpy as np
 
+from ..._jax.context import with_64_bits
 from ...model import Error, Graph
 from ...pipeline import BaseRun, Kind, Progress
 from ...pipeline.call import Call
 from ...pipeline.devices import needs_the_card
 from ..report import traced_graph
-from .machine import Effects, Machine, Observer, Where
+from .flow import Flow
+from .lockstep import Lockstep, Pair
+from .machine import Effects, Enough, Machine, Observer, Way, Where
 from .primitives import contents, equations, has_effect, writes_refs
 from .program import build, captured_refs
 from .steps import Step
 
 STAGE = Kind.TRACED
+_SLOW_TO_COMPILE = 3000
 _EXECUTIONS: WeakKeyDictionary[BaseRun, Execution] = WeakKeyDictionary()
 
 
@@ -38,6 +43,17 @@ def execution_of(run: BaseRun, analysis: str) -> Execution:
             raise Error(f"{analysis} runs the program, so it needs real arrays. {' '.join(run.notices)}")
         _EXECUTIONS[run] = Execution(run[STAGE].value, graph, run.call, analysis)
     return _EXECUTIONS[run]
+
+
+def lacks_values(run: BaseRun, analysis: str) -> str:
+    """If the run was explored on abstract arguments, a sentence that says so."""
+    graph = traced_graph(run, analysis)
+    flat = run.call.flat if run.call and run.device is None else ()
+    for k, (id, x) in enumerate(zip(graph.entry.inputs, flat)):
+        if _is_abstract(x):
+            name = graph[id].name or f"argument {k}"
+            return f"{analysis} needs values, but {name} is abstract: explore the call with real arrays."
+    return ""
 
 
 class Execution:
@@ -63,16 +79,25 @@ class Execution:
                     f"and explore the call with those. The stages, cost, memory and collectives work as it is."
                 )
         with self.context():
-            self.program = build(jaxpr, graph.entry.id)
+            self.program = build(jaxpr, graph)
             #: Whatever the user could change afterwards, a ref or a NumPy array, is copied.
             self.args = [_snapshot(x) for x in (*call.flat, *captured_refs(jaxpr.jaxpr, jaxpr.consts))]
+            for k, sharding in call.shardings().items():
+                self.args[k] = jax.device_put(self.args[k], sharding)
             self._mesh = _unset_mesh(jaxpr, self.args)
 
     @property
     def has_effects(self) -> bool:
         """Whether JAX's own running of it would be noticed: by a callback, or in a ref that it closes over."""
-        changes_captured = len(self.args) > len(self.jaxpr.in_avals) and writes_refs(self.jaxpr.jaxpr)
-        return changes_captured or any(map(has_effect, self.jaxpr.eqns))
+        return self.changes_captured or any(map(has_effect, self.jaxpr.eqns))
+
+    @property
+    def changes_captured(self) -> bool:
+        return len(self.args) > len(self.jaxpr.in_avals) and writes_refs(self.jaxpr.jaxpr)
+
+    @cached_property
+    def flow(self) -> Flow:
+        return Flow(self.program)
 
     @property
     def stopped(self) -> str:
@@ -95,17 +120,43 @@ class Execution:
             yield
 
     @contextmanager
-    def machine(
-        self, doing: str, progress: Progress | None, observe: Observer | None = None
-    ) -> Iterator[Machine]:
+    def machine(self, doing: str, progress: Progress | None) -> Iterator[Machine]:
         """A machine in that context. With no ``progress``, long work reports on standard error."""
         self._require_alive(self.args)
         ticker = _Ticker(doing, progress, [step for step in self.program.steps if step.eqn is not None])
         try:
             with self.context(), np.errstate(all="ignore"), self._in_mesh():
-                yield Machine(self._effects, ticker.tick, observe)
+                yield Machine(self._effects, ticker.tick)
         finally:
             ticker.finish()
+
+    def evaluate(
+        self,
+        doing: str,
+        progress: Progress | None,
+        observe: Observer | None = None,
+        way: Way | None = None,
+        beside: Way | None = None,
+        x64: bool = False,
+    ) -> list[Any]:
+        """The results, or none if the observer has had ``Enough``. With a way ``beside``, each value is a pair."""
+        with (
+            self.machine(doing, progress) as plain,
+            with_64_bits() if x64 else nullcontext(),
+            suppress(Enough),
+        ):
+            if beside is None:
+                return Machine(plain.effects, plain.tick, observe, way).run(self.program, self.args, Where())
+            pairs = map(Pair, self.args, self.args)
+            return Lockstep(plain, way, beside, observe).run(self.program, pairs, Where())
+        return []
+
+    def tell(self, progress: Progress | None, doing: str) -> None:
+        """Of work that is not the machine's. With no ``progress``, it is printed if the program is large."""
+        if progress:
+            progress(doing, None)
+        elif len(self.flow.steps) > _SLOW_TO_COMPILE:
+            print(f"{doing}…", file=sys.stderr, flush=True)
 
     def _in_mesh(self) -> AbstractContextManager[Any]:
         return nullcontext() if self._mesh is None else jax.set_mesh(self._mesh)

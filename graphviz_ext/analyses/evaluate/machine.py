@@ -13,14 +13,15 @@ import jax.numpy as jnp
 import numpy as np
 
 from ..._jax.context import quiet_callbacks
+from ..._jax.equations import context_key
 from ...dialects.jaxpr_source import frames_of
 from ...model import Error, user_frame
 from ...pipeline.error_text import error_text
 from .shards import where_active
-from .steps import Loop, Program, Step, Sub
+from .steps import Apply, Loop, Program, Step, Sub
 
-#: A step that has run this often gets a ``jit`` of its own: the same one operation, dispatched much faster.
-_HOT = 300
+#: A step that has run this often gets a ``jit``: the same one operation, dispatched much faster.
+_HOT = 100
 
 
 class Where(NamedTuple):
@@ -37,7 +38,11 @@ class Where(NamedTuple):
         return Where(self.iteration, None if active.all() else active)
 
 
-Observer = Callable[[Step, Sequence[Any], Where], None]
+Observer = Callable[[Step, Sequence[Any], Sequence[Any], Where], None]
+"""Is shown each node's step, operands and results."""
+Compute = Callable[[Step, Sequence[Any], Where], Sequence[Any]]
+Way = Callable[[Step, Sequence[Any], Where, Compute], Sequence[Any]]
+"""Gives a step's results. Its last argument computes them as the program would."""
 Key = tuple[str, tuple[int, ...]]
 """A step's id, and the iteration."""
 
@@ -50,15 +55,34 @@ class Effects:
     """Those of the steps that must run only once."""
     failed_checks: dict[Key, str] = field(default_factory=dict)
     """For each ``cond`` whose branch raised, what is known of that. From then on it takes the other branch."""
+    _jitted: dict[object, Apply] = field(default_factory=dict)
+
+    def jitted(self, step: Step) -> Apply:
+        """Equal equations share one compilation."""
+        if step.apply is list:
+            return list
+        key = step.eqn.primitive, len(step.reads), context_key(step.eqn), *step.eqn.params.items()
+        try:
+            return self._jitted.setdefault(key, jax.jit(step.apply))
+        except TypeError:  # A parameter that cannot be hashed.
+            return jax.jit(step.apply)
+
+
+class Enough(Exception):
+    """An observer raises it to stop the machine."""
 
 
 class Machine:
     """``tick`` is called at each step."""
 
     def __init__(
-        self, effects: Effects, tick: Callable[[Step, Where], None], observe: Observer | None
+        self,
+        effects: Effects,
+        tick: Callable[[Step, Where], None],
+        observe: Observer | None = None,
+        way: Way | None = None,
     ) -> None:
-        self._effects, self.tick, self._observe = effects, tick, observe
+        self.effects, self.tick, self._observe, self._way = effects, tick, observe, way
 
     def run(self, program: Program, args: Iterable[Any], where: Where) -> list[Any]:
         slots = dict(enumerate(args))
@@ -69,28 +93,46 @@ class Machine:
         """Run steps on the slots, and free each value after its last use unless told to keep all."""
         for step in steps:
             operands = [slots[slot] for slot in step.reads]
-            results = step.apply(operands) if step.eqn is None else self._equation(step, operands, where)
+            if step.eqn is not None:
+                self.tick(step, where)
+            results = self.compute(step, operands, where)
             slots.update(zip(step.writes, results))
-            if self._observe and step.id:
-                self._observe(step, results, where)
+            if self._observe is not None and step.id:
+                self._observe(step, operands, results, where)
             del operands, results
             if not keep:
                 for slot in step.frees:
                     del slots[slot]
 
-    def _equation(self, step: Step, operands: list[Any], where: Where) -> Sequence[Any]:
-        self.tick(step, where)
-        if step.loop:
-            return self._loop(step, step.loop, operands, where)
-        if step.calls:
-            return self._call(step, operands, where)
+    def inside(self, step: Step, operands: list[Any], where: Where) -> list[Any]:
+        """The results of a step that has sub-programs."""
+        return (
+            self._loop(step, step.loop, operands, where) if step.loop else self._call(step, operands, where)
+        )
+
+    def compute(self, step: Step, operands: Sequence[Any], where: Where) -> Sequence[Any]:
+        return (
+            self._way(step, operands, where, self.plain) if self._way else self.plain(step, operands, where)
+        )
+
+    def decision(self, value: Any) -> Any:
+        """A value that picks a branch or ends a loop, as a NumPy array."""
+        return np.asarray(value)
+
+    def plain(self, step: Step, operands: Sequence[Any], where: Where) -> Sequence[Any]:
+        if step.loop or step.calls:
+            return self.inside(step, list(operands), where)
+        if step.eqn is None:
+            return step.apply(operands)
+        if step.depth is not None:
+            return step.apply(where.iteration[step.depth :])
         try:
             if not step.once:
                 step.runs += 1
                 if step.runs == _HOT and not step.shards:
-                    step.apply = jax.jit(step.apply)
+                    step.apply = self.effects.jitted(step)
                 return step.apply(operands)
-            key, done = (step.id, where.iteration), self._effects.results
+            key, done = (step.id, where.iteration), self.effects.results
             if key not in done:
                 with quiet_callbacks():
                     done[key] = jax.block_until_ready(step.apply(operands))
@@ -109,7 +151,7 @@ class Machine:
         try:
             return self._branches_merged(step, operands, where)
         except CallbackFailed as failure:
-            key, failed = (step.id, where.iteration), self._effects.failed_checks
+            key, failed = (step.id, where.iteration), self.effects.failed_checks
             if step.op != "cond" or len(step.calls) != 2 or step.shards or key in failed:
                 raise
             source = user_frame(frames_of(step.eqn.source_info.traceback))
@@ -121,8 +163,8 @@ class Machine:
         if step.op != "cond":
             yield step.calls[0], where
             return
-        picked = np.clip(np.asarray(operands[0]), 0, len(step.calls) - 1)
-        if (step.id, where.iteration) in self._effects.failed_checks:
+        picked = np.clip(self.decision(operands[0]), 0, len(step.calls) - 1)
+        if (step.id, where.iteration) in self.effects.failed_checks:
             picked = 1 - picked
         for branch in np.unique(picked if where.active is None else picked[where.active]):
             yield step.calls[branch], where.among(picked == branch) if step.shards else where
@@ -157,7 +199,7 @@ class Machine:
         there = Where((*where.iteration, loop.row(turn)), where.active)
         if loop.test is None:
             return there if turn < (loop.length or 0) else None
-        going = np.asarray(self.run(loop.test.program, (state[k] for k in loop.test.operands), there)[0])
+        going = self.decision(self.run(loop.test.program, (state[k] for k in loop.test.operands), there)[0])
         if step.shards:
             if where.active is not None:
                 going = going & where.active.reshape(-1, *[1] * (going.ndim - 1))
@@ -198,16 +240,19 @@ def carried(loop: Loop, state: list[Any], outputs: Sequence[Any], where: Where) 
 
 @partial(jax.jit, static_argnums=2)
 def _take(arrays: list[Any], row: Any, axis: int) -> list[Any]:
-    return [jax.lax.dynamic_index_in_dim(array, row, axis, keepdims=False) for array in arrays]
+    return jax.tree.map(lambda x: jax.lax.dynamic_index_in_dim(x, row, axis, keepdims=False), arrays)
 
 
 @partial(jax.jit, static_argnums=(1, 2))
 def _allocate(rows: list[Any], length: int, axis: int) -> list[Any]:
-    return [
-        jnp.broadcast_to(jnp.expand_dims(x, axis), (*x.shape[:axis], length, *x.shape[axis:])) for x in rows
-    ]
+    def stack(x: Any) -> Any:
+        return jnp.broadcast_to(jnp.expand_dims(x, axis), (*x.shape[:axis], length, *x.shape[axis:]))
+
+    return jax.tree.map(stack, rows)
 
 
 @partial(jax.jit, static_argnums=3, donate_argnums=0)
 def _put(stacks: list[Any], rows: list[Any], row: Any, axis: int) -> list[Any]:
-    return [jax.lax.dynamic_update_index_in_dim(stack, x, row, axis) for stack, x in zip(stacks, rows)]
+    return jax.tree.map(
+        lambda stack, x: jax.lax.dynamic_update_index_in_dim(stack, x, row, axis), stacks, rows
+    )

@@ -52,11 +52,19 @@ def writes_refs(jaxpr: core.Jaxpr) -> bool:
     return any(type(effect).__name__.startswith(("Write", "Accum")) for effect in jaxpr.effects)
 
 
+def placed_like(array: Any, original: Any) -> Any:
+    committed = isinstance(original, jax.Array) and original.committed
+    return jax.device_put(array, original.sharding) if committed else array
+
+
+def is_seen_outside(eqn: Any) -> bool:
+    """Whether it prints, or calls back for more than a value."""
+    return any(not type(effect).__name__.lstrip("_").startswith(_HARMLESS_EFFECTS) for effect in eqn.effects)
+
+
 def has_effect(eqn: Any) -> bool:
-    """Whether the equation, or one inside it, does something that the world outside would see."""
-    if eqn.primitive.name in _UNREPEATABLE:
-        return True
-    if any(not type(effect).__name__.lstrip("_").startswith(_HARMLESS_EFFECTS) for effect in eqn.effects):
+    """Whether the equation, or one inside it, does something that the world outside could notice."""
+    if eqn.primitive.name in _UNREPEATABLE or is_seen_outside(eqn):
         return True
     return any(has_effect(inner) for _, jaxpr, _ in sub_jaxprs(eqn) for inner in jaxpr.eqns)
 
@@ -68,6 +76,8 @@ def _on_device(value: Any, aval: Any) -> Any:
 
 def applier(eqn: Any, refs: Sequence[int]) -> Apply:
     """The equation as a function. ``refs`` are the operands whose new contents follow its own results."""
+    if eqn.primitive.name in ("copy", "name", "stop_gradient"):  # No step changes an array.
+        return list
     eqn = not_donating(eqn)
     primitive, params = eqn.primitive, eqn.params
     if primitive.name == "pallas_call" and jax.default_backend() == "cpu" and not params.get("interpret"):

@@ -2,27 +2,41 @@
 
 import math
 from collections.abc import Sequence
-from typing import Any
+from functools import partial
+from typing import Any, NamedTuple
 
 import jax
 import numpy as np
 from jax.extend import core
 
 from ..._jax.jaxprs import scan_counts
+from ..._jax.params import solver_operands
 from ...dialects.jaxpr import const_id, eqn_id, input_id, literal_id, output_id, region_id, sub_jaxprs
-from ...dialects.jaxpr_calls import bind
-from ...model import Error
+from ...dialects.jaxpr_calls import IMPLEMENTATION, bind
+from ...dialects.jaxpr_carried import programs_of
+from ...model import Call, Error, Graph
 from ..kinds import CALLS
+from .kernels import GRID_OPS, can_open, grid_answer, over_grid
 from .primitives import applier, has_effect, is_ref, writes_refs
 from .shards import Shards
-from .steps import Apply, Loop, Program, Step, Sub
+from .steps import Apply, Loop, Program, Step, Sub, program_of
 
 
-def build(closed: core.ClosedJaxpr, region: str) -> Program:
+class _Place(NamedTuple):
+    """What stands around a program."""
+
+    graph: Graph
+    shards: Shards | None = None
+    loops: int = 0
+    grid: tuple[Any, int] | None = None
+    """In a kernel, its grid, and the number of loops around that."""
+
+
+def build(closed: core.ClosedJaxpr, graph: Graph) -> Program:
     """The entry program. Its arguments are the jaxpr's, then its captured refs. It gives back those it may write."""
     captured = captured_refs(closed.jaxpr, closed.consts)
     refs = [*(var for var in closed.jaxpr.invars if is_ref(var.aval)), *map(id, captured)]
-    builder = _Builder(region, None)
+    builder = _Builder(graph.entry.id, _Place(graph))
     builder.take(closed.jaxpr, captured)
     return builder.finish(closed.jaxpr, closed.consts, refs if writes_refs(closed.jaxpr) else [])
 
@@ -43,8 +57,8 @@ def _captured_by(eqn: Any) -> list[Any]:
 class _Builder:
     """Builds one program. ``slots`` holds where each variable's value is, or a captured ref's by its ``id``."""
 
-    def __init__(self, region: str, shards: Shards | None) -> None:
-        self.region, self.shards = region, shards
+    def __init__(self, region: str, place: _Place) -> None:
+        self.region, self.place, self.shards = region, place, place.shards
         self.slots: dict[Any, int] = {}
         self._steps: list[Step] = []
         self._used = 0
@@ -78,12 +92,7 @@ class _Builder:
         outputs += [self.slots[ref] for ref in refs]
         if specs and self.shards:
             outputs = [self._add("", "join", [k], self.shards.join(spec)) for k, spec in zip(outputs, specs)]
-
-        needed = set(outputs)
-        for step in reversed(self._steps):
-            step.frees = tuple({*step.reads, *step.writes} - needed)
-            needed.update(step.reads)
-        return Program(tuple(self._steps), tuple(outputs))
+        return program_of(self._steps, outputs)
 
     def _constant(self, node: str, value: Any) -> int:
         values = [self.shards.repeat(value) if self.shards else value]
@@ -115,16 +124,17 @@ class _Builder:
         keys += map(id, captured)
         refs = {key: keys.index(key) for key in keys if key is not None}
 
-        apply = applier(eqn, list(refs.values()))
-        if self.shards:
-            apply = self.shards.each(eqn, apply)
+        remake = partial(_applier, list(refs.values()), self.shards)
         writes = self._new(len(eqn.outvars) + len(refs))
-        step = Step(node, eqn.primitive.name, tuple(reads), writes, apply, len(eqn.outvars), eqn)
-        step.shards = self._shard_count()
+        step = Step(node, eqn.primitive.name, tuple(reads), writes, remake(eqn), len(eqn.outvars), eqn)
+        step.shards, step.remake = self._shard_count(), remake
         written = [*eqn.outvars, *(atom for atom in eqn.invars if is_ref(atom.aval))]
         step.nbytes = sum(_nbytes(var.aval) for var in written) * max(step.shards, 1)
-        if self._opens(eqn):
-            _Opener(step, keys, list(refs), self.shards).open()
+        if self.place.grid and step.op in GRID_OPS:
+            mapping, step.depth = self.place.grid
+            step.apply = partial(grid_answer, eqn, mapping)
+        elif (calls := self.place.graph[node].calls) and self._opens(eqn, calls):
+            _Opener(step, keys, list(refs), self.place).open()
         elif captured:
             raise Error(f"{step.op} closes over a ref, and cannot be run without changing it")
         else:
@@ -132,7 +142,7 @@ class _Builder:
         self._steps.append(step)
         self.slots.update(zip([*eqn.outvars, *refs], writes))
 
-    def _opens(self, eqn: Any) -> bool:
+    def _opens(self, eqn: Any, calls: Sequence[Call]) -> bool:
         """Whether the machine goes into the equation's sub-programs."""
         op = eqn.primitive.name
         if op == "while" and writes_refs(eqn.params["cond_jaxpr"].jaxpr):
@@ -144,17 +154,35 @@ class _Builder:
             return bool(eqn.params["length"])
         if op == "shard_map":
             return not self.shards and not _captured_by(eqn)
-        return op in CALLS and len(sub_jaxprs(eqn)) == 1
+        if op == "pallas_call":
+            return not self.shards and can_open(eqn)
+        return (
+            op == "custom_linear_solve"
+            or calls[-1].role == IMPLEMENTATION
+            or (op in CALLS and len(calls) == 1)
+        )
+
+
+def _applier(refs: Sequence[int], shards: Shards | None, eqn: Any) -> Apply:
+    apply = applier(eqn, refs)
+    return shards.each(eqn, apply) if shards else apply
 
 
 class _Opener:
     """Gives a step its sub-programs. ``keys`` names the operands that are refs, ``refs`` those it returns."""
 
-    def __init__(self, step: Step, keys: list[Any], refs: list[Any], shards: Shards | None) -> None:
-        self.step, self.keys, self.refs, self.shards = step, keys, refs, shards
-        self.subs = sub_jaxprs(step.eqn)
+    def __init__(self, step: Step, keys: list[Any], refs: list[Any], place: _Place) -> None:
+        self.step, self.keys, self.refs = step, keys, refs
+        self.place = place._replace(loops=place.loops + (step.op in ("scan", "while")))
+        self.subs = programs_of(step.eqn)
 
     def open(self) -> None:
+        if self.step.op in ("pallas_call", "custom_linear_solve"):
+            self.step.calls = (self._kernel() if self.step.op == "pallas_call" else self._solver(),)
+            return
+        if self.subs[-1][0] == IMPLEMENTATION:
+            self.step.calls = (self._sub(len(self.subs) - 1),)
+            return
         subs = {(name, k): self._sub(k) for k, (name, _, _) in enumerate(self.subs)}
         named = {name: sub for (name, _), sub in subs.items()}
         params = self.step.eqn.params
@@ -177,13 +205,28 @@ class _Opener:
         refs = {key: operand for key, operand in zip(inner, operands) if self.keys[operand] is not None}
         results = [*call.results, *(self._result_of(operand) for operand in refs.values())]
 
-        shards, taken, given = self.shards, [], []
+        place, taken, given = self.place, [], []
         if self.step.op == "shard_map":
-            shards, taken = Shards(eqn), eqn.params["in_specs"]
+            place, taken = place._replace(shards=Shards(eqn)), eqn.params["in_specs"]
             given = [*eqn.params["out_specs"], *(taken[operand] for operand in refs.values())]
-        builder = _Builder(region, shards)
+        builder = _Builder(region, place)
         builder.take(jaxpr, captured, taken)
         return Sub(builder.finish(jaxpr, consts, list(refs), given), tuple(operands), tuple(results))
+
+    def _kernel(self) -> Sub:
+        [(_, jaxpr, _)], mapping, loops = self.subs, self.step.eqn.params["grid_mapping"], self.place.loops
+        place = self.place._replace(loops=loops + bool(mapping.grid), grid=(mapping, loops))
+        builder = _Builder(region_id(self.step.id, 0), place)
+        builder.take(jaxpr, ())
+        return over_grid(self.step.eqn, builder.finish(jaxpr, (), jaxpr.invars))
+
+    def _solver(self) -> Sub:
+        """The other programs of a linear solve serve its derivatives."""
+        position = [name for name, _, _ in self.subs].index("solve")
+        (_, jaxpr, consts), eqn = self.subs[position], self.step.eqn
+        builder = _Builder(region_id(self.step.id, position), self.place)
+        builder.take(jaxpr, ())
+        return Sub(builder.finish(jaxpr, consts, ()), solver_operands(eqn), tuple(range(len(eqn.outvars))))
 
     def _result_of(self, operand: int) -> int:
         return self.step.shown + self.refs.index(self.keys[operand])

@@ -74,7 +74,8 @@ def _psum(operands: Sequence[Any], axes: Any) -> Sequence[Any]:
 
 def where_active(active: Any, new: Sequence[Any], old: Sequence[Any]) -> list[Any]:
     """The new values where a mask over their leading axes is true, and the old ones elsewhere."""
-    return [
-        jnp.where(active.reshape(active.shape + (1,) * (x.ndim - active.ndim)), x, y)
-        for x, y in zip(new, old)
-    ]
+
+    def pick(x: Any, y: Any) -> Any:
+        return jnp.where(active.reshape(active.shape + (1,) * (x.ndim - active.ndim)), x, y)
+
+    return jax.tree.map(pick, list(new), list(old))

@@ -56,7 +56,7 @@ class Step:
     """An equation, or a program's input, constant or output. With no ``calls`` or ``loop``, ``apply`` is all."""
 
     id: str
-    """The graph node; empty for the steps that split values into shards and join them."""
+    """The graph node; empty for the steps that cut values into shards or blocks and join them."""
     op: str
     reads: tuple[int, ...]
     writes: tuple[int, ...]
@@ -75,3 +75,21 @@ class Step:
     runs: int = 0
     frees: tuple[int, ...] = ()
     """The slots that no later step reads."""
+    remake: Callable[[Any], Apply] | None = None
+    """Gives what ``apply`` would be for a changed equation."""
+    depth: int | None = None
+    """If it asks where it is in a kernel's grid, which of the loops around it that is."""
+
+    @property
+    def subs(self) -> tuple[Sub, ...]:
+        if self.loop is None:
+            return self.calls
+        return (self.loop.test, self.loop.body) if self.loop.test else (self.loop.body,)
+
+
+def program_of(steps: Sequence[Step], outputs: Sequence[int]) -> Program:
+    needed = set(outputs)
+    for step in reversed(steps):
+        step.frees = tuple({*step.reads, *step.writes} - needed)
+        needed.update(step.reads)
+    return Program(tuple(steps), tuple(outputs))

@@ -7,10 +7,9 @@ bad elements replaced by harmless ones, and bisection finds the one that makes t
 from collections.abc import Callable, Sequence
 from typing import Any, Literal
 
-import jax
 import numpy as np
 
-from ..evaluate.primitives import numbers_of
+from ..evaluate.primitives import numbers_of, placed_like
 from ..evaluate.steps import Step
 from ..kinds import ELEMENTWISE, IDENTITIES, REDUCTIONS
 
@@ -175,7 +174,7 @@ def _bisect(step: Step, operands: Sequence[Any], result: int, index: Index, valu
                     changed[k] = arrays[k].copy()
                 changed[k].flat[places[kept:]] = harmless(arrays[k].shape, places[kept:])
             kept = max(kept - places.size, 0)
-        tried = [_like(changed[k], x) if k in changed else x for k, x in enumerate(operands)]
+        tried = [placed_like(changed[k], x) if k in changed else x for k, x in enumerate(operands)]
         return not np.isfinite(np.asarray(step.apply(tried)[result])[index])
 
     if not total or step.once:  # A callback cannot be asked again, so any bad operand is taken for the cause.
@@ -199,11 +198,6 @@ def _diagonal(shape: Index, places: Any) -> Any:
     if len(shape) < 2:
         return 1.0
     return np.where(places % shape[-1] == places // shape[-1] % shape[-2], 1e4, 0.0)
-
-
-def _like(array: Any, original: Any) -> Any:
-    committed = isinstance(original, jax.Array) and original.committed
-    return jax.device_put(array, original.sharding) if committed else array
 
 
 def _index(flat: Any, shape: Sequence[int]) -> Index:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import suppress
 from dataclasses import replace
 from itertools import groupby
 from typing import Any
@@ -15,7 +14,7 @@ import numpy as np
 from ...model import Error, Node, Overlay, Port
 from ...pipeline import BaseRun, Progress
 from ..evaluate.execution import STAGE, Execution, execution_of
-from ..evaluate.machine import Where
+from ..evaluate.machine import Enough, Where
 from ..evaluate.primitives import numbers_of
 from ..evaluate.steps import Step
 from ..report import Report
@@ -38,7 +37,7 @@ def values(run: BaseRun, progress: Progress | None = None) -> Values:
     execution = execution_of(run, "values")
     records: dict[str, Record] = {}
 
-    def observe(step: Step, results: Sequence[Any], where: Where) -> None:
+    def observe(step: Step, operands: Sequence[Any], results: Sequence[Any], where: Where) -> None:
         record = records.get(step.id) or records.setdefault(step.id, Record(step, defaultdict(History)))
         record.runs += 1
         record.in_loop = bool(where.iteration)
@@ -51,8 +50,7 @@ def values(run: BaseRun, progress: Progress | None = None) -> Values:
                 if where.active is None or where.active[shard]:
                     record.histories[result, shard].add(where.iteration, array[shard])
 
-    with execution.machine("Evaluating", progress, observe) as machine:
-        machine.run(execution.program, execution.args, Where())
+    execution.evaluate("Evaluating", progress, observe)
     return Values(run, execution, records)
 
 
@@ -171,22 +169,17 @@ class Values(Report, Mapping[Node, Any]):
         found: dict[str, dict[tuple[int, ...], Any]] = {id: {} for id in ids}
         left = self._records[ids[-1]].runs
 
-        def observe(step: Step, results: Sequence[Any], where: Where) -> None:
+        def observe(step: Step, operands: Sequence[Any], results: Sequence[Any], where: Where) -> None:
             nonlocal left
             if step.id in found and where.iteration[: len(prefix)] == prefix:
                 found[step.id][where.iteration] = [_handed_out(x) for x in results[: step.shown]]
             if step.id == ids[-1]:
                 left -= 1
                 if not left or (where.iteration == prefix and not step.shards):
-                    raise _Enough
+                    raise Enough
 
-        with suppress(_Enough), self._execution.machine("Recomputing", None, observe) as machine:
-            machine.run(self._execution.program, self._execution.args, Where())
+        self._execution.evaluate("Recomputing", None, observe)
         return found
-
-
-class _Enough(Exception):
-    """Stops the machine once all that was asked for is there."""
 
 
 def _handed_out(value: Any) -> Any:

@@ -65,7 +65,7 @@ def values_overlay(graph: Graph, records: Mapping[str, Record]) -> Overlay:
 
 
 def _is_kernel(record: Record) -> bool:
-    return record.step.op == "pallas_call"
+    return record.step.op == "pallas_call" and not record.step.calls
 
 
 def _caption(record: Record, totals: Mapping[int, Summary], whole: Summary) -> str:
