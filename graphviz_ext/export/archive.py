@@ -122,6 +122,7 @@ class _Writer:
                 "raw": _key(replace(state, raw=True)) in self._screens,
                 "text": True,
                 "passes": state.passes,
+                "search": True,  # The page shows the button, and says what it needs.
             }
             outline.modules, outline.can = self._modules, [what for what in outline.can if able[what]]
             outline.stages = [info for info in outline.stages if info.key in keys]

@@ -23,6 +23,10 @@ def outline(session: Session, state: State, picture: Picture) -> Outline:
         "raw": bool(session.options.get("rules", True)),
         "text": dialect_of(graph).has_text,
         "passes": Kind.COMPILED in run and len(run) > 1,
+        "search": run.call is not None
+        and run.device is None
+        and "nan" in session.offers()
+        and not state.against,
     }
     return Outline(
         list(session.modules.names if session.modules else ()),

@@ -135,6 +135,8 @@ class State(Struct, frozen=True):
     """The overlay's focus, if it has one, is to be selected in their place."""
     toggled: dict[str, bool] = {}
     """The groups that were opened or closed, in whichever stage."""
+    search: str = ""
+    """A node from which ``find_nan`` is to search back, once."""
 
 
 class StageInfo(Struct):
@@ -160,7 +162,7 @@ class Outline(Struct):
     """The stages that this one can be compared with."""
     overlays: list[tuple[str, str]]
     """The name and the title of each."""
-    can: list[Literal["raw", "text", "passes"]]
+    can: list[Literal["raw", "text", "passes", "search"]]
     error: str
     notices: list[str]
     findings: tuple[Block, ...]

@@ -149,6 +149,14 @@ class Session:
             raise Error(f"there is no overlay {overlay!r} here; there are: {', '.join(names) or 'none'}")
         return str(overlay or "")
 
+    def search_from(self, node: str, progress: Progress | None) -> str:
+        """Search for a NaN from this node, and give the name of the overlay that has the answer."""
+        for each in catalog.available(self.run):
+            if each.name == "nan":
+                each.method(self.run, start=node, progress=progress)
+        self.overlays.pop("nan", None)
+        return "nan"
+
     def picture(self, state: State, progress: Progress | None = None) -> Picture:
         key = state.stage, state.against, state.raw
         if (picture := self._pictures.get(key)) is None:

@@ -65,6 +65,8 @@ def snapshot(session: Session, state: State, progress: Progress | None = None) -
     elif state.passes:
         session.run.load_passes(progress)
 
+    if state.search:
+        state = replace(state, overlay=session.search_from(state.search, progress), focus=True, search="")
     picture = session.picture(state, progress)
     layer = session.layer(state.overlay, picture, progress)
     selection, links = follow(state.chosen, picture)

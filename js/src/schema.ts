@@ -99,6 +99,7 @@ export interface State {
   chosen: Array<string>;
   focus: boolean;
   toggled: Record<string, boolean>;
+  search: string;
 }
 
 export interface StageInfo {
@@ -118,7 +119,7 @@ export interface Outline {
   stages: Array<StageInfo>;
   bases: Array<string>;
   overlays: Array<[string, string]>;
-  can: Array<"raw" | "text" | "passes">;
+  can: Array<"raw" | "text" | "passes" | "search">;
   error: string;
   notices: Array<string>;
   findings: Array<Text | Facts | Table | Chart | Grid>;

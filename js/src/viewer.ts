@@ -9,7 +9,7 @@ import { Scene } from "./scene";
 import type { GraphPacket, ListingPacket, Overlay, State, TreePacket } from "./schema";
 import type { Listener, Snapshot, Source, Status } from "./source";
 import { Banner } from "./ui/banner";
-import { details } from "./ui/details";
+import { details, nanButton } from "./ui/details";
 import { div, fill, h } from "./ui/dom";
 import { HELP, listenToKeys } from "./ui/keys";
 import { legend } from "./ui/legend";
@@ -61,7 +61,7 @@ export class Viewer implements Listener {
   constructor(
     source: Source,
     /** The explorer is the whole page. */
-    standalone: boolean,
+    private readonly standalone: boolean,
     /** Hears whether there is a picture, each time that one has been drawn or has failed. */
     private readonly onPicture: (drawn: boolean) => void = () => {},
   ) {
@@ -141,8 +141,11 @@ export class Viewer implements Listener {
     this.banner.show(this.shown!);
     const { report } = this.banner;
     this.report.show([JSON.stringify(report)], () => report.map((block) => renderBlock(block, this.select)));
+    const search = () =>
+      this.shown!.outline.can.includes("search") &&
+      nanButton(selection, this.standalone ? undefined : (id) => this.change({ search: id }));
     const about = () =>
-      selection.length ? details(program!, selection, layer?.overlay.notes ?? {}, this.select) : [];
+      selection.length ? details(program!, selection, layer?.overlay.notes ?? {}, this.select, search()) : [];
     this.detail.show([this.legendOpen, selection, layer], this.legendOpen ? () => legend(HELP) : about);
     this.toolbar.show(this.shown!);
     this.panes.highlight(selection);

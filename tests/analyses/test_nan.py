@@ -7,9 +7,12 @@ from functools import partial, reduce
 
 import diffrax
 import equinox as eqx
+import IPython
 import jax
 import jax.numpy as jnp
+import lineax
 import numpy as np
+import optax
 import pytest
 from jax import lax
 from jax.experimental import pallas as pl
@@ -108,7 +111,7 @@ def test_a_nan_that_only_the_compiled_program_has():
 
     assert np.isfinite(h(jnp.float32(3e38))) and np.isinf(jax.jit(h)(jnp.float32(3e38)))
     report = gx.explore(h, jnp.float32(3e38)).find_nan()
-    assert report.differs and report.node.kind == "output"
+    assert report.differs and report.node.op == "div" and "algsimp" in repr(report)
     assert "finite step by step" in repr(report)
 
 
@@ -332,14 +335,108 @@ def test_a_callback_runs_once_and_can_be_the_birth():
     assert "repeat its effects" in repr(report)
 
 
-def test_a_kernel_is_one_step():
+def test_the_search_goes_into_a_kernel_and_names_the_turn_of_its_grid():
     def kernel(x_ref, out_ref):
-        out_ref[...] = jnp.log(x_ref[...])
+        out_ref[...] = jnp.log(x_ref[...])  # here
 
     def f(x):
-        return pl.pallas_call(kernel, jax.ShapeDtypeStruct((2,), jnp.float32))(x)  # here
+        block = pl.BlockSpec((2,), lambda i: i)
+        return pl.pallas_call(
+            kernel, jax.ShapeDtypeStruct((6,), "f"), grid=3, in_specs=[block], out_specs=block
+        )(x)
 
-    assert blamed(f, array(1, -1)).node.op == "pallas_call"
+    report = blamed(f, array(1, 1, 1, 1, 1, -1))
+    assert (report.node.op, report.iteration, report.element) == ("log", (2,), (1,))
+
+
+def test_a_kernel_that_adds_to_memory_which_it_never_set():
+    def kernel(x_ref, out_ref):
+        out_ref[...] += x_ref[...]
+
+    report = gx.explore(pl.pallas_call(kernel, jax.ShapeDtypeStruct((2,), "f")), jnp.ones(2)).find_nan()
+    assert "unwritten memory" in repr(report) and "never written" in report.cure
+
+
+@pytest.mark.parametrize("library", ["lineax", "jax"])
+def test_the_search_goes_into_a_linear_solve(library):
+    def solve(b, scale):
+        def matvec(v):
+            return v * jnp.sqrt(scale)  # here
+
+        if library == "jax":
+            return jax.scipy.sparse.linalg.gmres(matvec, b, restart=2, maxiter=1)[0] + matvec(b)
+        operator = lineax.FunctionLinearOperator(matvec, jax.eval_shape(lambda: b))
+        return lineax.linear_solve(operator, b, lineax.BiCGStab(1e-6, 1e-6), throw=False).value
+
+    assert blamed(solve, jnp.ones(2), array(1, -1)).node.op == "sqrt"
+
+
+def test_a_search_starts_at_any_node(capsys):
+    def f(xs):
+        def body(c, x):
+            y = jnp.log(x) * 2  # here
+            return c + jnp.where(x > 0, y, 0.0), None
+
+        return lax.scan(body, 0.0, xs)[0]
+
+    run = gx.explore(f, array(1, 2, -1, -1))
+    [product], [total] = (run["trace"].graph.find(op=op) for op in ("mul", "add"))
+    assert run.find_nan() is None and run.find_nan(start=total) is None
+    assert "no NaN or inf in add" in run.reports["nan"].overlay().summary and not capsys.readouterr().out
+    for start in (product, product.id, run["lower"].graph.find(op="stablehlo.multiply")[0]):
+        report = run.find_nan(start=start)
+        assert (report.node.op, report.iteration, report.path[-1]) == ("log", (2,), product)
+    with pytest.raises(gx.Error, match="no node of this run"):
+        run.find_nan(start="trace:99")
+
+
+def test_a_nan_that_an_optimizer_skips_is_reported():
+    optimizer = optax.apply_if_finite(optax.sgd(0.1), 9)
+
+    def step(w, state):
+        gradient = jax.grad(lambda w: jnp.sqrt(w * w).sum())(w)  # here
+        updates, state = optimizer.update(gradient, state)
+        return w + updates, state
+
+    report = blamed(step, array(1, 0), optimizer.init(array(1, 0)))
+    assert report.decided.op == "cond" and report.derivative_of.op == "sqrt" and "decided" in repr(report)
+    assert gx.explore(step, array(1, 2), optimizer.init(array(1, 0))).find_nan() is None
+
+
+def test_a_nan_that_ends_a_loop_or_picks_a_whole_array():
+    def iterate(x):
+        def body(state):
+            return state[0] + 1, jnp.log(state[1])  # here
+
+        return lax.while_loop(lambda state: jnp.abs(state[1]) > 1e-3, body, (0, x))[0]
+
+    def keep(w):
+        new = jnp.log(w)  # here
+        return jnp.where(jnp.isfinite(new).all(), new, w)
+
+    report = blamed(iterate, 2.0)
+    assert (report.iteration, report.decided.op) == ((2,), "while")
+    assert blamed(keep, array(1, -1)).decided.op == "select_n"
+
+
+@pytest.mark.parametrize(
+    "mask",
+    [
+        jnp.nan_to_num,
+        jnp.nanmax,
+        jnp.nanmean,
+        lambda y: jnp.where(jnp.isnan(y), 0, y),
+        lambda y: lax.cond(jnp.isnan(y).any() | (y[0] == 0), lambda: 1.0, lambda: 2.0),
+    ],
+)
+def test_a_nan_that_is_masked_or_changes_no_decision_is_harmless(mask):
+    assert gx.explore(lambda x: mask(jnp.log(x)), array(1, -1)).find_nan() is None
+
+
+def test_no_nan_is_a_sentence_in_a_notebook(capsys, monkeypatch):
+    monkeypatch.setattr(IPython, "get_ipython", lambda: object())
+    assert gx.explore(jnp.sin, 1.0).find_nan() is None
+    assert capsys.readouterr().out.startswith("No NaN or inf")
 
 
 def test_an_index_out_of_bounds():

@@ -39,8 +39,8 @@ class Case(NamedTuple):
 
 #: An inf from one of these is no overflow.
 _SINGULAR = frozenset(
-    """input constant log log1p rsqrt atanh erf_inv lgamma digamma triangular_solve custom_linear_solve pallas_call
-    pure_callback io_callback reduce_max reduce_min""".split()
+    """input constant allocate log log1p rsqrt atanh erf_inv lgamma digamma triangular_solve custom_linear_solve
+    pallas_call pure_callback io_callback reduce_max reduce_min""".split()
 )
 _DOUBLE_WHERE = (
     "A where does not protect the gradient, since 0 × inf and 0 × NaN are NaN: mask the operand too, "
@@ -60,6 +60,10 @@ CURES: tuple[tuple[Callable[[Case], bool], str], ...] = (
     (
         lambda c: c.op in ("input", "constant") and c.became_nan in ("mul", "dot_general"),
         "0 × inf is NaN: select with jnp.where, and do not multiply by a mask.",
+    ),
+    (
+        lambda c: c.op == "allocate",
+        "This memory of the kernel was never written: an output or scratch starts unset, as does a block's overhang.",
     ),
     (lambda c: c.op == "input", "Look at what made this argument: the data, or the step before this one."),
     (lambda c: c.masked, _DOUBLE_WHERE),

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -9,7 +10,10 @@ import numpy as np
 from ...model import Block, Facts, Frame, Graph, Node, Overlay, Row, Table, Text, user_frame
 from ...model.overlay import Mark
 from ...pipeline import BaseRun
+from ..compare.outcome import Outcome
+from ..compare.report import comparison_overlay
 from ..evaluate.execution import STAGE
+from ..evaluate.words import called, in_iteration, line_of, located
 from ..plain import where
 from ..report import Report
 from ..values.summary import summarise
@@ -44,9 +48,18 @@ class NanReport(Report):
     cure: str = ""
     #: Whether the compiled program disagrees with step-by-step evaluation; ``None`` if it was not run.
     differs: bool | None = None
+    #: If the results are finite, the ``cond``, ``while`` or ``where`` that went another way for the NaN.
+    decided: Node | None = None
 
     def __init__(
-        self, run: BaseRun, birth: Birth, differs: bool | None, comparison: str, stopped: str = ""
+        self,
+        run: BaseRun,
+        birth: Birth,
+        differs: bool | None,
+        comparison: str,
+        stopped: str = "",
+        started: bool = False,
+        decided: str = "",
     ) -> None:
         self.run, graph = run, run[STAGE].graph
         seen = birth.sighting
@@ -63,7 +76,8 @@ class NanReport(Report):
             self.derivative_of = function
         self.differs = differs
         self._graph, self._birth, self._comparison = graph, birth, comparison
-        self._stopped = stopped
+        self._stopped, self._started = stopped, started
+        self.decided = graph[decided] if decided else None
         self._case = self._describe()
         self.cure = cure_for(self._case)
         super().__init__(run, STAGE)
@@ -82,12 +96,18 @@ class NanReport(Report):
         )
 
     def figures(self) -> dict[str, Any]:
-        return {"node": self.node.id, "op": self.node.op, "source": self.source and str(self.source)}
+        place = {"source": self.source and str(self.source), "iteration": self.iteration}
+        return {
+            "node": self.node.id,
+            "op": self.node.op,
+            **place,
+            "decided": self.decided and self.decided.id,
+        }
 
     def draw(self) -> Overlay:
         seen, turned, result = self._birth.sighting, self._birth.lead.became_nan, self._birth.result
         facts = [("born at", self._birthplace())]
-        if self.source and (line := self.run.source_files.line(self.source.file, self.source.line).strip()):
+        if line := line_of(self.run, self.node):
             facts.append(("line", line))
         library = user_frame([frame for frame in self.node.stack if frame.library])
         if library and library != self.source and self.node.stack[-1].library:
@@ -97,41 +117,57 @@ class NanReport(Report):
         if self.element:
             facts.append(("element", str(list(self.element))))
         captions = {self.node.id: _equation(seen) if seen.step.eqn is not None else number(seen.value)}
-        if turned:
+        if turned and turned.step.id:
             there = f"{where(self._graph[turned.step.id])}{_in_iteration(turned)}"
             facts.append(("turns into NaN", f"{_equation(turned)}, at {there}"))
             captions[turned.step.id] = _equation(turned)
         facts.append(("reaches", self._result() + (f" at {list(result.index)}" if result.index else "")))
+        if self.decided:
+            facts.append(("decides", located(self.decided)))
 
         details: list[Block] = [Facts("", tuple(facts))]
         details += [Text(text) for text in (self.cure, self._comparison) if text]
         steps = [node for node in self.path if node is self.node or (node.kind == "op" and not node.calls)]
         rows = tuple(Row((node.name or node.op, node.types[0], where(node)), (node.id,)) for node in steps)
         marks: dict[str, Mark] = {**{node.id: "path" for node in self.path}, self.node.id: "error"}
+        if self.decided:
+            marks[self.decided.id] = "warning"
+        way = (
+            "Its way to the test"
+            if self.decided
+            else "Its way there"
+            if self._started
+            else "Its way to the result"
+        )
         return Overlay(
             self.name,
             self._sentence(),
             "measured",
             marks=marks,
             captions=captions,
-            blocks=(*details, Table("Its way to the result", ("node", "type", "line"), rows)),
+            blocks=(*details, Table(way, ("node", "type", "line"), rows)),
             focus=(self.node.id,),
         )
 
     def _sentence(self) -> str:
         seen, result = self._birth.sighting, self._birth.result
         reached = f"The {number(result.value)} in {self._result()}"
+        if self.decided:
+            branch = f"{called(self.decided)} at {where(self.decided)}{in_iteration(result.iteration)}"
+            reached = f"The results are finite, but {number(result.value)} decided the {branch}. It"
         if self._birth.lead.became_nan:
             overflow = "overflow to " if self._case.overflowed else ""
             reached += f" comes from the {overflow}{number(seen.value)} that"
         elif self._case.overflowed:
             reached += " is an overflow that"
-        verb = "was passed in" if self.node.kind == "input" else "was born in"
+        verb = "was passed in" if seen.step.op == "input" else "was born in"
         differs = " The compiled program differs: there this result is finite." if self.differs else ""
         return f"{reached} {verb} {self._birthplace()}.{differs}{self._stopped}"
 
     def _birthplace(self) -> str:
         node, seen = self.node, self._birth.sighting
+        if seen.step.op == "allocate":
+            return f"a kernel's unwritten memory, at {where(node)}"
         if node.kind == "input":
             return f"the argument {node.name or self._graph.entry.inputs.index(node.id)}"
         what = "a constant" if node.kind == "constant" else node.op
@@ -146,26 +182,30 @@ class NanReport(Report):
 
     def _result(self) -> str:
         last = self.path[-1]
+        if self._started or self.decided:
+            return f"{last.name or called(last)} ({where(last)}{in_iteration(self._birth.result.iteration)})"
         return (last.name or "the result") if last.kind == "output" else "a ref that the program writes"
 
 
 class CompiledOnlyReport(NanReport):
-    """A result that is bad only when compiled. Its birth is inside XLA's code, so ``node`` is the result."""
+    """A result that is bad only when compiled. ``node`` is where the two ways of running part, or else the result."""
 
     differs = True
 
-    def __init__(self, run: BaseRun, result: Node, value: Any, why: str) -> None:
-        self.node, self.source, self.path = result, result.source, (result,)
-        self._value, self._comparison = value, why
+    def __init__(self, run: BaseRun, outcome: Outcome) -> None:
+        graph = run[STAGE].graph
+        result = graph.entry.outputs[outcome.verdict.differing[0]]
+        self.node = graph[outcome.birth.id if outcome.birth else result]
+        self.source, self.iteration = self.node.source, outcome.born.iteration if outcome.born else ()
+        self.path = tuple(graph[id] for id in reversed(outcome.path)) or (self.node,)
+        self.cure, self._outcome = outcome.cure, outcome
         Report.__init__(self, run, STAGE)
 
     def draw(self) -> Overlay:
-        summary = (
-            f"The two ways of running differ: {self._result()} is finite step by step, and "
-            f"{number(self._value)} when compiled. Where that is born is unknown."
+        overlay = comparison_overlay(self.run, self._outcome)
+        return replace(
+            overlay, summary=f"Every result is finite step by step, but not when compiled. {overlay.summary}"
         )
-        id, blocks = self.node.id, (Text(self._comparison),)
-        return Overlay(self.name, summary, "measured", marks={id: "error"}, blocks=blocks, focus=(id,))
 
 
 def _escapes_a_where(graph: Graph, forward: Node, path: tuple[Node, ...]) -> bool:
@@ -181,9 +221,7 @@ def _escapes_a_where(graph: Graph, forward: Node, path: tuple[Node, ...]) -> boo
 
 
 def _in_iteration(seen: Sighting) -> str:
-    loops = seen.iteration[0] if len(seen.iteration) == 1 else seen.iteration
-    shard = f", on shard {seen.index[0]}" if seen.step.shards else ""
-    return (f", in iteration {loops}" if seen.iteration else "") + shard
+    return in_iteration(seen.iteration) + (f", on shard {seen.index[0]}" if seen.step.shards else "")
 
 
 def _local(seen: Sighting) -> tuple[int, ...]:

@@ -6,7 +6,7 @@ the length of a program or a loop. Where an element has several causes all are f
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
@@ -17,6 +17,7 @@ from ..evaluate.machine import Machine, Where, arguments, carried
 from ..evaluate.primitives import numbers_of
 from ..evaluate.steps import Loop, Program, Step, Sub
 from .elements import Index, Part, causes, first_bad, floats_of, part_behind, read_by
+from .turns import backward
 
 #: How much of a program's intermediate values, and of a loop's states, is held at once.
 _PIECE_BYTES = 64 << 20
@@ -35,6 +36,8 @@ class Sighting:
     value: Any
     operands: tuple[Any, ...] = ()
     """For each operand, the element or the part of it that was read."""
+    slot: int = 0
+    """Where a search starts from it, the slot that holds it: one that the step writes, or reads."""
 
 
 @dataclass(slots=True)
@@ -61,25 +64,34 @@ class Birth(NamedTuple):
 Leads = dict[int, Lead]
 
 
-def find_birth(machine: Machine, program: Program, args: Sequence[Any]) -> Birth | None:
-    """The birth of a NaN or inf that reaches a result, or ``None`` if all results are finite."""
-    return _Search(machine, program).run(args)
+def find_birth(
+    machine: Machine, program: Program, args: Sequence[Any], start: Sighting | None, around: Collection[Step]
+) -> Birth | None:
+    """The birth of a NaN or inf that reaches a result, or ``None`` if all results are finite.
+
+    Or else that of the one at ``start``, which lies inside the steps ``around``.
+    """
+    return _Search(machine, program, start, around).run(args)
 
 
 class _Search:
-    def __init__(self, machine: Machine, entry: Program) -> None:
+    def __init__(
+        self, machine: Machine, entry: Program, start: Sighting | None, around: Collection[Step]
+    ) -> None:
         self._machine, self._entry = machine, entry
+        #: It is ``None`` again once the sweep has come to it.
+        self._start, self._around = start, around
         # Captured refs are among these.
         self._arguments = {step for step in entry.steps if step.op == "input"}
-        self._result: Sighting | None = None
+        self._result = start
         self._birth: Birth | None = None
 
     def run(self, args: Sequence[Any]) -> Birth | None:
-        leads = None
+        leads: Leads | None = {} if self._start else None
         for steps, slots in self._pieces(self._entry.steps, dict(enumerate(args)), Where()):
             leads = self._seed(slots) if leads is None else leads
             self._sweep(steps, slots, leads, Where())
-            if not leads:
+            if not leads and not self._start:
                 break
         if leads and self._birth is None:
             raise Error("a ref that the function closes over held the NaN or inf before the call")
@@ -114,7 +126,11 @@ class _Search:
     def _sweep(self, steps: Sequence[Step], slots: dict[int, Any], leads: Leads, where: Where) -> None:
         """Move the leads from the steps' results to their operands."""
         for step in reversed(steps):
-            if leads.keys().isdisjoint(step.writes):
+            start = self._start_in(step, where)
+            if start and start.step is step:
+                named = () if start.slot in step.writes else (step.id,)
+                leads[start.slot], self._start = Lead(start.index, named), None
+            elif not start and leads.keys().isdisjoint(step.writes):
                 continue
             mine = {k: _through(step, leads.pop(slot)) for k, slot in enumerate(step.writes) if slot in leads}
             operands = [slots[slot] for slot in step.reads]
@@ -126,6 +142,13 @@ class _Search:
                 earlier = self._leaf(step, operands, [slots[slot] for slot in step.writes], mine, where)
             for operand, lead in earlier.items():
                 leads.setdefault(step.reads[operand], lead)
+
+    def _start_in(self, step: Step, where: Where) -> Sighting | None:
+        """The start, if it is this execution of the step or lies inside it."""
+        start = self._start
+        if start is None or (step is not start.step and step not in self._around):
+            return None
+        return start if start.iteration[: len(where.iteration)] == where.iteration else None
 
     def _leaf(self, step: Step, operands: list[Any], results: list[Any], leads: Leads, where: Where) -> Leads:
         earlier: Leads = {}
@@ -149,6 +172,8 @@ class _Search:
     def _born(self, sighting: Sighting, lead: Lead) -> None:
         """Births are met latest first. An inf that was written or passed on purpose yields to any other."""
         assert self._result is not None
+        if not sighting.step.id:  # A kernel's memory that nothing has written: the first node to hold it.
+            sighting = replace(sighting, step=replace(sighting.step, id=lead.path[0]))
         if self._birth is None or not _is_deliberate(sighting) or _is_deliberate(self._birth.sighting):
             self._birth = Birth(sighting, lead, self._result)
 
@@ -157,7 +182,7 @@ class _Search:
         leads = {sub.program.outputs[output]: lead for output, lead in outputs.items()}
         for steps, slots in self._pieces(sub.program.steps, dict(enumerate(args)), where):
             self._sweep(steps, slots, leads, where)
-            if not leads:
+            if not leads and not self._start:
                 break
         return {sub.operands[slot]: lead for slot, lead in leads.items()}
 
@@ -165,7 +190,7 @@ class _Search:
         earlier: Leads = {}
         for sub, there in self._machine.branches(step, operands, where):
             outputs = {sub.results.index(k): lead for k, lead in leads.items() if _is_in(there.active, lead)}
-            if outputs:
+            if outputs or self._start_in(step, where):
                 earlier |= self._inside(sub, [operands[k] for k in sub.operands], outputs, there)
         return earlier
 
@@ -185,16 +210,28 @@ class _Search:
                 return carried(loop, state, outputs, there)
             return None
 
+        stop = loop.length if held else max(rows, default=-1) + 1
+        if start := self._start_in(step, where):
+            # Nothing leads back from the turns after it.
+            stop, last = loop.row(start.iteration[len(where.iteration)]), operands
+            for turn in range(stop):
+                last = advance(last, turn) or last
+            if loop.test:
+                at = Where((*where.iteration, stop), where.active)
+                held = self._inside(loop.test, [last[k] for k in loop.test.operands], {}, at)
+            if self._start:
+                stop += 1
+
         size = sum(getattr(operands[k], "nbytes", 0) + _ARRAY_OVERHEAD for _, k in loop.carries)
         room = max(_STATES_BYTES // (size or _ARRAY_OVERHEAD), _FEWEST_STATES)
-        for turn, state in _backward(advance, operands, 0, loop.length if held else max(rows) + 1, room):
+        for turn, state in backward(advance, operands, 0, stop, room):
             there = self._machine.enter(step, loop, state, turn, where)
             assert there is not None
             outputs = rows.pop(turn, {})
             for output, operand in loop.carries:
                 if operand in held and _is_in(there.going, held[operand]):
                     outputs.setdefault(output, held.pop(operand))
-            if outputs:
+            if outputs or self._start_in(step, where):
                 args = arguments(step, loop, state, turn)
                 for operand, lead in self._inside(loop.body, args, outputs, there).items():
                     if operand in loop.sliced:
@@ -203,31 +240,6 @@ class _Search:
             if not rows and not any(operand in held for _, operand in loop.carries):
                 break
         return held
-
-
-def _backward(
-    advance: Callable[[list[Any], int], list[Any] | None],
-    first: list[Any],
-    start: int,
-    stop: int | None,
-    room: int,
-) -> Iterator[tuple[int, list[Any]]]:
-    """A loop's turns in reverse, each with the state before it. Each level of recursion keeps ``room`` states."""
-    kept: list[tuple[int, list[Any]]] = []
-    state, turn, stride = first, start, 1
-    while turn != stop and (following := advance(state, turn)) is not None:
-        if (turn - start) % stride == 0:
-            kept.append((turn, state))
-        if len(kept) > room:
-            kept, stride = kept[::2], stride * 2
-        state, turn = following, turn + 1
-    while kept:
-        begin, state = kept.pop()
-        if stride == 1:
-            yield begin, state
-        else:
-            yield from _backward(advance, state, begin, turn, room)
-        turn = begin
 
 
 def _through(step: Step, lead: Lead) -> Lead:

@@ -14,6 +14,7 @@ export function details(
   selection: GraphNode[],
   notes: Record<string, Block[]>,
   select: Select,
+  action?: Child,
 ): Child[] {
   const box = wholeGroup(selection) ?? sharedBox(selection);
   const onEdge = box && !selection[0].boxes.length;
@@ -35,6 +36,7 @@ export function details(
   const parts: Child[] = [
     div("gx-title", title),
     box?.tooltip && h("p", { className: "gx-quiet" }, box.tooltip),
+    action,
   ];
   const members =
     selection.length > 1 &&
@@ -87,6 +89,22 @@ export function details(
     stack.length > 1 &&
       section("Call stack, innermost first", ...list(stack, (frame) => frameRow(program, frame))),
   ];
+}
+
+/** Searches back from the last of the nodes. An exported page has no `search`, since it cannot run the program. */
+export function nanButton(selection: GraphNode[], search?: (id: string) => void): HTMLElement {
+  const last = selection.reduce((a, b) => (a.index > b.index ? a : b));
+  const title = search
+    ? "Run the program, and follow a NaN or inf here back to its birth"
+    : "This runs the program, so it needs the notebook";
+  const made = button(
+    search ? "gx-link" : "gx-quiet",
+    title,
+    () => search?.(last.id),
+    "Find the NaN from here",
+  );
+  made.disabled = !search;
+  return made;
 }
 
 function nameOf(node: GraphNode): string {
