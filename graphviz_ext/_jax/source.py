@@ -7,6 +7,7 @@ from functools import lru_cache
 from types import CodeType
 from typing import Any
 
+from ..model import library_of
 from . import Moved, private
 
 Position = tuple[int, int | None, int | None, int | None]
@@ -53,6 +54,38 @@ def _loops(code: CodeType) -> list[tuple[int, int]]:
     if not _BACKWARD.intersection(code.co_code[::2]):
         return []
     return [(step.argval, step.offset) for step in dis.get_instructions(code) if step.opcode in _BACKWARD]
+
+
+def keywords_of_call(traceback: Any) -> frozenset[str]:
+    """The keywords that are spelt out in the call by which the program entered JAX."""
+    handles = (
+        handle for file, _, handle in raw_frames(traceback) if library_of(file) not in ("jax", "python")
+    )
+    handle = next(handles, None) if traceback is not None else None
+    return _keywords(*handle) if isinstance(handle, tuple) else frozenset()
+
+
+@lru_cache(maxsize=2048)
+def _keywords(code: CodeType, offset: int) -> frozenset[str]:
+    skipped = ("PRECALL", "EXTENDED_ARG")
+    steps = [
+        step for step in dis.get_instructions(code) if step.offset <= offset and step.opname not in skipped
+    ]
+    if steps[-1].opname == "KW_NAMES":  # Python 3.11 makes some calls from the PRECALL.
+        return frozenset(code.co_consts[steps[-1].arg or 0])
+    named = steps[-1].opname == "CALL_KW" or (len(steps) > 1 and steps[-2].opname == "KW_NAMES")
+    return frozenset(code.co_consts[steps[-2].arg or 0] if named else ())
+
+
+def in_custom_rule(traceback: Any) -> bool:
+    """Whether a rule of the user's own for ``custom_jvp`` or ``custom_vjp`` was running."""
+    inner = None
+    for file, function, _ in raw_frames(traceback) if traceback is not None else ():
+        if function in ("_flatten_fwd", "_flatten_bwd", "_flatten_jvp") and inner is not None:
+            return not inner
+        if (library := library_of(file)) not in ("jax", "python", "equinox"):
+            inner = library or ""
+    return False
 
 
 def split_name_stack(name_stack: Any) -> tuple[tuple[str, ...], tuple[str, ...]]:

@@ -24,6 +24,7 @@ from .passes import dump_passes
 from .pipeline import BasePipeline, Event
 from .program import Program, Stored, empty_graph
 from .stage import Stage
+from .warned import noting_warnings
 
 R = TypeVar("R", bound=BaseRun)
 
@@ -114,7 +115,7 @@ class Runner:
             progress(f"Running {name}", None)
         self._tell(Event("start", name, before))
         began = time.perf_counter()
-        with _context_of(run):
+        with _context_of(run), noting_warnings() as warned:
             attempt = self._attempt(name, before)
             outcome = next(attempt)
             seconds = time.perf_counter() - began
@@ -126,6 +127,7 @@ class Runner:
             else:
                 program = outcome
         stage = Stage(run, name, program, earlier, seconds)
+        stage.warnings = warned
         self._tell(Event("end" if stage.error is None else "fail", name, stage))
         return stage
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
@@ -12,6 +12,7 @@ from .error_text import error_text
 from .kinds import Kind
 from .parts import Part
 from .program import Origins, Program, Reading, Stored
+from .warned import Warned
 
 if TYPE_CHECKING:
     from .base_run import BaseRun
@@ -42,6 +43,8 @@ class Stage(Part, Showable):
         self.is_pass = key is not None
         self.kind = Kind.OTHER if self.is_pass else run.kinds.get(name, Kind.OTHER)
         self.error = self._stored.error if self._stored else None
+        #: What JAX warned of during the step.
+        self.warnings: Sequence[Warned] = ()
         #: The number of nodes, once the graph has been read.
         self.size: int | None = None
 

@@ -2,17 +2,19 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Sequence
 from typing import Any, overload
 
 from ...dialects.python import shapes_read
-from ...model import Overlay, Row, Table, Text
+from ...model import Block, Overlay, Row, Table, Text
 from ...pipeline import BaseRun, Kind
 from ..plain import count, place
 from ..report import Report, traced_graph
 from ..unknown import none_or_unknown
 from .checks import Finding, captured_constants, promotions, unused_arguments, unused_donations, wide_joins
 from .loops import unrolled_loops
+from .warned import jax_warnings
 
 #: A new finding is one more function from the graph to a sequence of ``Finding``.
 CHECKS = (captured_constants, unrolled_loops, promotions, wide_joins)
@@ -25,6 +27,7 @@ def findings(run: BaseRun) -> Findings:
     found = [finding for check in CHECKS for finding in check(graph)]
     found += unused_arguments(graph, shapes_read(run.call.function) if run.call else ())
     found += unused_donations(graph, run.call.donated if run.call else ())
+    found += (each for each in jax_warnings(run, graph) if "donated" not in each.message)
     return Findings(
         run, found, f"{count(len(found), 'finding')}." if found else none_or_unknown("findings", graph)
     )
@@ -50,24 +53,35 @@ class Findings(Report, Sequence[Finding]):
     def __repr__(self) -> str:
         return "\n".join([self._summary, *(f"- {finding}" for finding in self)])
 
+    @property
+    def findings(self) -> Sequence[Finding]:
+        return self._found
+
     def figures(self) -> dict[str, Any]:
-        listed = [
-            {
-                **each._asdict(),
-                "nodes": [node.id for node in each.nodes],
-                "source": each.source and str(each.source),
-            }
-            for each in self
-        ]
-        return {"findings": listed}
+        return {"findings": [finding.to_dict() for finding in self]}
 
     def draw(self) -> Overlay:
-        rows = tuple(Row((f.message, place(f.source)), tuple(node.id for node in f.nodes)) for f in self)
-        notes = {node.id: (Text(finding.message),) for finding in self for node in finding.nodes}
-        return Overlay(
-            self.name,
-            self._summary,
-            marks=dict.fromkeys(notes, "warning"),
-            notes=notes,
-            blocks=(Table("Findings", ("finding", "line"), rows),) if rows else (),
-        )
+        return findings_overlay(self.name, self._summary, self._found)
+
+
+def findings_overlay(name: str, summary: str, found: Sequence[Finding]) -> Overlay:
+    """Those that come from running the program have a cure, and the first of them is in sight."""
+    rows, notes = [], defaultdict[str, tuple[Block, ...]](tuple)
+    for finding in found:
+        text = f"{finding.message} {finding.cure}".strip()
+        rows.append(Row((text, finding.place or place(None)), tuple(node.id for node in finding.nodes)))
+        for node in finding.nodes:
+            notes[node.id] += (Text(text),)
+    cured = [finding for finding in found if finding.cure]
+    return Overlay(
+        name,
+        " ".join(
+            [summary, *(f"{finding.message} ({finding.place})".removesuffix(" ()") for finding in cured[:1])]
+        ),
+        "measured" if cured else "exact",
+        marks=dict.fromkeys(notes, "warning"),
+        captions={finding.node.id: finding.kind.replace("_", " ") for finding in cured},
+        notes=dict(notes),
+        blocks=(Table("Findings", ("finding", "line"), tuple(rows)),) if rows else (),
+        focus=tuple(finding.node.id for finding in cured[:1]),
+    )

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from ..._jax import donates_across_shapes
 from ...model import Frame, Graph, Node, Port
@@ -20,17 +20,33 @@ _JOINING = re.compile("concat|stack|array|block")
 
 class Finding(NamedTuple):
     kind: str
-    """``constant``, ``unrolled_loop``, ``promotion``, ``concatenate``, ``unused_argument`` or ``donation``."""
+    """Such as ``constant``, ``out_of_bounds`` or ``zero_gradient``. The manual lists each analysis's."""
     message: str
     nodes: tuple[Node, ...]
     source: Frame | None
+    iteration: tuple[int, ...] = ()
+    """If it comes from running the program, the index in each enclosing loop."""
+    cure: str = ""
+    parameters: tuple[str, ...] = ()
+    """If it is about a gradient, the paths of the parameters."""
 
     @property
     def node(self) -> Node:
         return self.nodes[0]
 
+    @property
+    def place(self) -> str:
+        turns = self.iteration[0] if len(self.iteration) == 1 else self.iteration
+        return ", ".join(
+            filter(None, (str(self.source or ""), f"in iteration {turns}" * bool(self.iteration)))
+        )
+
     def __str__(self) -> str:
-        return f"{self.message} ({self.source})" if self.source else self.message
+        return " ".join(filter(None, (self.message, self.place and f"({self.place})", self.cure)))
+
+    def to_dict(self) -> dict[str, Any]:
+        ids = [node.id for node in self.nodes]
+        return {**self._asdict(), "nodes": ids, "source": self.source and str(self.source)}
 
 
 def _by_line(nodes: Iterable[Node]) -> Iterable[tuple[Node, ...]]:
