@@ -13,6 +13,7 @@ from . import field, private
 from .equations import unspecified
 
 _LOWERING = "Lowering with provenance"
+_GRAD_WRAPPERS = ("reraise_with_filtered_traceback", "grad_f", "grad_f_aux", "value_and_grad_f")
 PMAP_OPTIONS = "in_axes out_axes static_broadcasted_argnums donate_argnums devices backend axis_size".split()
 
 
@@ -56,6 +57,17 @@ def pmapped_function(infer_params: Any) -> Any:
 
 def is_jitted(function: Any) -> bool:
     return type(function).__name__ == "PjitFunction"
+
+
+def grad_argnums(function: Any) -> Any:
+    """The ``argnums`` of what ``jax.grad`` or ``value_and_grad`` gave, jitted or not; else ``None``."""
+    function = inner_function(function) if is_jitted(function) else function
+    while inspect.isfunction(function) and function.__code__.co_name in _GRAD_WRAPPERS:
+        known = inspect.getclosurevars(function).nonlocals
+        if "argnums" in known:
+            return known["argnums"]
+        function = known.get("value_and_grad_f") or known.get("fun")
+    return None
 
 
 def is_make_jaxpr(function: Any) -> bool:

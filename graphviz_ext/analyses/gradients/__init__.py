@@ -1,0 +1,51 @@
+"""``run.gradients()``: the size of each parameter's gradient, and what cuts, magnifies or falsifies it.
+
+``subject`` gives a program with a backward pass, and ``study`` measures it. ``zeros``, ``growth`` and ``rules`` each
+look for one kind of trouble.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from ...pipeline import BaseRun, Progress
+from ..evaluate.execution import execution_of, lacks_values
+from ..findings.checks import Finding
+from .growth import in_loops, through_layers
+from .report import Gradients
+from .rules import wrong_rules
+from .study import Study
+from .subject import Subject
+from .zeros import cut_backward, cut_forward
+
+__all__ = ["Gradients", "gradients"]
+_SUMMED = (
+    "No result is a scalar, so the first one's sum is taken for the loss, and the sizes are not judged. "
+)
+
+
+def gradients(
+    run: BaseRun, *, argnums: int | Sequence[int] | None = None, progress: Progress | None = None
+) -> Gradients:
+    """``argnums`` says which arguments hold the parameters. Those of a loss are by default in its first."""
+    why = lacks_values(run, "gradients")
+    study = Study(Subject(run, argnums, has_values=not why), progress)
+    summed = _SUMMED if study.subject.is_summed else ""
+    if why:
+        caveat = f"{summed}{why} This is what the graph alone shows."
+        return Gradients(run, study, list(cut_forward(study)), caveat)
+    execution = execution_of(run, "gradients")
+    with execution.context():
+        findings = [
+            *cut_forward(study),
+            *(() if summed else _of_sizes(study)),
+            *wrong_rules(study, execution),
+        ]
+        return Gradients(run, study, findings, summed + execution.stopped.strip())
+
+
+def _of_sizes(study: Study) -> list[Finding]:
+    loops = list(in_loops(study))
+    faded = {path for each in loops if each.kind == "vanishing_gradient" for path in each.parameters}
+    explained = {path for each in loops for path in each.parameters}
+    return [*cut_backward(study, faded), *loops, *through_layers(study, explained)]
