@@ -10,7 +10,7 @@ from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self, cast
 
-from .analyses.catalog import analysis
+from .analyses.catalog import Question, analysis
 from .files.saved import save
 from .model import Error, Node, Overlay
 from .pipeline import BaseRun, Device, Kind, Origins, Stage
@@ -40,98 +40,112 @@ if TYPE_CHECKING:
 class Run(BaseRun):
     """The stages of one call or one file. ``run["compile"]`` computes that stage and those before it."""
 
-    @analysis("values", "Values", Kind.TRACED, runs_program=True)
+    @analysis("values", "Values", Question.WHAT, Kind.TRACED, runs_program=True)
     def values(self, **options: Any) -> Values:
         """Run the jaxpr, and give a mapping from each node to the value computed there."""
         from .analyses.values import values
 
         return values(self, **options)
 
-    @analysis("nan", "NaN and inf", Kind.TRACED, runs_program=True)
+    @analysis("nan", "NaN and inf", Question.FAILS, Kind.TRACED, runs_program=True)
     def find_nan(self, **options: Any) -> NanReport | None:
         """Run the jaxpr, and report where the NaN or inf that reaches a result was born, or ``None``."""
         from .analyses.nan import find_nan
 
         return find_nan(self, **options)
 
-    @analysis("compare", "Differences under jit", Kind.TRACED, runs_program=True)
+    @analysis("compare", "Differences under jit", Question.WRONG, Kind.TRACED, runs_program=True)
     def compare(self, against: str | BaseRun = "compiled", **options: Any) -> Comparison:
         """Where the results part from those of the ``"compiled"`` program, of ``"float64"`` or of another run."""
         from .analyses.compare import compare
 
         return compare(self, against, **options)
 
-    @analysis("gradients", "Gradients", Kind.TRACED, runs_program=True)
+    @analysis("gradients", "Gradients", Question.WRONG, Kind.TRACED, runs_program=True)
     def gradients(self, **options: Any) -> Gradients:
         """The size of each parameter's gradient, and what cuts, magnifies or falsifies it."""
         from .analyses.gradients import gradients
 
         return gradients(self, **options)
 
-    @analysis("check", "Silent errors", Kind.TRACED, runs_program=True)
+    @analysis("check", "Silent errors", Question.WRONG, Kind.TRACED, runs_program=True)
     def check(self, **options: Any) -> Check:
         """Run the jaxpr, and report what JAX lets pass: a clamped index, a key used twice, an overflow."""
         from .analyses.check import check
 
         return check(self, **options)
 
-    @analysis("cost", "Cost: FLOPs", Kind.TRACED)
+    @analysis("cost", "Cost: FLOPs", Question.SLOW, Kind.TRACED)
     def cost(self, **options: Any) -> Cost:
         """FLOPs and bytes, in total and by node."""
         from .analyses.cost import cost
 
         return cost(self, **options)
 
-    @analysis("findings", "Findings", Kind.TRACED)
+    @analysis("findings", "Findings", Question.WHAT, Kind.TRACED)
     def findings(self, **options: Any) -> Findings:
         """Things in the program that are nearly always mistakes."""
         from .analyses.findings import findings
 
         return findings(self, **options)
 
-    @analysis("profile", "Measured time", Kind.COMPILED, runs_program=True)
+    @analysis("profile", "Measured time", Question.SLOW, Kind.COMPILED, runs_program=True)
     def profile(self, **options: Any) -> Profile:
         """Run the executable under JAX's profiler, and give the measured seconds by node."""
         from .analyses.profile import profile
 
         return profile(self, **options)
 
-    @analysis("copies", "Copies", Kind.COMPILED)
+    @analysis("copies", "Copies", Question.SLOW, Kind.COMPILED, needs=(Kind.COMPILED,))
     def copies(self, **options: Any) -> Copies:
         """The copies that XLA has put in, costliest first, each with its reason and its cure."""
         from .analyses.copies import copies
 
         return copies(self, **options)
 
-    @analysis("compile_time", "Compile time", Kind.COMPILED, recompiles=True)
+    @analysis(
+        "compile_time",
+        "Compile time",
+        Question.SLOW,
+        Kind.COMPILED,
+        needs=(Kind.LOWERED, Kind.COMPILED),
+        recompiles=True,
+    )
     def compile_time(self, **options: Any) -> CompileTime:
         """Compile the program afresh, and give the measured seconds of each step and pass."""
         from .analyses.compile_time import compile_time
 
         return compile_time(self, **options)
 
-    @analysis("memory", "Memory at the peak", Kind.COMPILED)
+    @analysis("memory", "Memory at the peak", Question.BIG, Kind.COMPILED)
     def memory(self, **options: Any) -> Memory:
         """The peak of live bytes over XLA's schedule, and what is live then."""
         from .analyses.memory import memory
 
         return memory(self, **options)
 
-    @analysis("fit", "Ways to make it fit", Kind.COMPILED, recompiles=True)
+    @analysis(
+        "fit",
+        "Ways to make it fit",
+        Question.BIG,
+        Kind.COMPILED,
+        needs=(Kind.TRACED, Kind.LOWERED, Kind.COMPILED),
+        recompiles=True,
+    )
     def fit(self, limit: int | None = None, **options: Any) -> Fit:
         """Changes to the code that bring the peak under ``limit`` bytes, each proven by compiling it."""
         from .analyses.fit import fit
 
         return fit(self, limit, **options)
 
-    @analysis("collectives", "Collectives", Kind.COMPILED)
+    @analysis("collectives", "Collectives", Question.SLOW, Kind.COMPILED)
     def collectives(self, **options: Any) -> Collectives:
         """The collective operations of the compiled program."""
         from .analyses.collectives import collectives
 
         return collectives(self, **options)
 
-    @analysis("sharding", "Shardings", Kind.LOWERED)
+    @analysis("sharding", "Shardings", Question.WHAT, Kind.LOWERED)
     def _shardings(self) -> Report:
         from .analyses.sharding import sharding
 

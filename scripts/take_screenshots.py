@@ -36,6 +36,18 @@ with gx.capture() as captured:
     model.fit(np.ones((20, 4)), np.ones(20), batch_size=8, verbose=0)
     model.predict(np.ones((3, 4)), verbose=0)
 captured"""
+FIT = """\
+f, (params, state, _) = programs.train_step(4)
+gx.explore(f, params, state, jnp.zeros((16, 129), int)).fit(40 << 20, progress=lambda *told: None)"""
+COPIES = """\
+def leapfrog(now, before):
+    def step(_, pair):
+        return jnp.sin(pair[0]) - pair[1], pair[0]
+
+    return jax.lax.fori_loop(0, 40, step, (now, before))
+
+field = jnp.ones((512, 512))
+gx.explore(jax.jit(leapfrog, donate_argnums=0), field, field).copies()"""
 
 SCENES = {
     "explorer": [f"cell:{STEP}"],
@@ -50,6 +62,8 @@ SCENES = {
     "nan": [f"cell:{NAN}"],
     "gpu": [f"cell:{GPU}", "click:Block_0", "click:Dense_0"],
     "capture": [f"cell:{CAPTURE}"],
+    "fit": [f"cell:{FIT}"],
+    "copies": [f"cell:{COPIES}"],
     "memory": [f"cell:{MEMORY}", "theme:Dark"],
 }
 

@@ -188,3 +188,9 @@ def blank_traced(name: str) -> Any:
 
     function.__name__ = name
     return jax.jit(function).trace()
+
+
+def with_donation(traced: Any, donated: Sequence[bool]) -> Any:
+    """A traced function that donates other arguments. ``donated`` has an entry for each input of the jaxpr."""
+    parts = _parts(traced)
+    return jax.stages.Traced(**dict(parts, params=dict(parts["params"], donated_invars=tuple(donated))))

@@ -3,6 +3,7 @@
 import warnings
 from collections.abc import Callable
 from dataclasses import dataclass
+from enum import Enum
 from typing import Any, TypeVar
 
 from .._jax import naming_tested_versions
@@ -11,12 +12,16 @@ from ..pipeline import BaseRun, Kind, Progress
 from ..pipeline.error_text import error_text
 
 Method = TypeVar("Method", bound=Callable[..., Any])
-#: The stages without which an analysis has nothing to say, whatever stands in for them.
-_ALSO_NEEDS = {
-    "copies": (Kind.COMPILED,),
-    "compile_time": (Kind.LOWERED, Kind.COMPILED),
-    "fit": (Kind.TRACED, Kind.LOWERED, Kind.COMPILED),
-}
+
+
+class Question(Enum):
+    """What a user comes with. The explorer lists the analyses in this order."""
+
+    WHAT = "What is it?"
+    FAILS = "Why did it fail?"
+    WRONG = "Why is it wrong?"
+    SLOW = "Why is it slow?"
+    BIG = "Why is it big?"
 
 
 @dataclass(frozen=True)
@@ -24,7 +29,10 @@ class Analysis:
     name: str
     """That of its report."""
     title: str
+    question: Question
     reads: Kind
+    needs: tuple[Kind, ...]
+    """The stages without which it has nothing to say, whatever stands in for them."""
     runs_program: bool
     """It executes the user's program, and so takes a ``progress`` argument too."""
     recompiles: bool
@@ -35,7 +43,7 @@ class Analysis:
         """Whether the overlay can be offered. Computes nothing."""
         if self.name in run.reports:
             return True
-        if not all(kind in run for kind in _ALSO_NEEDS.get(self.name, ())) or (self.recompiles and run.file):
+        if not all(kind in run for kind in self.needs) or (self.recompiles and run.file):
             return False
         if run.call is not None:
             return self.reads in run and not (self.runs_program and run.device)
@@ -43,6 +51,16 @@ class Analysis:
         if self.runs_program:
             return self.name == "profile" and bool(run.file and run.file.profile)
         return self.reads in run or self.reads is not Kind.TRACED
+
+    def warning(self, run: BaseRun) -> str:
+        """What making it would do that takes long, if anything."""
+        if self.name in run.reports:
+            return ""
+        return (
+            "compiles again"
+            if self.recompiles
+            else "runs the program" * (self.runs_program and bool(run.call))
+        )
 
     def make(self, run: BaseRun, progress: Progress | None) -> None:
         self.method(run, **({"progress": progress} if self.runs_program or self.recompiles else {}))
@@ -52,19 +70,31 @@ _ANALYSES: dict[str, Analysis] = {}
 
 
 def analysis(
-    name: str, title: str, reads: Kind, runs_program: bool = False, recompiles: bool = False
+    name: str,
+    title: str,
+    question: Question,
+    reads: Kind,
+    *,
+    needs: tuple[Kind, ...] = (),
+    runs_program: bool = False,
+    recompiles: bool = False,
 ) -> Callable[[Method], Method]:
     def add(method: Method) -> Method:
         method = naming_tested_versions(method.__name__.lstrip("_"))(method)
-        _ANALYSES[name] = Analysis(name, title, reads, runs_program, recompiles, method)
+        _ANALYSES[name] = Analysis(name, title, question, reads, needs, runs_program, recompiles, method)
         return method
 
     return add
 
 
 def available(run: BaseRun) -> list[Analysis]:
-    """The analyses that this run can have."""
-    return [each for each in _ANALYSES.values() if each.applies(run)]
+    """The analyses that this run can have, by question."""
+    return [
+        each
+        for asked in Question
+        for each in _ANALYSES.values()
+        if each.question is asked and each.applies(run)
+    ]
 
 
 def make_all(run: BaseRun, progress: Progress | None) -> None:

@@ -6,14 +6,14 @@ import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any, overload
+from typing import Any
 
 from ..dialects.hlo import read_header
 from ..dialects.op_names import primitives_of
 from ..model import Error, Frame, Graph, Node, Overlay, Row, Table, Type
 from ..pipeline import BaseRun, Kind, Stage
 from .plain import count, figure, where
-from .report import Report
+from .report import ListReport
 from .sharding.mesh import Mesh, meshes_of, replica_groups
 from .unknown import caveat, none_or_unknown
 
@@ -56,7 +56,7 @@ def collectives(run: BaseRun) -> Collectives:
     return Collectives(stage)
 
 
-class Collectives(Report, Sequence[Collective]):
+class Collectives(ListReport[Collective]):
     """A sequence of collectives, in the order of the program's text."""
 
     name = "collectives"
@@ -64,16 +64,6 @@ class Collectives(Report, Sequence[Collective]):
     def __init__(self, stage: Stage) -> None:
         self._items = tuple(_find(stage))
         super().__init__(stage.run, stage.name)
-
-    @overload
-    def __getitem__(self, index: int) -> Collective: ...
-    @overload
-    def __getitem__(self, index: slice) -> Sequence[Collective]: ...
-    def __getitem__(self, index: int | slice) -> Collective | Sequence[Collective]:
-        return self._items[index]
-
-    def __len__(self) -> int:
-        return len(self._items)
 
     def figures(self) -> dict[str, Any]:
         listed = [
@@ -126,7 +116,7 @@ def _row(each: Collective, graph: Graph) -> Row:
     shapes = ", ".join(type_ + (f" ×{arrays[type_]}" if arrays[type_] > 1 else "") for type_ in largest)
     others = "; ".join(node.attrs.get("also_from", ()))
     return Row(
-        (each.op, each.bytes, each.times, _over(each), author, where(node), shapes, others), (node.id,)
+        (each.op, each.bytes, each.times, _over(each), author, where(node, graph), shapes, others), (node.id,)
     )
 
 
@@ -149,7 +139,7 @@ def _find(stage: Stage) -> Iterator[Collective]:
     devices = max(
         [*(int(size) for size in sizes if size.isdecimal()), *(m.devices.size for m in meshes)], default=1
     )
-    times = _Times(graph)
+    times = Times(graph)
     for node in nodes:
         axes, size = _span(node, meshes, devices)
         written = _user_written(node, stage)
@@ -201,7 +191,7 @@ def _user_written(node: Node, stage: Stage) -> bool | None:
     return None if before is None or any(_kind(other) in _KINDS for other in before.nodes) else False
 
 
-class _Times:
+class Times:
     """How often each region runs in one call."""
 
     def __init__(self, graph: Graph) -> None:

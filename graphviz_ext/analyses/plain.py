@@ -2,11 +2,12 @@
 
 import math
 
-from ..model import Block, Facts, Frame, Node, Overlay, Table, Text
+from ..model import Block, Facts, Frame, Graph, Node, Overlay, Table, Text
 from ..model.overlay import Cell, Unit
+from .modules import module_of
 
 _MAX_ROWS = 10
-_MAX_CELL = 60
+_MAX_CELL = 80
 _SCALES: dict[Unit, tuple[tuple[float, str], ...]] = {
     "bytes": tuple((1024.0**i, f"{name}B") for i, name in enumerate(["", "Ki", "Mi", "Gi", "Ti", "Pi"])),
     "flops": tuple((1000.0**i, f"{name}FLOP") for i, name in enumerate(["", *"kMGTPE"])),
@@ -33,11 +34,13 @@ def place(source: Frame | None) -> str:
     return str(source) if source else "no source line"
 
 
-def where(node: Node | None) -> str:
-    """A node's source line. One that is not the user's says little, so the module path goes before it."""
-    if node is None or (node.source and node.source.library is None) or not node.scope:
+def where(node: Node | None, graph: Graph | None = None) -> str:
+    """A node's source line and its module. A line that is not the user's says little, so there the module goes first."""
+    path = "/".join(module_of(node, graph).split("/")[-3:]) if node else ""
+    if node is None or not path:
         return place(node.source if node else None)
-    path = "/".join(node.scope[-3:])
+    if node.source and node.source.library is None:
+        return f"{node.source} ({path})"
     return f"{path} ({node.source})" if node.source else path
 
 

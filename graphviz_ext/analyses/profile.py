@@ -90,7 +90,7 @@ class Profile(Report):
         )
         slowest = [(graph[id], seconds) for id, seconds in Counter(self.by_node).most_common(_MAX_ROWS)]
         instructions = tuple(
-            Row((node.name, seconds, share(seconds), what(node.id), where(node)), (node.id,))
+            Row((node.name, seconds, share(seconds), what(node.id), where(node, graph)), (node.id,))
             for node, seconds in slowest
         )
         return Overlay(

@@ -17,7 +17,15 @@ from .._jax.libraries import Wrapped, copy_state, has_variables, take_apart
 from .._jax.tracing import escape_error, has_escaped
 from ..model import Error, GraphWarning
 from .callables import name_of, positional_names, unbind
-from .held import flatten_call, hold_arguments, refused, refused_or_whole, release, releasing
+from .held import (
+    flatten_call,
+    hold_arguments,
+    refused,
+    refused_or_number,
+    refused_or_whole,
+    release,
+    releasing,
+)
 from .leaks import keeping_objects_clean
 from .names import LeafNames, rename, spell
 
@@ -88,17 +96,22 @@ class Call:
         try:
             return self._trace(self._inner, args, kwargs)
         except Exception:
-            names = [
-                name + spell(path)
+            leaves = [
+                (name + spell(path), path, leaf)
                 for name, value in self._named_arguments()
                 for path, leaf in jax.tree.leaves_with_path(value)
-                if type(leaf) in (int, bool)
             ]
-            if (
-                jit.is_jitted(self._inner)
-                or not names
-                or (traced := self._with_numbers_held(args, kwargs)) is None
-            ):
+            whole = [name for name, _, leaf in leaves if type(leaf) in (int, bool)]
+            attempts = [(whole, refused_or_whole)]
+            # A float in a field of a module, such as the start of a pooling layer, is a setting too.
+            if any(type(leaf) is float and path and hasattr(path[-1], "name") for _, path, leaf in leaves):
+                attempts.append(
+                    ([*whole, *(n for n, _, leaf in leaves if type(leaf) is float)], refused_or_number)
+                )
+            for names, holds in attempts if not jit.is_jitted(self._inner) else ():
+                if names and (traced := self._with_numbers_held(args, kwargs, holds)) is not None:
+                    break
+            else:
                 raise
         message = (
             f"{self.name} cannot be traced in {', '.join(names)}, so the graph is for the value given. "
@@ -107,9 +120,9 @@ class Call:
         warnings.warn(message, GraphWarning, stacklevel=2)
         return traced
 
-    def _with_numbers_held(self, args: Any, kwargs: Any) -> Any:
+    def _with_numbers_held(self, args: Any, kwargs: Any, holds: Callable[[Any], bool]) -> Any:
         before = self.flat, self._fixed, self._holds
-        self._holds = refused_or_whole
+        self._holds = holds
         try:
             return self._trace(self._inner, args, kwargs)
         except Exception:
@@ -166,7 +179,10 @@ class Call:
         return function
 
     def _keep_nnx_updates(self) -> None:
-        """Take a plain function that updates NNX variables through ``nnx.jit``: ``jit`` would drop them."""
+        """Take a plain function that updates NNX variables through ``nnx.jit``: ``jit`` would drop them.
+
+        So too a module that is called itself, whose weights would otherwise be nameless constants.
+        """
         function = self.function
         own: tuple[Any, ...] = ()
         if has_variables(getattr(function, "__self__", None)):
@@ -185,7 +201,7 @@ class Call:
         # The real trace meets any error again, and reports it.
         with suppress(Exception):
             jax.eval_shape(probe, *own, *self.args, **self.kwargs)
-        if any(updated):
+        if own or any(updated):
             self._inner, self._bound_args = sys.modules["flax.nnx"].jit(function), own
             self._library = take_apart(self._inner)
 

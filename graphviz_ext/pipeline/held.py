@@ -49,6 +49,10 @@ def refused_or_whole(leaf: Any) -> bool:
     return type(leaf) in (int, bool) or refused(leaf)
 
 
+def refused_or_number(leaf: Any) -> bool:
+    return type(leaf) is float or refused_or_whole(leaf)
+
+
 def hold_arguments(
     function: Any, args: Any, kwargs: Any, holds: Callable[[Any], bool]
 ) -> tuple[tuple[Any, ...], dict[str, Any], bool]:

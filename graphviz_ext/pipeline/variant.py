@@ -7,8 +7,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any, TypeVar
 
-from .._jax.donation import with_donation
-from .._jax.jit import blank_traced, with_signature
+from .._jax.jit import blank_traced, with_donation, with_signature
 from .afresh import can_compile
 from .base_run import BaseRun
 from .dumps import LISTING, read_dump

@@ -18,26 +18,24 @@ _QUICKLY_READ = 2000
 
 def outline(session: Session, state: State, picture: Picture) -> Outline:
     run, graph = session.run, picture.view.graph
-    keys = sequence(run, state.passes)
+    keys, offers = sequence(run, state.passes), session.offers()
     can = {
         "raw": bool(session.options.get("rules", True)),
         "text": dialect_of(graph).has_text,
         "passes": Kind.COMPILED in run and len(run) > 1,
-        "search": run.call is not None
-        and run.device is None
-        and "nan" in session.offers()
-        and not state.against,
+        "search": run.call is not None and run.device is None and "nan" in offers and not state.against,
     }
     return Outline(
         list(session.modules.names if session.modules else ()),
         session.modules and session.modules.table,
         [_stage_info(run, key, len(graph.nodes) <= _QUICKLY_READ) for key in keys],
         keys[: keys.index(state.stage)],
-        list(session.offers().items()),
+        [(name, title) for name, (title, _) in offers.items()],
+        {name: question for name, (_, question) in offers.items()},
         [name for name, able in can.items() if able],  # type: ignore[misc]
         describe_error(picture.stage.error),
         [*run.notices, *graph.notices],
-        _findings(picture.stage) if "findings" in session.offers() else (),
+        _findings(picture.stage) if "findings" in offers else (),
     )
 
 

@@ -162,6 +162,8 @@ class Outline(Struct):
     """The stages that this one can be compared with."""
     overlays: list[tuple[str, str]]
     """The name and the title of each."""
+    questions: dict[str, str]
+    """The heading that an overlay stands under."""
     can: list[Literal["raw", "text", "passes", "search"]]
     error: str
     notices: list[str]

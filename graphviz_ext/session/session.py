@@ -122,16 +122,14 @@ class Session:
                     return stage
             raise
 
-    def offers(self) -> dict[str, str]:
-        """The title of each overlay that can be picked."""
-        made = [*self.overlays, *self.run.reports]
-        titles = {
-            each.name: each.title
-            + " (runs the program)"
-            * (each.runs_program and self.run.call is not None and each.name not in made)
-            for each in catalog.available(self.run)
-        }
-        return titles | {name: name.capitalize() for name in made if name not in titles}
+    def offers(self) -> dict[str, tuple[str, str]]:
+        """For each overlay that can be picked, its title and the question that it answers."""
+        titles = {}
+        for each in catalog.available(self.run):
+            warning = each.name not in self.overlays and each.warning(self.run)
+            titles[each.name] = f"{each.title} ({warning})" if warning else each.title, each.question.value
+        made = (name for name in (*self.overlays, *self.run.reports) if name not in titles)
+        return titles | {name: (name.capitalize(), "") for name in made}
 
     def name_overlay(self, overlay: object, stage: str) -> str:
         """The name by which a state can have an overlay. An ``Overlay`` is taken to be about the given stage."""

@@ -215,3 +215,14 @@ def test_a_program_that_is_not_compiled_is_not_offered_them():
     assert {"copies", "fit", "compile_time"}.isdisjoint(each.name for each in catalog.available(run))
     with pytest.raises(gx.Error, match="after_optimizations"):
         run.copies()
+
+
+def test_a_large_copy_in_a_loop_is_among_the_findings_once_it_is_compiled():
+    def leapfrog(now, before):
+        return jax.lax.fori_loop(0, 40, lambda _, pair: (jnp.sin(pair[0]) - pair[1], pair[0]), (now, before))
+
+    run = gx.explore(leapfrog, *[jnp.ones((512, 512))] * 2)
+    assert not run.findings() and run.peek("compile") is None
+    expected = run.copies().findings
+    assert expected and [each.message for each in run.findings()] == [each.message for each in expected]
+    assert all(each.node in run["trace"].graph for each in run.findings())

@@ -84,3 +84,22 @@ def test_a_small_network_s_gradient_shows_its_layers_and_whose_they_are():
 def test_a_scanned_cell_shows_its_gates():
     view = first_view(nnx.RNN(nnx.LSTMCell(4, 8, rngs=nnx.Rngs(0))), jnp.ones((2, 5, 4)))
     assert "LSTMCell" in boxes(view) and boxes(view).count("gate") == 3
+
+
+def test_a_table_names_the_module_beside_the_line():
+    def network(model, x):
+        for layer in model["layers"]:
+            x = x @ layer["attention"]["kernel"].astype(x.dtype).T
+        return x
+
+    model = {"layers": [{"attention": {"kernel": jnp.ones((8, 8), jnp.bfloat16)}}] * 4}
+    assert "network (layers/3/attention)" in str(
+        gx.explore(network, model, jnp.ones((64, 8))).cost().to_dict()
+    )
+
+
+def test_a_module_s_float_setting_is_held_when_it_cannot_be_traced():
+    pooled = eqx.filter_grad(lambda model, x: model[1](model[0] * x).sum())
+    with pytest.warns(gx.GraphWarning, match="init"):
+        run = gx.explore(pooled, (jnp.ones(()), eqx.nn.MaxPool2d(2)), jnp.ones((1, 4, 4)))
+    assert run["trace"].error is None

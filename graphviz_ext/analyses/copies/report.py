@@ -12,7 +12,7 @@ from ...dialects.hlo.copies import Cause, cause_of
 from ...model import Block, Facts, Frame, Graph, Node, Overlay, Row, Table, Text
 from ...model.overlay import Mark
 from ...pipeline import BaseRun, Stage
-from ..collectives import _Times
+from ..collectives import Times
 from ..findings.checks import Finding
 from ..plain import count, figure, place, where
 from ..report import ListReport, compiled_stage
@@ -126,7 +126,10 @@ class Copies(ListReport[Copy]):
 
     def _tables(self) -> Iterator[Block]:
         rows = (
-            Row((each.bytes, each.times, where(each.node), each.reason), (each.node.id,))
+            Row(
+                (each.bytes, each.times, where(each.node, self.run[self.stage].graph), each.reason),
+                (each.node.id,),
+            )
             for each in self[:_MOST_ROWS]
         )
         if self._items:
@@ -139,7 +142,7 @@ class Copies(ListReport[Copy]):
 
 
 def _find(graph: Graph, reasons: Reasons, is_cut: bool) -> Iterator[Copy]:
-    times, written, copied = _Times(graph), cache(partial(bytes_written, graph)), set()
+    times, written, copied = Times(graph), cache(partial(bytes_written, graph)), set()
     for node in graph.nodes:
         if (cause := cause_of(graph, node)) is None:
             continue

@@ -91,9 +91,7 @@ class Cost(Report):
                 cost.flops,
                 cost.bytes,
                 intensity,
-                where(node)
-                if node.source and node.source.library
-                else place(node.source).partition(" in ")[0],
+                where(node, self._graph),
             ),
             (id,),
         )

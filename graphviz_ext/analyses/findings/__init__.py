@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any, overload
 
 from ...dialects.python import shapes_read
-from ...model import Block, Overlay, Row, Table, Text
+from ...model import Block, Graph, Overlay, Row, Table, Text
 from ...pipeline import BaseRun, Kind
 from ..plain import count, place
-from ..report import Report, traced_graph
+from ..report import ListReport, traced_graph
 from ..unknown import none_or_unknown
 from .checks import Finding, captured_constants, promotions, unused_arguments, unused_donations, wide_joins
 from .loops import unrolled_loops
@@ -28,40 +28,44 @@ def findings(run: BaseRun) -> Findings:
     found += unused_arguments(graph, shapes_read(run.call.function) if run.call else ())
     found += unused_donations(graph, run.call.donated if run.call else ())
     found += (each for each in jax_warnings(run, graph) if "donated" not in each.message)
+    found += _copies(run, graph)
     return Findings(
         run, found, f"{count(len(found), 'finding')}." if found else none_or_unknown("findings", graph)
     )
 
 
-class Findings(Report, Sequence[Finding]):
+def _copies(run: BaseRun, graph: Graph) -> Iterator[Finding]:
+    """The large ones in loops, once the program has been compiled. They are marked where they come from."""
+    from ..copies import copies
+
+    stage = run.peek(Kind.COMPILED) if Kind.COMPILED in run else None
+    for finding in copies(run).findings if stage and stage.error is None else ():
+        origins = run.follow_all([node.id for node in finding.nodes], run[Kind.TRACED])
+        nodes = [graph[id] for each in origins.values() for id in each.ids]
+        nodes = nodes or [node for node in graph.nodes if node.calls and node.source == finding.source]
+        if nodes:
+            yield finding._replace(nodes=tuple(dict.fromkeys(nodes)))
+
+
+class Findings(ListReport[Finding]):
     name = "findings"
 
     def __init__(self, run: BaseRun, found: Sequence[Finding], summary: str) -> None:
-        self._found, self._summary = tuple(found), summary
+        self._items, self._summary = tuple(found), summary
         super().__init__(run, Kind.TRACED)
-
-    @overload
-    def __getitem__(self, index: int) -> Finding: ...
-    @overload
-    def __getitem__(self, index: slice) -> Sequence[Finding]: ...
-    def __getitem__(self, index: int | slice) -> Finding | Sequence[Finding]:
-        return self._found[index]
-
-    def __len__(self) -> int:
-        return len(self._found)
 
     def __repr__(self) -> str:
         return "\n".join([self._summary, *(f"- {finding}" for finding in self)])
 
     @property
     def findings(self) -> Sequence[Finding]:
-        return self._found
+        return self._items
 
     def figures(self) -> dict[str, Any]:
         return {"findings": [finding.to_dict() for finding in self]}
 
     def draw(self) -> Overlay:
-        return findings_overlay(self.name, self._summary, self._found)
+        return findings_overlay(self.name, self._summary, self._items)
 
 
 def findings_overlay(name: str, summary: str, found: Sequence[Finding]) -> Overlay:

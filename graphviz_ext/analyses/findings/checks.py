@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 from ..._jax import donates_across_shapes
 from ...model import Frame, Graph, Node, Port
+from ..arguments import parameter_of
 from ..plain import figure
 
 LARGE_CONSTANT_BYTES = 1_000_000
@@ -185,6 +186,5 @@ def _arguments(graph: Graph, inputs: Iterable[str]) -> dict[str, tuple[Node, ...
     """The inputs, by the parameter that they are leaves of."""
     found: dict[str, list[Node]] = defaultdict(list)
     for id in inputs:
-        name = re.match(r"args\[\d+\]|kwargs\[[^\]]*\]|\w*", graph[id].name)
-        found[name[0] if name and name[0] else f"number {graph.entry.inputs.index(id)}"].append(graph[id])
+        found[parameter_of(graph[id]) or f"number {graph.entry.inputs.index(id)}"].append(graph[id])
     return {name: tuple(leaves) for name, leaves in found.items()}

@@ -15,7 +15,7 @@ from ...dialects.jaxpr_source import definition_of
 from ...model import Node
 from ...pipeline import Stage
 from ...pipeline.steps.builder import Builder, apply_rule, tracked
-from ...pipeline.steps.simplify import _inline
+from ...pipeline.steps.simplify import inlined
 from ...pipeline.tagging import OPAQUE, map_sub_jaxprs
 from .sites import Site, Sites, Stack, shared_frames
 
@@ -104,7 +104,7 @@ def _opened(builder: Builder, eqn: Any) -> Sequence[Any] | None:
             or defined.library != "jax"
             or any(each.primitive.name in _LOOKED_FOR for _, each in _equations(body, ""))
         ):
-            return _inline(builder, eqn)
+            return inlined(builder, eqn)
     return None
 
 

@@ -6,8 +6,9 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
-from ...model import Frame, Node, Row, Table, Type
+from ...model import Frame, Graph, Node, Row, Table, Type
 from ..arguments import parameter_of
+from ..modules import module_of
 from ..plain import figure, place
 
 Role = Literal["argument", "result", "temporary", "saved for the backward pass", "constant"]
@@ -64,8 +65,8 @@ def line_of(buffer: Buffer) -> str:
     return place(buffer.source)
 
 
-def module_of(buffer: Buffer) -> str:
-    return ("/".join(buffer.node.scope) if buffer.node else "") or NO_MODULE
+def module_holding(graph: Graph, buffer: Buffer) -> str:
+    return (module_of(buffer.node, graph) if buffer.node else "") or NO_MODULE
 
 
 def headline(holder: Holder, peak: int) -> str:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections import Counter
 from collections.abc import Callable, Iterator
+from functools import partial
 from typing import TYPE_CHECKING, Any, Literal, get_args
 
 from ...dialects.hlo import read_header
@@ -18,7 +19,17 @@ from ..unknown import caveat
 from . import listing as listings
 from .device import beyond_jaxs_share
 from .estimate import estimate_schedule
-from .holders import NO_MODULE, Buffer, Role, argument_of, headline, holders, line_of, module_of, table_of
+from .holders import (
+    NO_MODULE,
+    Buffer,
+    Role,
+    argument_of,
+    headline,
+    holders,
+    line_of,
+    module_holding,
+    table_of,
+)
 from .lifetimes import Lifetime, Schedule
 
 if TYPE_CHECKING:
@@ -63,7 +74,8 @@ class Memory(Report):
         self.by_line: Counter[Frame | None] = Counter()
         for each in self.live_at_peak:
             self.by_line[each.source and Frame(*each.source[:3])] += each.bytes
-        self.by_module = {each.name: each.bytes for each in holders(self.live_at_peak, module_of)}
+        self._modules = holders(self.live_at_peak, partial(module_holding, stage.graph))
+        self.by_module = {each.name: each.bytes for each in self._modules}
         #: What XLA sets aside for one call, where it is known: the figure that must fit on the device.
         self.reserved_bytes = None if self.estimated else listings.reserved_bytes(self.listing)
         device = stage.run.device
@@ -143,8 +155,8 @@ class Memory(Report):
         )
 
     def _by_module(self) -> Iterator[Table]:
-        if any(each.role != "argument" and module_of(each) != NO_MODULE for each in self.live_at_peak):
-            yield table_of("Module", holders(self.live_at_peak, module_of), "Held at the peak, by module")
+        if any(each.buffers[0].role != "argument" and each.name != NO_MODULE for each in self._modules):
+            yield table_of("Module", self._modules, "Held at the peak, by module")
 
     def _parts(self) -> Facts:
         parts = [(role, size) for role, size in self.by_role.items() if size]
@@ -164,9 +176,16 @@ class Memory(Report):
             yield Facts("XLA's other figures, not shown above", items)
 
     def _table(self) -> Table:
+        graph = self.run[self.stage].graph
         rows = [
             Row(
-                (each.bytes, str(each.type)[:60], each.reason or each.role, _name(each), where(each.node)),
+                (
+                    each.bytes,
+                    str(each.type)[:60],
+                    each.reason or each.role,
+                    _name(each),
+                    where(each.node, graph),
+                ),
                 _ids(each.node),
             )
             for each in self.live_at_peak[:_MOST_ROWS]

@@ -128,7 +128,9 @@ class NanReport(Report):
         details: list[Block] = [Facts("", tuple(facts))]
         details += [Text(text) for text in (self.cure, self._comparison) if text]
         steps = [node for node in self.path if node is self.node or (node.kind == "op" and not node.calls)]
-        rows = tuple(Row((node.name or node.op, node.types[0], where(node)), (node.id,)) for node in steps)
+        rows = tuple(
+            Row((node.name or node.op, node.types[0], where(node, self._graph)), (node.id,)) for node in steps
+        )
         marks: dict[str, Mark] = {**{node.id: "path" for node in self.path}, self.node.id: "error"}
         if self.decided:
             marks[self.decided.id] = "warning"
@@ -177,7 +179,7 @@ class NanReport(Report):
             what = f"the derivative of {self.derivative_of.op}"
         elif self.backward:
             what += " in the backward pass"
-        there = f", at {where(node)}" if self.source or node.scope else ""
+        there = f", at {where(node, self._graph)}" if self.source or node.scope else ""
         return f"{what}{there}{_in_iteration(seen)}"
 
     def _result(self) -> str:

@@ -42,7 +42,7 @@ def values_overlay(graph: Graph, records: Mapping[str, Record]) -> Overlay:
 
     def table(title: str, ids: Sequence[str]) -> Table:
         rows = (
-            Row((graph[id].name or graph[id].op, *_cells(whole[id]), where(graph[id])), (id,))
+            Row((graph[id].name or graph[id].op, *_cells(whole[id]), where(graph[id], graph)), (id,))
             for id in ids[:_MAX_ROWS]
         )
         return Table(title, ("node", *_FIGURES, "line"), tuple(rows))

@@ -24,7 +24,7 @@ def inline(stage: Any, resources: Any = None) -> Any:
 
     A ``jit`` with shardings or layouts of its own stays, as do ``remat`` and custom derivatives.
     """
-    return tracked(stage, lambda closed: apply_rule(closed, _inline))
+    return tracked(stage, lambda closed: apply_rule(closed, inlined))
 
 
 def cse(stage: Any, resources: Any = None) -> Any:
@@ -32,7 +32,7 @@ def cse(stage: Any, resources: Any = None) -> Any:
     return tracked(stage, lambda closed: apply_rule(closed, _merge))
 
 
-def _inline(builder: Builder, eqn: Any) -> Sequence[Any] | None:
+def inlined(builder: Builder, eqn: Any) -> Sequence[Any] | None:
     if eqn.primitive.name not in ("jit", "closed_call", "call", "core_call"):
         return None
     said = (

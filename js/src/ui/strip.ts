@@ -1,5 +1,5 @@
 // The strip of stages, XLA's passes under it, and the choice of overlay.
-import { unique } from "../data/collections";
+import { groupBy, unique } from "../data/collections";
 import { count, figure } from "../data/format";
 import type { Screen, StageInfo, Table } from "../schema";
 import type { Viewer } from "../viewer";
@@ -15,7 +15,7 @@ export class Strip {
   constructor(private readonly viewer: Viewer) {}
 
   show({ state, outline }: Screen): void {
-    const { modules, programs, stages, overlays, can, bases } = outline;
+    const { modules, programs, stages, overlays, questions, can, bases } = outline;
     const picked = [...this.element.querySelectorAll("select")].every(
       (each) => each.value === each.dataset.value,
     );
@@ -52,8 +52,11 @@ export class Strip {
             (against) => change({ against }),
           ),
         overlays.length > 0 &&
-          picker("Overlay", [["", "No overlay"], ...overlays], state.overlay, (overlay) =>
-            change({ overlay, against: "", focus: true }),
+          picker(
+            "Overlay",
+            [["", "No overlay"], ...overlays.map((row) => [...row, questions[row[0]]])],
+            state.overlay,
+            (overlay) => change({ overlay, against: "", focus: true }),
           ),
       ),
       state.passes && this.passRow(),
@@ -157,13 +160,17 @@ export class Strip {
   }
 }
 
+/** An option is its value, its text, and maybe a heading to stand under. */
 function picker(
   label: string,
   options: string[][],
   value: string,
   choose: (value: string) => void,
 ): HTMLElement {
-  const items = options.map(([name, text]) => h("option", { value: name, selected: name === value }, text));
+  const option = ([name, text]: string[]) => h("option", { value: name, selected: name === value }, text);
+  const items = [...groupBy(options, ([, , heading]) => heading)].flatMap(([heading, rows]): HTMLElement[] =>
+    heading ? [h("optgroup", { label: heading }, ...rows.map(option))] : rows.map(option),
+  );
   const element = h("select", { title: label, ariaLabel: label }, ...items);
   element.dataset.value = value;
   element.onchange = () => choose(element.value);
