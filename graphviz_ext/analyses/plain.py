@@ -35,7 +35,7 @@ def place(source: Frame | None) -> str:
 
 
 def where(node: Node | None, graph: Graph | None = None) -> str:
-    """A node's source line and its module. A line that is not the user's says little, so there the module goes first."""
+    """A node's source line and its module. A library's line says little, so there the module goes first."""
     path = "/".join(module_of(node, graph).split("/")[-3:]) if node else ""
     if node is None or not path:
         return place(node.source if node else None)

@@ -58,7 +58,7 @@ class Call:
         self._library = take_apart(self._inner)
         self._traced: Any = None
         self._fixed: Any = None
-        self._holds = refused
+        self._holds: Callable[[Any], bool] = refused
 
     def context(self) -> AbstractContextManager[None]:
         """JAX's flags and mesh as they were when the call was explored."""

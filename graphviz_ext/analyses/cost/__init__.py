@@ -10,7 +10,7 @@ from typing import Any
 from ...model import Block, Facts, Graph, Overlay, Row, Table
 from ...pipeline import BaseRun, Kind
 from ...pipeline.devices import Device
-from ..plain import count, figure, place, where
+from ..plain import count, figure, where
 from ..report import Report, traced_graph
 from .roofline import device_of, roofline
 from .totals import NodeCost, count_costs

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from typing import Any, overload
+from typing import Any
 
 from ...dialects.python import shapes_read
 from ...model import Block, Graph, Overlay, Row, Table, Text
