@@ -52,22 +52,7 @@ export interface BoxRow {
   id: string;
   label: string;
   detail: string;
-  category:
-    | "input"
-    | "output"
-    | "constant"
-    | "contraction"
-    | "elementwise"
-    | "reduction"
-    | "movement"
-    | "control"
-    | "collective"
-    | "effect"
-    | "other"
-    | "group"
-    | "forward"
-    | "backward"
-    | "optimizer";
+  category: "input" | "output" | "constant" | "contraction" | "elementwise" | "reduction" | "movement" | "control" | "collective" | "effect" | "other" | "group" | "forward" | "backward" | "optimizer";
   group: boolean;
   repeat: number;
   slots: Array<string>;
@@ -242,67 +227,73 @@ export type Mark = "added" | "removed" | "changed" | "error" | "path" | "warning
 export type Unit = "" | "bytes" | "flops" | "seconds";
 
 export const HUES = {
-  input: "#56b4e9",
-  output: "#56b4e9",
-  constant: "#9aa3af",
-  contraction: "#0072b2",
-  elementwise: "#009e73",
-  reduction: "#e69f00",
-  movement: "#9aa3af",
-  control: "#cc79a7",
-  collective: "#d55e00",
-  effect: "#c9b800",
-  other: "#6b7280",
-  group: "#7c8aa5",
-  forward: "#0072b2",
-  backward: "#e69f00",
-  optimizer: "#009e73",
+  "input": "#56b4e9",
+  "output": "#56b4e9",
+  "constant": "#9aa3af",
+  "contraction": "#0072b2",
+  "elementwise": "#009e73",
+  "reduction": "#e69f00",
+  "movement": "#9aa3af",
+  "control": "#cc79a7",
+  "collective": "#d55e00",
+  "effect": "#c9b800",
+  "other": "#6b7280",
+  "group": "#7c8aa5",
+  "forward": "#0072b2",
+  "backward": "#e69f00",
+  "optimizer": "#009e73"
 };
 
 export const MARKS = {
-  error: {
-    hue: "#dc2626",
-    sign: "\u2715",
+  "error": {
+    "hue": "#dc2626",
+    "sign": "\u2715"
   },
-  added: {
-    hue: "#0072b2",
-    sign: "\u2295",
+  "added": {
+    "hue": "#0072b2",
+    "sign": "\u2295"
   },
-  removed: {
-    hue: "#d55e00",
-    sign: "\u2296",
+  "removed": {
+    "hue": "#d55e00",
+    "sign": "\u2296"
   },
-  changed: {
-    hue: "#c9a400",
-    sign: "\u2248",
+  "changed": {
+    "hue": "#c9a400",
+    "sign": "\u2248"
   },
-  warning: {
-    hue: "#e69f00",
-    sign: "!",
+  "warning": {
+    "hue": "#e69f00",
+    "sign": "!"
   },
-  path: {
-    hue: "#cc79a7",
-    sign: "\u00bb",
-  },
+  "path": {
+    "hue": "#cc79a7",
+    "sign": "\u00bb"
+  }
 };
 
-export const HEAT = ["#fff6db", "#fdd48a", "#fb9a4b", "#d9481c", "#8c1a11"];
+export const HEAT = [
+  "#fff6db",
+  "#fdd48a",
+  "#fb9a4b",
+  "#d9481c",
+  "#8c1a11"
+];
 
 export const THEMES = {
-  light: {
-    paper: "#ffffff",
-    ink: "#1a202c",
-    quiet: "#566070",
-    edge: "#8b95a5",
-    accent: "#2563eb",
+  "light": {
+    "paper": "#ffffff",
+    "ink": "#1a202c",
+    "quiet": "#566070",
+    "edge": "#8b95a5",
+    "accent": "#2563eb"
   },
-  dark: {
-    paper: "#15181e",
-    ink: "#e8ebf0",
-    quiet: "#a8b1c0",
-    edge: "#788396",
-    accent: "#7cb0ff",
-  },
+  "dark": {
+    "paper": "#15181e",
+    "ink": "#e8ebf0",
+    "quiet": "#a8b1c0",
+    "edge": "#788396",
+    "accent": "#7cb0ff"
+  }
 };
 
 export const GHOST = "was ";
