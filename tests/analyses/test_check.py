@@ -182,3 +182,8 @@ def test_jaxs_warnings_are_on_their_nodes_and_still_shown():
     with pytest.warns(UserWarning, match="donated"):
         [finding] = gx.explore(jax.jit(lambda x: x.sum(), donate_argnums=0), jnp.ones(3)).check()
     assert finding.node.name == "x" and warnings.showwarning is shown
+
+
+def test_a_dropped_write_is_tried_at_the_nearest_index():
+    [finding] = gx.explore(lambda x, i: x.at[i].set(5.0), jnp.zeros(3), jnp.array(7)).check()
+    assert "dropped" in finding.message and "result at [2] is 5 in place of 0" in finding.cure

@@ -258,3 +258,16 @@ def test_a_data_parallel_step():
 def test_what_has_no_gradient_is_named(f, x, options, words):
     with pytest.raises(gx.Error, match=words):
         gx.explore(f, x).gradients(**options)
+
+
+@pytest.mark.parametrize(
+    ("cut", "tried"),
+    [
+        (lambda w: w.astype(int) * 2.0, True),
+        (lambda w: (w > 0) * 2.0, True),
+        (lambda w: jnp.where(w > 0, 1.0, 2.0), False),
+    ],
+)
+def test_a_smooth_stand_in_is_tried_where_a_float_can_take_the_place(cut, tried):
+    [finding] = gx.explore(lambda w: jnp.sum(cut(w) * jnp.arange(3.0)), jnp.ones(3)).gradients().findings
+    assert finding.kind == "zero_gradient" and ("Tried" in finding.cure) == tried

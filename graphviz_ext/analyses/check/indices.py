@@ -129,8 +129,25 @@ class Indices(Watcher):
                 if not self._matters(step, results):
                     continue
                 cure = f"Tried: what is read there reaches the results. {cure}"
+            elif k < MOST_TRIALS and (change := self.change(results, self._kept(step) or results, 0)):
+                cure = f"Tried: with that write at the nearest index, {change}. {cure}"
             node = self.graph[step.id]
             yield Finding("out_of_bounds", message, (node,), node.source, iteration, cure)
+
+    def _kept(self, write: Step) -> Sequence[Any]:
+        """The results if a dropped write is not dropped; none for one that is clamped already."""
+        stack, budget = self.graph[write.id].stack, 2 * self._runs + len(self.flow.steps)
+
+        def way(step: Step, operands: Sequence[Any], where: Where, plain: Compute) -> Sequence[Any]:
+            nonlocal budget
+            if step.op != write.op or self.graph[step.id].stack != stack:
+                return plain(step, operands, where)
+            if step.shards or (budget := budget - 1) < 0:
+                raise Enough
+            return _disturbed(step, operands)
+
+        is_dropped = write.eqn.params.get("mode", Mode.CLIP) is not Mode.CLIP
+        return self.execution.evaluate("Trying a stray write", self.progress, way=way) if is_dropped else []
 
     def _matters(self, read: Step, results: Sequence[Any]) -> bool:
         """A stray read that is masked afterwards is harmless. So other values are put there, to see."""

@@ -95,7 +95,7 @@ class Overflow(Watcher):
         wider = next((bits for bits in (16, 32, 64) if np.abs(true).max() < 2.0 ** (bits - 1)), None)
         needs = ", which needs jax_enable_x64" * (wider == 64)
         cure = (
-            f"Every value here fits in int{wider}{needs}."
+            f"Tried: computed in a wider type, every value here fits in int{wider}{needs}."
             if wider
             else "No integer type holds it: use floats."
         )

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from typing import Any
 
+import jax
+import jax.numpy as jnp
 import numpy as np
 
 from ..evaluate.flow import Value
@@ -14,6 +16,15 @@ from ..evaluate.wide import Wide
 from .parameters import is_float
 from .passes import Passes
 from .study import Study
+
+#: For the operations that give no float, one like it that does.
+STAND_INS: dict[str, Callable[..., Any]] = {
+    "convert_element_type": lambda x: x,
+    "gt": lambda a, b: jax.nn.sigmoid(a - b),
+    "ge": lambda a, b: jax.nn.sigmoid(a - b),
+    "lt": lambda a, b: jax.nn.sigmoid(b - a),
+    "le": lambda a, b: jax.nn.sigmoid(b - a),
+}
 
 
 def losses_of(passes: Passes) -> list[Step]:
@@ -45,17 +56,27 @@ def direction(value: Any, gradient: Any = 0.0) -> Any:
 def loss_changes(
     study: Study, parameter: Step, move: Any, through: Collection[Step] = ()
 ) -> list[tuple[float, float]]:
-    """Each of the losses, and how much it changes. The steps to go ``through`` pass a change on as it is."""
+    """Each of the losses, and how much it changes. The steps to go ``through`` pass a change on as it is.
+
+    Those of them that give no float have their stand-ins, and what takes those may then raise.
+    """
     execution, wide = study.subject.execution, Wide()
     assert execution is not None
     losses, found = losses_of(study.passes), dict[Step, tuple[float, float]]()
     before: dict[Step, tuple[Any, Any]] = {}
 
+    smooth = {step for step in through if not is_float(study.passes, step)}
+
+    def compute(step: Step, operands: Sequence[Any], where: Where, plain: Compute) -> Sequence[Any]:
+        if step in smooth:
+            return [STAND_INS[step.op](*(jnp.asarray(x, jnp.float64) for x in operands))]
+        return wide(step, operands, where, plain)
+
     def still(step: Step, operands: Sequence[Any], where: Where, plain: Compute) -> Sequence[Any]:
         if step in study.passes.backward and not step.subs:
             raise Enough
-        results = wide(step, operands, where, plain)
-        if step.op == "stop_gradient" or step in through:
+        results = compute(step, operands, where, plain)
+        if step.op == "stop_gradient" or (step in through and step not in smooth):
             before[step] = operands[0], results[0]
         return results
 
@@ -63,7 +84,7 @@ def loss_changes(
         if step in before:
             operand, result = before.pop(step)
             return [result + (operands[0] - operand) if step in through else result]
-        results = wide(step, operands, where, plain)
+        results = compute(step, operands, where, plain)
         return [results[0] + move] if step is parameter else results
 
     def observe(step: Step, operands: Sequence[Any], results: Sequence[Any], where: Where) -> None:

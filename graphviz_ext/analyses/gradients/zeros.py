@@ -20,7 +20,7 @@ from ..evaluate.steps import Step
 from ..evaluate.words import MOVES, called, written_as
 from ..findings.checks import Finding
 from .parameters import Parameter, is_float
-from .slope import direction, loss_changes, losses_of
+from .slope import STAND_INS, direction, loss_changes, losses_of
 from .study import MOST_TRIALS, Study
 
 _STRAIGHT = "Pass the gradient straight through, as x + lax.stop_gradient(f(x) - x) does."
@@ -85,13 +85,27 @@ def cut_forward(study: Study) -> Iterator[Finding]:
             )
             continue
         reason, cure = FLAT.get(steps[0].op, ("gives no float, and so has no gradient", _SMOOTH))
-        if study.subject.execution and k < MOST_TRIALS and is_float(study.passes, steps[0]):
-            move = 1e-3 * direction(study.subject.execution.args[parameters[0].position].real)
-            if any(change for _, change in loss_changes(study, parameters[0].step, move, set(steps))):
-                cure += " Tried: with the gradient passed through, the loss has a slope."
+        if k < MOST_TRIALS:
+            cure += _tried(study, parameters[0], steps)
         nodes = [study.graph[step.id] for step in steps]
         message = f"{zero}: {called(nodes[0])} {reason}."
         yield study.finding("zero_gradient", message, nodes, parameters, cure)
+
+
+def _tried(study: Study, parameter: Parameter, cuts: list[Step]) -> str:
+    """A sentence, if the loss has a slope once the cuts are smooth."""
+    floats = all(is_float(study.passes, step) for step in cuts)
+    if not study.subject.execution or not (floats or all(step.op in STAND_INS for step in cuts)):
+        return ""
+    move = 1e-3 * direction(study.subject.execution.args[parameter.position].real)
+    try:
+        slopes = loss_changes(study, parameter.step, move, set(cuts))
+    except Exception:
+        if floats:
+            raise
+        return ""  # An index or a condition cannot be a float.
+    change = "the gradient passed through" if floats else "a smooth float in its place"
+    return f" Tried: with {change}, the loss has a slope." * any(slope for _, slope in slopes)
 
 
 def _never_ran(study: Study, parameter: Parameter) -> bool:
