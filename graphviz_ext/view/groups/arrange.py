@@ -46,7 +46,9 @@ def arrange(draft: Draft, options: Options) -> list[Item]:
         Group(body.region.name or "region", arranger.body(body), "program") for body in others
     ]
     if len(spare) > 4:
-        spare = [Group("other functions", parts.split(spare, arranger.needs), "program")]
+        spare = [
+            Group("other functions", parts.split(spare, arranger.needs), "program", parts=(describe(spare),))
+        ]
     return parts.within_a_screen(main + spare, arranger.needs)
 
 
