@@ -13,7 +13,7 @@ _LETTER, _SMALL_LETTER, _LONGEST, _STUB = 7.2, 5.8, 44, 135
 class Extent:
     def __init__(self, tree: Tree, children: dict[str | None, list[Box]]) -> None:
         self._children = children
-        self._borders = Borders(tree.boxes)
+        borders = Borders(tree.boxes)
         #: For each box, the siblings that it needs, and whether their line has a label.
         self._needs: dict[str, dict[str, bool]] = defaultdict(dict)
         self._labelled: set[str] = set()  # Boxes at which a labelled line from outside their group ends.
@@ -22,7 +22,7 @@ class Extent:
         for edge in tree.edges:
             if edge.kind == "loop":
                 continue
-            left, entered = self._borders.crossed(edge)
+            left, entered = borders.crossed(edge)
             ends = entered[-1] if entered else edge.target, left[-1] if left else edge.source
             inner = [edge.target, *entered[:-1]] if entered else []
             if edge.kind == "far":

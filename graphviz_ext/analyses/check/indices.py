@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import jax.numpy as jnp
@@ -136,26 +136,22 @@ class Indices(Watcher):
 
     def _kept(self, write: Step) -> Sequence[Any]:
         """The results if a dropped write is not dropped; none for one that is clamped already."""
-        stack, budget = self.graph[write.id].stack, 2 * self._runs + len(self.flow.steps)
-
-        def way(step: Step, operands: Sequence[Any], where: Where, plain: Compute) -> Sequence[Any]:
-            nonlocal budget
-            if step.op != write.op or self.graph[step.id].stack != stack:
-                return plain(step, operands, where)
-            if step.shards or (budget := budget - 1) < 0:
-                raise Enough
-            return _disturbed(step, operands)
-
-        is_dropped = write.eqn.params.get("mode", Mode.CLIP) is not Mode.CLIP
-        return self.execution.evaluate("Trying a stray write", self.progress, way=way) if is_dropped else []
+        if write.eqn.params.get("mode", Mode.CLIP) is Mode.CLIP:
+            return []
+        return self._try("Trying a stray write", write, lambda step: step.op == write.op)
 
     def _matters(self, read: Step, results: Sequence[Any]) -> bool:
         """A stray read that is masked afterwards is harmless. So other values are put there, to see."""
-        stack, budget = self.graph[read.id].stack, 2 * self._runs + len(self.flow.steps)
+        changed = self._try("Trying a stray index", read, _indexes)
+        return not changed or bool(self.change(results, changed, tolerance=0))
+
+    def _try(self, doing: str, stray: Step, is_meant: Callable[[Step], bool]) -> Sequence[Any]:
+        """The results with the steps from the stray's place disturbed; none if that cannot be run to the end."""
+        stack, budget = self.graph[stray.id].stack, 2 * self._runs + len(self.flow.steps)
 
         def way(step: Step, operands: Sequence[Any], where: Where, plain: Compute) -> Sequence[Any]:
             nonlocal budget
-            if not _indexes(step) or self.graph[step.id].stack != stack:
+            if not is_meant(step) or self.graph[step.id].stack != stack:
                 return plain(step, operands, where)
             if step.shards or (budget := budget - 1) < 0:  # The new value may keep a loop from ending.
                 raise Enough
@@ -163,8 +159,7 @@ class Indices(Watcher):
                 _disturbed(step, operands) if any(_outside(step, operands)) else plain(step, operands, where)
             )
 
-        changed = self.execution.evaluate("Trying a stray index", self.progress, way=way)
-        return not changed or bool(self.change(results, changed, tolerance=0))
+        return self.execution.evaluate(doing, self.progress, way=way)
 
 
 def _indexes(step: Step) -> bool:

@@ -59,8 +59,8 @@ def _fits(items: list[Item], needs: Needs) -> bool:
         rows[item] = max((rows.get(other, 0) + 1 for other in before), default=0)
     # Inputs and constants are narrow, and stand near their users.
     columns = Counter(row for item, row in rows.items() if isinstance(item, Group) or item.node.kind == "op")
-    ends = Counter(item.node.kind for item in items if isinstance(item, DraftBox) and item.node.kind != "op")
-    narrow = all(count <= _MOST_COLUMNS for count in columns.values()) and ends.total() <= 2 * _MOST_COLUMNS
+    ends = len(items) - columns.total()
+    narrow = all(count <= _MOST_COLUMNS for count in columns.values()) and ends <= 2 * _MOST_COLUMNS
     return narrow and len(set(rows.values())) <= _MOST_ROWS
 
 
