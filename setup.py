@@ -18,7 +18,7 @@ def build_bundle() -> None:
     built = min((file.stat().st_mtime for file in STATIC.glob("*")), default=None)
     if built is not None and (ROOT / "PKG-INFO").exists():
         return
-    sources = [*JS.glob("*.*"), *(JS / "src").rglob("*")]
+    sources = [*JS.glob("*.*"), *(JS / "src").rglob("*"), ROOT / "graphviz_ext" / "session" / "palette.json"]
     if built is not None and all(file.stat().st_mtime <= built for file in sources):
         return
     npm = shutil.which("npm")

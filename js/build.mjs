@@ -1,6 +1,7 @@
 // Builds graphviz_ext/static/: the gzipped viewer, the small scripts that start it, and the licences.
 import { build } from "esbuild";
 import { mkdirSync, readFileSync, readdirSync, renameSync, writeFileSync } from "node:fs";
+import { basename } from "node:path";
 import { gzipSync } from "node:zlib";
 
 const OUT = "../graphviz_ext/static";
@@ -37,10 +38,14 @@ if (process.argv.includes("--tests")) {
     WORKER_SCRIPT: JSON.stringify(worker),
     STYLE_SHEET: JSON.stringify(await bundle("src/ui/viewer.css")),
   };
-  const cytoscape = readFileSync("node_modules/cytoscape/LICENSE", "utf8");
+  const { packages } = JSON.parse(readFileSync("package-lock.json", "utf8"));
+  // Viz.js comes without a licence file, so the notice speaks for it.
+  const licences = Object.keys(packages)
+    .filter((folder) => folder && !packages[folder].dev && !folder.endsWith("@viz-js/viz"))
+    .map((folder) => `${basename(folder)}:\n\n${readFileSync(`${folder}/LICENSE`, "utf8")}`);
   mkdirSync(OUT, { recursive: true });
   write("viewer.js.gz", gzipSync(await bundle("src/index.ts", { define }), { level: 9 }));
   write("widget.js", await bundle("src/hosts/widget.ts"));
   write("page.js", await bundle("src/hosts/page.ts", { format: "iife" }));
-  write("LICENSES.txt", `${readFileSync("NOTICE.txt", "utf8")}\n${cytoscape}`);
+  write("LICENSES.txt", [readFileSync("NOTICE.txt", "utf8"), ...licences].join("\n"));
 }

@@ -9,5 +9,6 @@ export default tseslint.config(...tseslint.configs.recommended, {
       { property: "outerHTML" },
       { property: "insertAdjacentHTML" },
     ],
+    "no-restricted-syntax": ["error", "[name='dangerouslySetInnerHTML']"],
   },
 });

@@ -9,7 +9,7 @@ from typing import Any, get_args, get_origin
 
 from graphviz_ext.model import overlay
 from graphviz_ext.provenance.union import GHOST
-from graphviz_ext.session import palette, schema
+from graphviz_ext.session import schema
 from graphviz_ext.session.following import MOST_FATES
 
 TARGET = Path(__file__).parent.parent / "js" / "src" / "schema.ts"
@@ -60,15 +60,12 @@ def typescript() -> str:
         cls for cls in vars(schema).values() if isinstance(cls, type) and cls.__module__ == schema.__name__
     ]
     classes += [overlay.Overlay, overlay.Row, overlay.Series, *get_args(overlay.Block)]
-    parts = [
-        "// Made by scripts/write_schema.py from graphviz_ext/session/{schema,palette}.py. Do not edit.\n"
-    ]
+    parts = ["// Made by scripts/write_schema.py from graphviz_ext/session/schema.py. Do not edit.\n"]
     parts += [interface(cls) for cls in classes]
     for name in ("Block", "Mark", "Unit"):
         parts.append(f"export type {name} = {spell(getattr(overlay, name))};\n")
-    constants = {name: getattr(palette, name) for name in ("HUES", "MARKS", "HEAT", "THEMES")}
-    for name, value in {**constants, "GHOST": GHOST, "MOST_FATES": MOST_FATES}.items():
-        parts.append(f"export const {name} = {json.dumps(value, indent=2)};\n")
+    for name, value in {"GHOST": GHOST, "MOST_FATES": MOST_FATES}.items():
+        parts.append(f"export const {name} = {json.dumps(value)};\n")
     return "\n".join(parts)
 
 

@@ -105,9 +105,7 @@ class _Writer:
     def add_links(self, home: Stage, there: Stage) -> None:
         ids, rows = [node.id for node in home.graph.nodes], packets.row_numbers(there.graph)
         followed = self._session.run.follow_all(ids, there).values()
-        links = packets.pack(
-            LinkRow, [(*packets.anchored(each.ids, rows), each.inferred) for each in followed]
-        )
+        links = packets.pack(LinkRow, [([rows[id] for id in each.ids], each.inferred) for each in followed])
         alike = home.key, there.is_pass or there.key  # A fate is the same in every pass.
         if alike not in self._fates:
             fates = [fate(id, home, there) for id in ids if len(ids) <= _MOST_NODES_FOR_FATES]

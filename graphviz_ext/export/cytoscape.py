@@ -3,14 +3,13 @@
 from typing import Any
 
 from ..model import Overlay, to_data
-from ..session.palette import HUES, THEMES
+from ..session.palette import HUES, LIGHT
 from ..view import View
 from .dot import node_names, to_dot
 from .graphviz import draw
 from .looks import Painter
 from .text import shorten
 
-_LIGHT = THEMES["light"]
 _POINTS_PER_INCH = 72
 _MARGIN = 50
 
@@ -32,21 +31,21 @@ _STYLE: dict[str, dict[str, Any]] = {
     "edge": {
         "curve-style": "bezier",
         "width": 1.2,
-        "line-color": _LIGHT["edge"],
-        "target-arrow-color": _LIGHT["edge"],
+        "line-color": LIGHT["edge"],
+        "target-arrow-color": LIGHT["edge"],
         "target-arrow-shape": "triangle",
         "arrow-scale": 0.8,
         "label": "data(label)",
         "font-size": 10,
-        "color": _LIGHT["quiet"],
-        "text-background-color": _LIGHT["paper"],
+        "color": LIGHT["quiet"],
+        "text-background-color": LIGHT["paper"],
         "text-background-opacity": 0.9,
     },
     "edge.far": {"line-opacity": 0.4},
     "edge.loop": {"line-style": "dashed", "line-color": HUES["control"]},
     "edge.order": {"line-style": "dotted"},
     "edge.narrowing": {"line-color": HUES["collective"], "color": HUES["collective"]},
-    "node:selected": {"border-color": _LIGHT["accent"], "border-width": 2.5},
+    "node:selected": {"border-color": LIGHT["accent"], "border-width": 2.5},
 }
 
 

@@ -6,12 +6,11 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 
 from ..model import Overlay
-from ..session.palette import HUES, THEMES, mix
+from ..session.palette import HUES, LIGHT, mix
 from ..view import Box, Edge, View
 from .looks import Look, Painter
 from .text import printable, shorten
 
-_LIGHT = THEMES["light"]
 _STYLES = {"loop": "dashed", "order": "dotted"}
 #: Beyond this many edges, Graphviz is told to try less hard.
 _CROWDED = 300
@@ -56,8 +55,8 @@ class _Writer:
         node = {"shape": "box", "style": "rounded,filled", "fontname": "Helvetica", "fontsize": 12}
         yield f"  node {_attributes(node | {'width': 0.4, 'height': 0.3, 'margin': '0.13,0.06'})}"
         edge = {
-            "color": _LIGHT["edge"],
-            "fontcolor": _LIGHT["quiet"],
+            "color": LIGHT["edge"],
+            "fontcolor": LIGHT["quiet"],
             "fontname": "Helvetica",
             "fontsize": 10,
         }
@@ -128,8 +127,8 @@ class _Writer:
             text += f": {self.boxes[edges[0].source].label}"
         if len(edges) == 1 and edges[0].label.startswith(("[", ".")):
             text += edges[0].label
-        look = {"style": "rounded,dashed", "color": mix(_LIGHT["paper"], _LIGHT["edge"], 0.6), "height": 0.2}
-        words = {"label": shorten(text), "fontsize": 10, "fontcolor": _LIGHT["quiet"], "margin": "0.08,0.02"}
+        look = {"style": "rounded,dashed", "color": mix(LIGHT["paper"], LIGHT["edge"], 0.6), "height": 0.2}
+        words = {"label": shorten(text), "fontsize": 10, "fontcolor": LIGHT["quiet"], "margin": "0.08,0.02"}
         self.stubs[user.parent].append(f"{name} {_attributes(look | words)}")
         return f"  {name} -> {self._leaf(user.id, 0)}"
 

@@ -6,10 +6,9 @@ from typing import NamedTuple
 
 from ..analyses.plain import figure
 from ..model import Overlay
-from ..session.palette import HEAT, HUES, MARKS, THEMES, mix
+from ..session.palette import HEAT, HUES, LIGHT, MARKS, mix
 from ..view import Box, Edge, View
 
-_LIGHT = THEMES["light"]
 _PHASES = ("forward", "backward", "optimizer")
 _MOST_SLOTS = 6
 
@@ -18,8 +17,8 @@ class Look(NamedTuple):
     lines: list[str]
     fill: str
     stroke: str
-    ink: str = _LIGHT["ink"]
-    quiet: str = _LIGHT["quiet"]
+    ink: str = LIGHT["ink"]
+    quiet: str = LIGHT["quiet"]
 
 
 class Painter:
@@ -34,7 +33,7 @@ class Painter:
         self._hottest = max(self._heat.values(), default=0)
 
     def look(self, box: Box) -> Look:
-        paper, hue = _LIGHT["paper"], self._hue(box)
+        paper, hue = LIGHT["paper"], self._hue(box)
         if box.id in self._open:
             heading = [line for line in (box.label, box.detail) if line]
             return Look(heading, mix(paper, hue, 0.05), mix(paper, hue, 0.5))
@@ -49,7 +48,7 @@ class Painter:
         if self._heat.get(box.id, 0) > 0:
             at = math.sqrt(self._heat[box.id] / self._hottest) * (len(HEAT) - 1)
             low = min(int(at), len(HEAT) - 2)
-            ink = paper if at > 0.7 * (len(HEAT) - 1) else _LIGHT["ink"]
+            ink = paper if at > 0.7 * (len(HEAT) - 1) else LIGHT["ink"]
             return Look(lines, mix(HEAT[low], HEAT[low + 1], at - low), HUES["movement"], ink, ink)
         strength = 0.06 if self._hottest or box.category in ("input", "output") else 0.15
         return Look(lines, mix(paper, hue, strength), mix(paper, hue, 0.75))

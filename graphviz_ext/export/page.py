@@ -26,6 +26,7 @@ def to_html(title: str, archives: list[Archive]) -> str:
 <title>{html.escape(title)}</title>
 </head>
 <body>
+<main></main>
 <noscript>This graph explorer needs JavaScript.</noscript>
 <script type="text/plain" id="licences">
 {read_static("LICENSES.txt").decode()}</script>

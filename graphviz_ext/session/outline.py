@@ -30,8 +30,7 @@ def outline(session: Session, state: State, picture: Picture) -> Outline:
         session.modules and session.modules.table,
         [_stage_info(run, key, len(graph.nodes) <= _QUICKLY_READ) for key in keys],
         keys[: keys.index(state.stage)],
-        [(name, title) for name, (title, _) in offers.items()],
-        {name: question for name, (_, question) in offers.items()},
+        [(name, *offer) for name, offer in offers.items()],
         [name for name, able in can.items() if able],  # type: ignore[misc]
         describe_error(picture.stage.error),
         [*run.notices, *graph.notices],

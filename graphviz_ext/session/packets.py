@@ -6,7 +6,7 @@ import json
 import math
 import string
 from collections import defaultdict
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import replace
 from operator import attrgetter, sub
 from typing import Any, TypeVar
@@ -22,7 +22,7 @@ from .sources import source_file
 Row = TypeVar("Row", bound=tuple[Any, ...])
 _LONGEST_VALUE = 1000
 #: The fields that go into a row as they are.
-_box, _edge = attrgetter(*BoxRow._fields[3:]), attrgetter(*EdgeRow._fields[5:])
+_box, _edge = attrgetter(*BoxRow._fields[2:]), attrgetter(*EdgeRow._fields[4:])
 
 
 def compress(content: object) -> bytes:
@@ -46,6 +46,8 @@ def pack(kind: type[Row], rows: Sequence[tuple[Any, ...]]) -> Packed[Row]:
     for (name, hint), cells in zip(kind.__annotations__.items(), zip(*rows)):
         if hint is int:
             columns[name] = Column(steps=_steps(cells))
+        elif hint == list[int]:
+            columns[name] = _anchored(cells)
         else:
             columns[name] = _numbered(cells) if name in ("id", "name") else _interned(cells)
     return {"count": len(rows), "columns": columns}
@@ -74,14 +76,14 @@ def _numbered(names: Sequence[str]) -> Column:
     return {**_interned(stems), "counters": counters}
 
 
+def _anchored(lists: Sequence[list[int]]) -> Column:
+    """The steps through a list repeat where the program does."""
+    steps = [tuple(map(sub, rows, rows[:1] + rows)) for rows in lists]
+    return {**_interned(steps), "anchors": _steps([rows[0] if rows else 0 for rows in lists])}
+
+
 def row_numbers(graph: Graph) -> dict[str, int]:
     return {node.id: k for k, node in enumerate(graph.nodes)}
-
-
-def anchored(ids: Sequence[str], rows: Mapping[str, int]) -> tuple[int, tuple[int, ...]]:
-    """Nodes as the row of the first and the step to each, which repeat where the program does."""
-    places = [rows[id] for id in ids]
-    return places[0] if ids else 0, tuple(map(sub, places, places[:1] + places))
 
 
 @in_bulk()
@@ -122,23 +124,14 @@ def clip(text: str, longest: int = _LONGEST_VALUE) -> str:
 @in_bulk()
 def tree_packet(view: View) -> TreePacket:
     rows = row_numbers(view.graph)
-    places = {box.id: k for k, box in enumerate(view.tree.boxes)}
-    boxes = [
-        BoxRow(*anchored(box.members, rows), places.get(box.parent or "", -1), *_box(box))
-        for box in view.tree.boxes
-    ]
+    places = {None: 0} | {box.id: k for k, box in enumerate(view.tree.boxes, 1)}
+    boxes = [BoxRow([], -1, "", view.graph.name, "", "group", True, 1, (), (), "")]
+    boxes += [BoxRow([rows[id] for id in b.members], places[b.parent], *_box(b)) for b in view.tree.boxes]
     edges = [
-        EdgeRow(
-            *anchored(edge.members, rows),
-            places[edge.source],
-            places[edge.target],
-            rows.get(edge.value, -1),
-            *_edge(edge),
-        )
-        for edge in view.tree.edges
+        ([rows[id] for id in e.members], places[e.source], places[e.target], rows.get(e.value, -1), *_edge(e))
+        for e in view.tree.edges
     ]
     return {
-        "name": view.graph.name,
         "boxes": pack(BoxRow, boxes),
         "edges": pack(EdgeRow, edges),
         "expanded": sorted(view.expanded),

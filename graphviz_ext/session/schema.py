@@ -1,7 +1,7 @@
 """Everything that passes between Python and the viewer.
 
-This is the only definition: ``python -m scripts.write_schema`` makes ``js/src/schema.ts`` from it, from
-``Overlay`` and from the palette. A packet is gzipped JSON.
+This is the only definition: ``python -m scripts.write_schema`` makes ``js/src/schema.ts`` from it and from
+``Overlay``. A packet is gzipped JSON.
 """
 
 from typing import Generic, Literal, NamedTuple, NotRequired, TypedDict, TypeVar
@@ -25,6 +25,8 @@ class Column(TypedDict):
 
     A name that ends in no number has the number -1.
     """
+    anchors: NotRequired[list[int]]
+    """For lists of rows, whose values are the steps through them: the step from the last list's first row."""
 
 
 class Packed(TypedDict, Generic[R]):
@@ -70,11 +72,10 @@ class GraphPacket(TypedDict):
 
 
 class BoxRow(NamedTuple):
-    anchor: int
-    members: tuple[int, ...]
-    """The steps from ``anchor`` through the rows of the nodes."""
+    """The first is the root, which has the graph's name. A group comes before what is in it."""
+
+    members: list[int]
     parent: int
-    """A row of the boxes, or -1."""
     id: str
     label: str
     detail: str
@@ -87,8 +88,7 @@ class BoxRow(NamedTuple):
 
 
 class EdgeRow(NamedTuple):
-    anchor: int
-    members: tuple[int, ...]
+    members: list[int]
     source: int
     target: int
     value: int
@@ -101,7 +101,6 @@ class EdgeRow(NamedTuple):
 
 
 class TreePacket(TypedDict):
-    name: str
     boxes: Packed[BoxRow]
     edges: Packed[EdgeRow]
     expanded: list[str]
@@ -160,10 +159,8 @@ class Outline(Struct):
     """In order, with XLA's passes in their place if they are listed."""
     bases: list[str]
     """The stages that this one can be compared with."""
-    overlays: list[tuple[str, str]]
-    """The name and the title of each."""
-    questions: dict[str, str]
-    """The heading that an overlay stands under."""
+    overlays: list[tuple[str, str, str]]
+    """The name and the title of each, and the question that it stands under."""
     can: list[Literal["raw", "text", "passes", "search"]]
     error: str
     notices: list[str]
@@ -193,8 +190,7 @@ class Screen(Struct):
 class LinkRow(NamedTuple):
     """In an exported page, the rows that one node has in another stage."""
 
-    anchor: int
-    nodes: tuple[int, ...]
+    nodes: list[int]
     inferred: bool
 
 

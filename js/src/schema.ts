@@ -1,9 +1,10 @@
-// Made by scripts/write_schema.py from graphviz_ext/session/{schema,palette}.py. Do not edit.
+// Made by scripts/write_schema.py from graphviz_ext/session/schema.py. Do not edit.
 
 export interface Column {
   steps: Array<number>;
   values?: Array<unknown>;
   counters?: Array<number>;
+  anchors?: Array<number>;
 }
 
 export interface Packed<R> {
@@ -46,7 +47,6 @@ export interface GraphPacket {
 }
 
 export interface BoxRow {
-  anchor: number;
   members: Array<number>;
   parent: number;
   id: string;
@@ -61,7 +61,6 @@ export interface BoxRow {
 }
 
 export interface EdgeRow {
-  anchor: number;
   members: Array<number>;
   source: number;
   target: number;
@@ -74,7 +73,6 @@ export interface EdgeRow {
 }
 
 export interface TreePacket {
-  name: string;
   boxes: Packed<BoxRow>;
   edges: Packed<EdgeRow>;
   expanded: Array<string>;
@@ -118,8 +116,7 @@ export interface Outline {
   programs: Table | null;
   stages: Array<StageInfo>;
   bases: Array<string>;
-  overlays: Array<[string, string]>;
-  questions: Record<string, string>;
+  overlays: Array<[string, string, string]>;
   can: Array<"raw" | "text" | "passes" | "search">;
   error: string;
   notices: Array<string>;
@@ -142,7 +139,6 @@ export interface Screen {
 }
 
 export interface LinkRow {
-  anchor: number;
   nodes: Array<number>;
   inferred: boolean;
 }
@@ -225,76 +221,6 @@ export type Block = Text | Facts | Table | Chart | Grid;
 export type Mark = "added" | "removed" | "changed" | "error" | "path" | "warning";
 
 export type Unit = "" | "bytes" | "flops" | "seconds";
-
-export const HUES = {
-  "input": "#56b4e9",
-  "output": "#56b4e9",
-  "constant": "#9aa3af",
-  "contraction": "#0072b2",
-  "elementwise": "#009e73",
-  "reduction": "#e69f00",
-  "movement": "#9aa3af",
-  "control": "#cc79a7",
-  "collective": "#d55e00",
-  "effect": "#c9b800",
-  "other": "#6b7280",
-  "group": "#7c8aa5",
-  "forward": "#0072b2",
-  "backward": "#e69f00",
-  "optimizer": "#009e73"
-};
-
-export const MARKS = {
-  "error": {
-    "hue": "#dc2626",
-    "sign": "\u2715"
-  },
-  "added": {
-    "hue": "#0072b2",
-    "sign": "\u2295"
-  },
-  "removed": {
-    "hue": "#d55e00",
-    "sign": "\u2296"
-  },
-  "changed": {
-    "hue": "#c9a400",
-    "sign": "\u2248"
-  },
-  "warning": {
-    "hue": "#e69f00",
-    "sign": "!"
-  },
-  "path": {
-    "hue": "#cc79a7",
-    "sign": "\u00bb"
-  }
-};
-
-export const HEAT = [
-  "#fff6db",
-  "#fdd48a",
-  "#fb9a4b",
-  "#d9481c",
-  "#8c1a11"
-];
-
-export const THEMES = {
-  "light": {
-    "paper": "#ffffff",
-    "ink": "#1a202c",
-    "quiet": "#566070",
-    "edge": "#8b95a5",
-    "accent": "#2563eb"
-  },
-  "dark": {
-    "paper": "#15181e",
-    "ink": "#e8ebf0",
-    "quiet": "#a8b1c0",
-    "edge": "#788396",
-    "accent": "#7cb0ff"
-  }
-};
 
 export const GHOST = "was ";
 

@@ -4,18 +4,19 @@ import { figure, shorten } from "../src/data/format";
 import { unpack } from "../src/data/packet";
 import type { Edge } from "../src/data/program";
 import { commonLabel } from "../src/data/visible";
-import { bend, simplify } from "../src/layout/geometry";
+import { bend } from "../src/layout/route";
 
-test("columns of numbers, of values and of numbered names unpack to rows", () => {
+test("columns of numbers, of values, of numbered names and of lists unpack to rows", () => {
   const columns = {
     at: { steps: [5, -2, 0] },
     op: { steps: [0, 1, -1], values: ["add", "dot"] },
     id: { steps: [0, 1, -1], values: ["add.", "x07"], counters: [4, 0, 9] },
+    rows: { steps: [0, 1, -1], values: [[0, 2], []], anchors: [7, -7, 4] },
   };
   assert.deepEqual(unpack({ count: 3, columns }), [
-    { at: 5, op: "add", id: "add.3" },
-    { at: 3, op: "dot", id: "x07" },
-    { at: 3, op: "add", id: "add.12" },
+    { index: 0, at: 5, op: "add", id: "add.3", rows: [7, 9] },
+    { index: 1, at: 3, op: "dot", id: "x07", rows: [] },
+    { index: 2, at: 3, op: "add", id: "add.12", rows: [4, 6] },
   ]);
 });
 
@@ -36,11 +37,6 @@ test("merged edges keep the path that they share", () => {
   assert.equal(label("['block']['kernel']", "['block']['bias'] → 4×8"), "['block']");
   assert.equal(label("[0]", "[1]"), "[0], [1]");
   assert.equal(label("T", ""), "");
-});
-
-test("a line that turns back on itself is not simplified away", () => {
-  const points = [0, 5, 30, 10].map((y) => ({ x: 0, y }));
-  assert.deepEqual(simplify(points), [points[0], points[2], points[3]]);
 });
 
 test("a bend stays between its ends", () => {

@@ -26,7 +26,7 @@ def test_it_prints_and_works_in_the_explorer_in_save_and_in_export(largest, tmp_
     assert json.loads(json.dumps(report.to_dict()))["heat"] == report.overlay().heat
     for each in (run, gx.load(run.save(tmp_path / "run.gxrun"))):
         explorer = each.show("hlo", overlay="largest")
-        assert ["largest", "Largest"] in explorer._screen["outline"]["overlays"]
+        assert ["largest", "Largest", ""] in explorer._screen["outline"]["overlays"]
         assert {each["hlo"].graph[id].op for id in explorer._snapshot.overlay.heat} >= {"dot", "exponential"}
         assert "Largest results" in unpacked(each.export(tmp_path / "run.html"))
     assert "80 bytes" in report.export(tmp_path / "run.svg").read_text()

@@ -1,21 +1,16 @@
-/** The value under a key, made first if there is none. */
-export function obtain<K, V>(map: Map<K, V>, key: K, make: () => NoInfer<V>): V {
-  let value = map.get(key);
-  if (value === undefined) map.set(key, (value = make()));
-  return value;
+/** The value under a key, made first if there is none. Beyond `most` entries, the oldest is forgotten. */
+export function obtain<K, V>(map: Map<K, V>, key: K, make: () => NoInfer<V>, most = Infinity): V {
+  if (!map.has(key)) map.set(key, make());
+  if (map.size > most) map.delete(map.keys().next().value!);
+  return map.get(key)!;
 }
 
-export function groupBy<K, V>(items: Iterable<V>, keyOf: (item: V) => K): Map<K, V[]> {
-  const groups = new Map<K, V[]>();
-  for (const item of items) obtain(groups, keyOf(item), () => []).push(item);
-  return groups;
+/** A function that remembers its result for as long as its argument lives. */
+export function memo<K extends object, V>(make: (key: K) => V): (key: K) => V {
+  const known = new WeakMap<K, V>();
+  return (key) => (known.has(key) ? known : known.set(key, make(key))).get(key)!;
 }
 
 export function unique<T>(items: Iterable<T>): T[] {
   return [...new Set(items)];
-}
-
-export function sameItems(a: readonly string[], b: readonly string[]): boolean {
-  const inA = new Set(a);
-  return inA.size === new Set(b).size && b.every((item) => inA.has(item));
 }

@@ -1,71 +1,46 @@
-// An overlay spread over a view: each box's and each closed group's figure and marks.
-import { MARKS, type Mark, type Overlay } from "../schema";
-import { obtain, unique } from "./collections";
-import type { Box, Edge, GraphNode, Program } from "./program";
+// An overlay spread over a view: the figure and the marks of any box, group or edge.
+import { group, sum } from "d3-array";
+import { MARKS } from "#palette";
+import type { Mark, Overlay } from "../schema";
+import { memo, unique } from "./collections";
+import { figure } from "./format";
+import { type Box, type Edge, type GraphNode, type Program, contents, isList } from "./program";
 
-export interface Tally {
-  /** Undefined where no node has a figure. */
-  heat: number | undefined;
-  unknown: boolean;
-  marks: Map<Mark, number>;
-}
+export type Layer = ReturnType<typeof spreadOverlay>;
 
-const blank = (): Tally => ({ heat: undefined, unknown: false, marks: new Map() });
+export function spreadOverlay(overlay: Overlay, { nodes }: Program) {
+  const { heat, marks, captions, unit } = overlay;
+  const [unknown, total] = [new Set(overlay.unknown), sum(nodes, ({ id }) => heat[id])];
 
-export class Layer {
-  readonly total: number;
-  readonly hasMarks: boolean;
-  private readonly tallies = new Map<Box, Tally>();
-  private readonly unknown: Set<string>;
-
-  constructor(
-    readonly overlay: Overlay,
-    program: Program,
-  ) {
-    const { heat, marks, unknown } = overlay;
-    [this.unknown, this.hasMarks] = [new Set(unknown), Object.keys(marks).length > 0];
-    for (const node of program.find(new Set([...Object.keys(heat), ...Object.keys(marks), ...unknown]))) {
-      // A node that is drawn several times counts once in each group that holds any of its copies.
-      const holders = new Set<Box>([...node.boxes, ...node.edges.map((edge) => edge.within)]);
-      for (const box of holders) if (box.parent) holders.add(box.parent);
-      for (const box of holders) this.add(obtain(this.tallies, box, blank), node);
-    }
-    this.total = this.ofBox(program.root).heat ?? 0;
+  /** A node that is drawn several times counts once. The marks come gravest first. */
+  function ofNodes(members: Iterable<GraphNode>) {
+    const ids = unique(members).map(({ id }) => id);
+    const [own, partial] = [sum(ids, (id) => heat[id]), ids.some((id) => unknown.has(id))];
+    const marked = group(ids, (id) => marks[id]);
+    const found = (Object.keys(MARKS) as Mark[]).filter((mark) => marked.has(mark));
+    const signs = found.map((mark) => `${MARKS[mark].sign}${marked.get(mark)!.length}`);
+    const share = own < total / 100 ? "<1%" : `${Math.round((100 * own) / total)}%`;
+    const text = own ? `${partial ? "≥ " : ""}${figure(own, unit)} · ${share}` : partial ? "unknown" : "";
+    return { heat: own, partial, text, marks: found, summary: [text, ...signs].join("  ").trim() };
   }
 
-  ofBox(box: Box): Tally {
-    return this.tallies.get(box) ?? blank();
-  }
-
-  ofNodes(nodes: Iterable<GraphNode>): Tally {
-    const tally = blank();
-    for (const node of new Set(nodes)) this.add(tally, node);
-    return tally;
-  }
-
-  /** The caption of the box's marked node, or else of its main one. Many arguments have no main one. */
-  caption(box: Box): string {
-    const several = box.members.length > 1 && (box.category === "input" || box.category === "output");
-    const { marks, captions } = this.overlay;
+  /** The caption of the box's marked node, or else of its main one. */
+  function caption(box: Box): string {
     const marked = box.members.find(({ id }) => marks[id] && captions[id]);
-    const node = marked ?? (several ? undefined : box.members[0]);
-    return captions[node?.id ?? ""] ?? "";
+    return marked || !isList(box) ? (captions[(marked ?? box.members[0])?.id] ?? "") : "";
   }
 
-  edgeLabel(edges: readonly Edge[]): string {
-    const labels = unique(edges.map((edge) => this.overlay.edge_labels[edge.value?.id ?? ""] ?? ""));
-    return labels.length === 1 ? labels[0] : "";
+  /** What the overlay says of the value on some edges, and the figure of their nodes unless it is negligible. */
+  function ofEdges(edges: Edge[]) {
+    const { heat, text, marks } = ofNodes(edges.flatMap((edge) => edge.members));
+    const labels = unique(edges.map((edge) => overlay.edge_labels[edge.value?.id ?? ""]));
+    return {
+      label: labels.length === 1 ? labels[0] : "",
+      text: heat && heat >= total / 100 ? text : "",
+      marks,
+    };
   }
 
-  private add(tally: Tally, node: GraphNode): void {
-    const [heat, mark] = [this.overlay.heat[node.id], this.overlay.marks[node.id]];
-    if (heat !== undefined) tally.heat = (tally.heat ?? 0) + heat;
-    if (mark) tally.marks.set(mark, (tally.marks.get(mark) ?? 0) + 1);
-    tally.unknown ||= this.unknown.has(node.id);
-  }
-}
-
-/** The marks of a tally, the gravest first. */
-export function marksOf(tally: Tally): Mark[] {
-  return (Object.keys(MARKS) as Mark[]).filter((mark) => tally.marks.has(mark));
+  const ofBox = memo((box: Box) => ofNodes(contents(box)));
+  return { overlay, total, hasMarks: Object.keys(marks).length > 0, ofNodes, ofBox, ofEdges, caption };
 }

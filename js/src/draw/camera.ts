@@ -1,24 +1,35 @@
 // Which part of the picture is in sight, and how large.
 import type { Core } from "cytoscape";
-import { type Point, type Rect, type Size, clamp, covers } from "../layout/geometry";
+import { least, sort } from "d3-array";
+import type { Box } from "../data/program";
+import { type Point, type Rect, bounds, clamp, covers, grow } from "../layout/geometry";
+import type { Picture } from "./picture";
 
+/** After a change: keep a toggled group in its place, bring the selection into sight, start afresh, or zoom anew. */
+export type Aim = { anchor?: Box; seek?: boolean; restart?: boolean; refit?: boolean };
+
+export const MARGIN = 18;
 /** The zoom for a picture that is too large to be shown whole. */
-export const LEGIBLE_ZOOM = 0.85;
+const LEGIBLE_ZOOM = 0.85;
 /** To show a picture whole the camera goes as far as this, where titles are still above nine pixels. */
 const SMALLEST_ZOOM = 0.7;
-export const MARGIN = 18;
-export const ZOOMS = { minZoom: 0.02, maxZoom: 3 };
+/** A picture that does not fit starts with this many of its first boxes in the middle. */
+const FIRST_BOXES = 8;
+const TALLEST = 860;
+
+/** The height that a picture asks of the canvas. */
+export function heightFor({ height }: Picture): number {
+  return Math.ceil(
+    Math.min(TALLEST, height * (height + 2 * MARGIN <= TALLEST ? 1 : LEGIBLE_ZOOM) + 2 * MARGIN),
+  );
+}
 
 export class Camera {
   /** Whether the user has zoomed. Until then, the camera picks the zoom for each picture. */
   private manual = false;
-  private picture: Size = { width: 1, height: 1 };
+  private picture: Picture | undefined;
 
   constructor(private readonly cy: Core) {}
-
-  get zoom(): number {
-    return this.cy.zoom();
-  }
 
   /** The part of the picture's plane that is in sight. */
   get window(): Rect {
@@ -26,87 +37,102 @@ export class Camera {
     return { x: x1 + w / 2, y: y1 + h / 2, width: w, height: h };
   }
 
-  toScreen({ x, y }: Point): Point {
-    const pan = this.cy.pan();
-    return { x: x * this.zoom + pan.x, y: y * this.zoom + pan.y };
-  }
+  /** Takes up a picture and the canvas's size. Out of the page the canvas has none. */
+  follow(picture: Picture, chosen: Rect[], { anchor, seek, restart, refit }: Aim): void {
+    const [{ cy, window }, old] = [this, restart ? undefined : this.picture];
+    const [{ clientWidth, clientHeight }, wider] = [
+      cy.container()!,
+      cy.container()!.clientWidth - cy.width(),
+    ];
+    if (!clientWidth) return;
+    const resized = wider !== 0 || clientHeight !== cy.height();
+    if (resized) cy.resize();
+    this.picture = picture;
+    if (picture !== old || (resized && refit))
+      this.adopt(picture, old, window, anchor, refit ? wider / 2 : 0);
+    else if (resized) this.settle(false);
 
-  /** Shows all of a new picture if that is legible, and otherwise its beginning. */
-  start(picture: Size, first: Point): void {
-    this.manual = false;
-    this.adopt(picture);
-    this.centreOn(first);
-    this.settle();
-  }
-
-  /** Changes to a picture that resembles the last, so that `point` stays where it was on the screen. */
-  hold(picture: Size, point: Point, screen: Point): void {
-    this.adopt(picture);
-    this.cy.pan({ x: screen.x - point.x * this.zoom, y: screen.y - point.y * this.zoom });
-    this.settle();
-  }
-
-  /** Moves as little as brings a rectangle into sight, or its top and middle if it is too large. */
-  reveal(rect: Rect): void {
-    const window = this.window;
-    const room = (side: keyof Size) => (window[side] - rect[side]) / 2 - MARGIN / this.zoom;
-    const x = room("width") < 0 ? rect.x : clamp(window.x, rect.x - room("width"), rect.x + room("width"));
-    const y = clamp(window.y, rect.y - Math.abs(room("height")), rect.y + room("height"));
-    this.centreOn({ x, y: room("height") < 0 ? rect.y + room("height") : y });
-    this.confine();
-  }
-
-  /** Brings a rectangle to the middle, unless it is in sight already. */
-  seek(rect: Rect): void {
-    if (!covers(this.window, rect)) this.centreOn(rect);
-    this.reveal(rect);
+    const [all, frame] = [bounds(chosen), anchor && picture.shapeOf.get(anchor)];
+    const rect = all.width < this.window.width && all.height < this.window.height ? all : chosen[0];
+    if (frame) return this.reveal(frame);
+    if (chosen.length && (seek || !old) && !covers(this.window, rect)) this.centreOn(rect);
+    if (chosen.length && (seek || !old || resized)) this.reveal(rect);
   }
 
   fit(): void {
-    this.cy.zoom(Math.min(1, this.fittingZoom()));
-    this.manual = this.zoom < SMALLEST_ZOOM;
-    this.centreOn({ x: this.picture.width / 2, y: this.picture.height / 2 });
+    if (!this.picture) return;
+    this.cy.zoom(this.fittingZoom());
+    this.manual = this.cy.zoom() < SMALLEST_ZOOM;
+    this.settle(true);
   }
 
   zoomBy(factor: number, around: Point = { x: this.cy.width() / 2, y: this.cy.height() / 2 }): void {
     this.manual = true;
-    this.cy.zoom({
-      level: clamp(this.zoom * factor, ZOOMS.minZoom, ZOOMS.maxZoom),
-      renderedPosition: around,
+    this.cy.zoom({ level: this.cy.zoom() * factor, renderedPosition: around });
+  }
+
+  centreOn(point: Point): void {
+    this.put(point, { x: this.cy.width() / 2, y: this.cy.height() / 2 });
+  }
+
+  private put({ x, y }: Point, screen: Point): void {
+    this.cy.pan({ x: screen.x - x * this.cy.zoom(), y: screen.y - y * this.cy.zoom() });
+  }
+
+  /** The toggled group, or else the box nearest the middle, keeps its place. With neither, the beginning is shown. */
+  private adopt(
+    picture: Picture,
+    old: Picture | undefined,
+    window: Rect,
+    anchor: Box | undefined,
+    shift: number,
+  ): void {
+    const twins = new Map(picture.shapes.map((shape) => [shape.id, shape]));
+    const kept = old?.shapes.filter(
+      ({ id, item, open }) => twins.has(id) && (anchor ? item === anchor : !open),
+    );
+    const steady = least(kept ?? [], ({ x, y }) => Math.hypot(x - window.x, y - window.y));
+    const [{ x, y }, zoom] = [this.cy.pan(), this.cy.zoom()];
+    this.manual &&= !!steady;
+    if (!this.manual) this.cy.zoom(this.fittingZoom() < SMALLEST_ZOOM ? LEGIBLE_ZOOM : this.fittingZoom());
+    if (steady) {
+      const [was, is] = [steady, twins.get(steady.id)!].map((each) => ({
+        x: each.x,
+        y: each.y - each.height / 2,
+      }));
+      this.put(is, { x: was.x * zoom + x + shift, y: was.y * zoom + y });
+    } else {
+      const along = picture.visible.program.tree.direction === "LR" ? "x" : "y";
+      const boxes = picture.shapes.filter(({ open }) => !open);
+      this.centreOn({ ...bounds(sort(boxes, (box) => box[along]).slice(0, FIRST_BOXES)), [along]: 0 });
+    }
+    this.settle(true);
+  }
+
+  /** Moves as little as brings a rectangle into sight, or its top and middle if it is too large. */
+  private reveal(rect: Rect): void {
+    const { x, y, width, height } = grow(this.window, -MARGIN / this.cy.zoom());
+    const [across, down] = [Math.max(0, (width - rect.width) / 2), (height - rect.height) / 2];
+    const top = rect.y + down;
+    this.centreOn({
+      x: clamp(x, rect.x - across, rect.x + across),
+      y: clamp(y, Math.min(top, rect.y - down), top),
     });
-  }
-
-  centreOn({ x, y }: Point): void {
-    this.cy.pan({ x: this.cy.width() / 2 - x * this.zoom, y: this.cy.height() / 2 - y * this.zoom });
-  }
-
-  private adopt(picture: Size): void {
-    this.picture = picture;
-    const fitting = Math.min(1, this.fittingZoom());
-    if (!this.manual) this.cy.zoom(fitting < SMALLEST_ZOOM ? LEGIBLE_ZOOM : fitting);
-  }
-
-  private fittingZoom(): number {
-    const { width, height } = this.picture;
-    return Math.min((this.cy.width() - 2 * MARGIN) / width, (this.cy.height() - 2 * MARGIN) / height);
-  }
-
-  /** Moves as little as keeps the picture on a canvas whose size has changed. */
-  confine(): void {
     this.settle(false);
   }
 
-  /** Centres the picture along a side where it fits, and leaves no empty space along one where it does not. */
-  private settle(centre = true): void {
-    const along = (pan: number, picture: number, screen: number) => {
-      const spare = screen - picture * this.zoom;
-      if (spare >= 0 && (centre || spare < 2 * MARGIN)) return Math.round(spare / 2);
-      return Math.round(spare >= 0 ? clamp(pan, MARGIN, spare - MARGIN) : clamp(pan, spare - MARGIN, MARGIN));
+  private fittingZoom(): number {
+    const { width, height } = this.picture!;
+    return Math.min(1, (this.cy.width() - 2 * MARGIN) / width, (this.cy.height() - 2 * MARGIN) / height);
+  }
+
+  /** Along a side where the picture fits, it stays whole or is centred. Along another, no space is left empty. */
+  private settle(centre: boolean): void {
+    const along = (axis: "x" | "y", side: "width" | "height") => {
+      const spare = this.cy[side]() - this.picture![side] * this.cy.zoom();
+      const slack = spare >= 0 && (centre || spare < 2 * MARGIN) ? 0 : Math.abs(spare / 2 - MARGIN);
+      return Math.round(clamp(this.cy.pan()[axis], spare / 2 - slack, spare / 2 + slack));
     };
-    const { x, y } = this.cy.pan();
-    this.cy.pan({
-      x: along(x, this.picture.width, this.cy.width()),
-      y: along(y, this.picture.height, this.cy.height()),
-    });
+    this.cy.pan({ x: along("x", "width"), y: along("y", "height") });
   }
 }

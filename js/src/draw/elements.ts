@@ -1,118 +1,107 @@
 // A picture as cytoscape's elements. Cytoscape lays out nothing: it is told every position.
 import type { Core, ElementDefinition } from "cytoscape";
-import { groupBy } from "../data/collections";
-import { type Point, type Rect, bounds, grow, project } from "../layout/geometry";
-import { type Item, isStub } from "../layout/wires";
-import type { Line, Picture, Shape } from "./picture";
+import { group } from "d3-array";
+import { type Point, bounds, grow } from "../layout/geometry";
+import type { Line } from "./lines";
+import type { Picture } from "./picture";
+import type { Shape } from "./shapes";
 import { styleSheet } from "./style";
 
-export function elementId(item: Item): string {
-  return item.id || " ";
-}
-
 /** Styling an element is what takes cytoscape its time, so those that have only moved are kept. */
-export function showElements(cy: Core, picture: Picture): void {
-  const sheet = styleSheet(picture.theme, picture.visible.program.tree.style);
-  if (cy.scratch("sheet") !== JSON.stringify(sheet)) {
+export function showElements(cy: Core, picture: Picture, old?: Picture): void {
+  const [sheet, oldSheet] = [picture, old].map(
+    (each) => each && styleSheet(each.theme, each.visible.program.tree.style),
+  );
+  if (JSON.stringify(sheet) !== JSON.stringify(oldSheet)) {
     cy.elements().remove();
-    cy.style(sheet);
-    cy.scratch("sheet", JSON.stringify(sheet));
+    cy.style(sheet!);
   }
-  const shapes = [...picture.shapes.values()];
-  const wanted = new Map<string, ElementDefinition>();
-  for (const element of [...shapes.map(toNode), ...picture.lines.map((line) => toEdge(line, picture))]) {
-    wanted.set(element.data.id!, {
-      ...element,
-      scratch: { look: JSON.stringify([element.data, element.classes]) },
-    });
-  }
-  cy.remove(cy.elements().filter((each) => each.scratch("look") !== wanted.get(each.id())?.scratch.look));
-  for (const node of cy.nodes().not(".open")) {
-    const { x, y } = wanted.get(node.id())!.position!;
-    if (x !== node.position("x") || y !== node.position("y")) node.position({ x, y });
-  }
+  const all = [
+    ...picture.shapes.map((each) => toNode(each, picture)),
+    ...picture.lines.map((each) => toEdge(each, picture)),
+  ];
+  const wanted = new Map(
+    all.map((each) => [each.data.id, { ...each, scratch: { made: JSON.stringify(each.data) } }]),
+  );
+  cy.remove(cy.elements().filter((each) => each.scratch("made") !== wanted.get(each.id())?.scratch.made));
+  cy.nodes(":childless").positions((node) => wanted.get(node.id())!.position!);
   cy.add([...wanted.values()].filter(({ data }) => !cy.hasElementWithId(data.id!)));
-  const inside = groupBy(shapes, ({ item }) => item.parent as Item);
-  for (const { item, rect } of shapes.filter(({ open }) => open)) {
-    const [group, size] = [cy.getElementById(elementId(item)), groupSize(rect, inside.get(item)!)];
-    if (group.scratch("size") !== JSON.stringify(size))
-      group.style(size).scratch("size", JSON.stringify(size));
-  }
+  const inside = group(picture.shapes, ({ item }) => picture.shapeOf.get(item.parent));
+  for (const [frame, children] of inside)
+    if (frame) cy.getElementById(frame.id).style(groupSize(frame, children));
 }
 
 /** Cytoscape draws a group around its children, and shares out the room that the layout has given it beyond them. */
-function groupSize(rect: Rect, children: Shape[]): Record<string, number> {
-  const inner = bounds(children.map((child) => grow(child.rect, 1 + child.look.strokeWidth / 2)));
+function groupSize(frame: Shape, children: Shape[]): Record<string, number> {
+  const inner = bounds(children.map((child) => grow(child, 1 + child.strokeWidth / 2)));
   const room = (side: "width" | "height", shift: number) =>
-    Math.max(0, (rect[side] - inner[side]) / 2 + shift);
+    Math.max(0, (frame[side] - inner[side]) / 2 + shift);
   return {
-    "min-width": rect.width,
-    "min-height": rect.height,
-    "min-width-bias-left": room("width", inner.x - rect.x),
-    "min-width-bias-right": room("width", rect.x - inner.x),
-    "min-height-bias-top": room("height", inner.y - rect.y),
-    "min-height-bias-bottom": room("height", rect.y - inner.y),
+    "min-width": frame.width,
+    "min-height": frame.height,
+    "min-width-bias-left": room("width", inner.x - frame.x),
+    "min-width-bias-right": room("width", frame.x - inner.x),
+    "min-height-bias-top": room("height", inner.y - frame.y),
+    "min-height-bias-bottom": room("height", frame.y - inner.y),
   };
 }
 
-function toNode({ item, rect, look, open }: Shape): ElementDefinition {
-  const [title] = look.labels;
-  const classes = isStub(item) ? ["stub"] : [item.category, ...item.classes];
-  if (!isStub(item) && item.children.length) classes.push(open ? "open" : "closed");
-  if (look.stacked) classes.push("stacked");
-  if (look.dashed) classes.push("dashed");
-  if (look.mark) classes.push(look.mark);
-  const data = {
-    id: elementId(item),
-    parent: item.parent!.parent ? elementId(item.parent!) : undefined,
-    label: title?.text ?? "",
-    detail: isStub(item) ? "" : item.detail,
-    fill: look.fill,
-    stroke: look.stroke,
-    strokeWidth: look.strokeWidth,
-    radius: look.radius,
-    ...(!open && { width: rect.width, height: rect.height }),
-    ...(!open && { textX: title.x, textY: title.y, ink: title.colour, ...title.font }),
+function toNode(shape: Shape, { shapeOf }: Picture): ElementDefinition {
+  const { id, item, x, y, width, height, fill, stroke, strokeWidth, radius, classes, labels } = shape;
+  const [title, parent, detail] = [
+    labels[0],
+    shapeOf.get(item.parent)?.id,
+    "detail" in item ? item.detail : "",
+  ];
+  const card = !shape.open && {
+    width,
+    height,
+    textX: title.x,
+    textY: title.y,
+    ink: title.colour,
+    ...title.font,
   };
+  const data = { id, parent, label: title.text, detail, fill, stroke, strokeWidth, radius, ...card };
   // Dragging anywhere moves the view, since boxes stay where the layout put them.
-  return { group: "nodes", data, classes, pannable: true, position: { x: rect.x, y: rect.y } };
+  return { group: "nodes", data, classes, pannable: true, position: { x, y } };
 }
 
-function toEdge({ id, wire, look, points, label }: Line, picture: Picture): ElementDefinition {
-  const [start, end] = [points[0], points.at(-1)!];
-  const offset = (point: Point, item: Item) => {
-    const { x, y } = picture.shapes.get(item)!.rect;
-    return `${round(point.x - x)}px ${round(point.y - y)}px`;
-  };
+function toEdge(
+  { id, colour, width, dashes, classes, points, pill, ...line }: Line,
+  { shapeOf }: Picture,
+): ElementDefinition {
+  const [source, target, start, end] = [
+    shapeOf.get(line.source)!,
+    shapeOf.get(line.target)!,
+    points[0],
+    points.at(-1)!,
+  ];
+  const offset = (point: Point, from: Point) => `${round(point.x - from.x)}px ${round(point.y - from.y)}px`;
+  // A bend is given by its share of the way from start to end, and its distance to the side of that line.
   const bends = points.length > 2 ? points.slice(1, -1) : [midway(start, end)];
-  const projected = bends.map((point) => project(point, start, end));
+  const [dx, dy, length] = [
+    end.x - start.x,
+    end.y - start.y,
+    Math.hypot(end.x - start.x, end.y - start.y) || 1,
+  ];
+  const weights = bends.map(({ x, y }) => round(((x - start.x) * dx + (y - start.y) * dy) / length ** 2, 5));
+  const distances = bends.map(({ x, y }) => round(((y - start.y) * dx - (x - start.x) * dy) / length));
+  const course = { from: offset(start, source), to: offset(end, target), weights, distances };
   // Cytoscape puts a label at the middle bend, or between the two middle ones.
   const middle = midway(bends[Math.floor((bends.length - 1) / 2)], bends[Math.floor(bends.length / 2)]);
-  const data = {
-    id,
-    source: elementId(wire.source),
-    target: elementId(wire.target),
-    label: look.label?.text ?? "",
-    colour: look.colour,
-    width: look.width,
-    from: offset(start, wire.source),
-    to: offset(end, wire.target),
-    weights: projected.map(({ along }) => round(along, 5)),
-    distances: projected.map(({ across }) => round(across)),
-    dashes: look.dashes,
-    ...(label && { textX: round(label.x - middle.x), textY: round(label.y - middle.y) }),
-    ...(look.label && { ink: look.label.colour, fill: look.label.fill, weight: look.label.font.weight }),
+  const place = pill && { textX: round(pill.x - middle.x), textY: round(pill.y - middle.y) };
+  const text = {
+    label: pill?.text ?? "",
+    ink: pill?.colour,
+    fill: pill?.fill,
+    weight: pill?.font.weight,
+    ...place,
   };
-  const classes = [wire.kind, ...new Set(wire.edges.flatMap((edge) => edge.classes))];
-  if (look.mark) classes.push(look.mark);
+  const data = { id, source: source.id, target: target.id, colour, width, dashes, ...course, ...text };
   return { group: "edges", data, classes };
 }
 
-function midway(a: Point, b: Point): Point {
-  return { x: (a.x + b.x) / 2, y: (a.y + b.y) / 2 };
-}
+const midway = (a: Point, b: Point): Point => ({ x: (a.x + b.x) / 2, y: (a.y + b.y) / 2 });
 
 /** So that an element which has only moved has the very same data. */
-function round(value: number, digits = 2): number {
-  return Number(value.toFixed(digits));
-}
+const round = (value: number, digits = 2) => Number(value.toFixed(digits));

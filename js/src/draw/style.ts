@@ -1,13 +1,17 @@
 // Cytoscape's style sheet. It holds no choices of its own but for the selection: the rest is each element's data.
 import type { StylesheetJson } from "cytoscape";
-import { HUES } from "../schema";
-import { STACK_OFFSET } from "./look";
+import { DARK, HUES } from "#palette";
 import { FONTS, type Theme } from "./theme";
 
 export const FADED = 0.38;
+export const STACK_OFFSET = 4;
 
-export function streamColours({ accent, dark }: Theme) {
-  return { chosen: accent, upstream: dark ? HUES.input : HUES.contraction, downstream: HUES.collective };
+export function streamColours(theme: Theme): Record<string, string> {
+  return {
+    chosen: theme.accent,
+    upstream: theme === DARK ? HUES.input : HUES.contraction,
+    downstream: HUES.collective,
+  };
 }
 
 export function styleSheet(theme: Theme, extra: object[]): StylesheetJson {
@@ -19,13 +23,10 @@ export function styleSheet(theme: Theme, extra: object[]): StylesheetJson {
     "text-margin-y": "data(textY)",
     "min-zoomed-font-size": 3,
   };
-  const stream = (colour: string) => ({
-    "line-color": colour,
-    "target-arrow-color": colour,
-    width: 2,
-    "z-index": 2,
-  });
-  const { upstream, downstream } = streamColours(theme);
+  const streams = Object.entries(streamColours(theme)).map(([role, colour]) => [
+    `edge.${role}`,
+    { "line-color": colour, "target-arrow-color": colour, width: role === "chosen" ? 3 : 2, "z-index": 2 },
+  ]);
   const rules = {
     core: { "active-bg-opacity": 0 },
     node: {
@@ -79,18 +80,14 @@ export function styleSheet(theme: Theme, extra: object[]): StylesheetJson {
       "text-events": "yes",
       "z-index": 3,
     },
-    // Cytoscape has its own course for an edge from a node to itself, so svg.ts draws those.
+    // Cytoscape has its own course for an edge from a node to itself, so svg.tsx draws those.
     "edge:loop": { "line-opacity": 0, "text-opacity": 0, events: "no" },
     ".faded": { opacity: FADED },
     ".hidden": { visibility: "hidden" },
-    "edge.upstream": stream(upstream),
-    "edge.downstream": stream(downstream),
-    "edge.chosen": { ...stream(theme.accent), width: 3 },
+    ...Object.fromEntries(streams),
     "edge[ink].upstream, edge[ink].downstream, edge[ink].chosen": { "z-index": 4 },
     "node.chosen": { "border-color": theme.accent },
   };
-  return [
-    ...Object.entries(rules).map(([selector, style]) => ({ selector, style })),
-    ...extra,
-  ] as StylesheetJson;
+  const own = Object.entries(rules).map(([selector, style]) => ({ selector, style }));
+  return [...own, ...extra] as StylesheetJson;
 }

@@ -1,16 +1,12 @@
 // Colours and type, and following the host between light and dark.
-import { HEAT, THEMES } from "../schema";
+import { rgb } from "d3-color";
+import { interpolateRgb, piecewise } from "d3-interpolate";
+import { DARK, HEAT, LIGHT } from "#palette";
 
-export type Theme = typeof THEMES.light & { dark: boolean };
-
-export interface Font {
-  size: number;
-  weight: "normal" | "bold";
-  family: string;
-}
+export type Theme = typeof LIGHT;
+export type Font = typeof FONTS.title;
 
 const SANS = '"Helvetica Neue", Helvetica, Arial, "Liberation Sans", sans-serif';
-const MONO = 'Menlo, Consolas, "DejaVu Sans Mono", monospace';
 
 export const FONTS = {
   title: { size: 13, weight: "bold", family: SANS },
@@ -18,8 +14,8 @@ export const FONTS = {
   detail: { size: 11, weight: "normal", family: SANS },
   small: { size: 10, weight: "normal", family: SANS },
   caption: { size: 11, weight: "bold", family: SANS },
-  code: { size: 11, weight: "normal", family: MONO },
-} satisfies Record<string, Font>;
+  code: { size: 11, weight: "normal", family: 'Menlo, Consolas, "DejaVu Sans Mono", monospace' },
+};
 
 const ruler = document.createElement("canvas").getContext("2d")!;
 
@@ -29,38 +25,26 @@ export function textWidth(text: string, { size, weight, family }: Font): number 
 }
 
 /** The colour `share` of the way from `base` to `other`. */
-export function mix(base: string, other: string, share: number): string {
-  const channel = (at: number) => {
-    const [a, b] = [base, other].map((colour) => parseInt(colour.slice(at, at + 2), 16));
-    return Math.round(a + (b - a) * share)
-      .toString(16)
-      .padStart(2, "0");
-  };
-  return `#${channel(1)}${channel(3)}${channel(5)}`;
-}
+export const mix = (base: string, other: string, share: number) =>
+  rgb(interpolateRgb(base, other)(share)).formatHex();
 
-export function heatColour(share: number): string {
-  const at = Math.max(0, Math.min(1, share)) * (HEAT.length - 1);
-  const low = Math.min(Math.floor(at), HEAT.length - 2);
-  return mix(HEAT[low], HEAT[low + 1], at - low);
-}
+export const heatColour = (share: number) => rgb(piecewise(interpolateRgb, HEAT)(share)).formatHex();
 
-const PREFERS_DARK = "(prefers-color-scheme: dark)";
+const prefersDark = matchMedia("(prefers-color-scheme: dark)");
 
 /** What the host says that its theme is; failing that, the system's. */
 export function hostTheme(): Theme {
   const [{ jpThemeLight, vscodeThemeKind }, root] = [document.body.dataset, document.documentElement];
   const declared = root.getAttribute("theme") ?? root.dataset.theme;
-  let dark = declared === "dark" || (declared !== "light" && matchMedia(PREFERS_DARK).matches);
-  if (vscodeThemeKind) dark = !vscodeThemeKind.includes("light");
-  if (jpThemeLight) dark = jpThemeLight === "false";
-  return { ...THEMES[dark ? "dark" : "light"], dark };
+  if (jpThemeLight) return jpThemeLight === "false" ? DARK : LIGHT;
+  if (vscodeThemeKind) return vscodeThemeKind.includes("light") ? LIGHT : DARK;
+  return declared === "dark" || (declared !== "light" && prefersDark.matches) ? DARK : LIGHT;
 }
 
 export function watchTheme(listener: () => void, signal: AbortSignal): void {
   const observer = new MutationObserver(listener);
-  observer.observe(document.body, { attributeFilter: ["data-jp-theme-light", "data-vscode-theme-kind"] });
-  observer.observe(document.documentElement, { attributeFilter: ["theme", "data-theme"] });
+  for (const element of [document.body, document.documentElement])
+    observer.observe(element, { attributes: true });
   signal.addEventListener("abort", () => observer.disconnect());
-  matchMedia(PREFERS_DARK).addEventListener("change", listener, { signal });
+  prefersDark.addEventListener("change", listener, { signal });
 }

@@ -1,8 +1,9 @@
 // The source of an exported page. It looks up the snapshots and links that export/archive.py has made.
-import { groupBy, obtain, unique } from "../data/collections";
-import { fromBase64, readPacket, stepThrough, unpack } from "../data/packet";
-import { type Archive, GHOST, type GraphPacket, type Link, type LinkRow, type Packed } from "../schema";
-import type { NodeRow, Screen, State } from "../schema";
+import { groups } from "d3-array";
+import { obtain, unique } from "../data/collections";
+import { fromBase64, readPacket, unpack } from "../data/packet";
+import type { Archive, GraphPacket, Link, LinkRow, NodeRow, Packed, Screen, State } from "../schema";
+import { GHOST } from "../schema";
 import type { Packet, Snapshot, Source } from "../source";
 
 export function fileSource(archives: Archive[]): Source {
@@ -39,7 +40,7 @@ function reader({ snapshots, links, packets }: Archive): (state: State) => Promi
   /** What the chosen nodes are in a stage, each with its link unless it is at home there. */
   async function follow(chosen: string[], stage: string): Promise<{ ids: string[]; link?: Link }[]> {
     const ids = unique(chosen.map((id) => (id.startsWith(GHOST) ? id.slice(GHOST.length) : id)));
-    const homes = [...groupBy(ids, (id) => id.split(":")[0])].map(async ([home, own]) => {
+    const homes = groups(ids, (id) => id.split(":")[0]).map(async ([home, own]) => {
       if (home === stage) return [{ ids: own }];
       if (!links[`${home}|${stage}`])
         throw new Error(`This page does not hold the links from ${home} to ${stage}.`);
@@ -53,7 +54,7 @@ function reader({ snapshots, links, packets }: Archive): (state: State) => Promi
       return own
         .flatMap((id) => places.get(id) ?? [])
         .map((row) => ({
-          ids: stepThrough(there, rows[row].anchor, rows[row].nodes).map(({ id }) => id),
+          ids: rows[row].nodes.map((k) => there[k].id),
           link: {
             op: here[row].op,
             kind: here[row].kind,
@@ -69,7 +70,7 @@ function reader({ snapshots, links, packets }: Archive): (state: State) => Promi
     // A large page lacks some raw graphs and diffs. It offers none of those, but a step may lead to one.
     const state = [wanted, { ...wanted, raw: false }].find(held) ?? { ...wanted, raw: false, against: "" };
     const { graph, tree, layer, listing, screen } = held(state);
-    const own = await readPacket<Screen>(packet(screen));
+    const own = structuredClone(await readPacket<Screen>(packet(screen)));
     const present = new Set(state.chosen.length ? (await nodesIn(graph)).map(({ id }) => id) : []);
     let result = { ...own, state: { ...state, focus: false }, selection: state.chosen, links: [] as Link[] };
     if (!state.chosen.every((id) => present.has(id))) {

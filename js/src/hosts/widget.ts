@@ -1,6 +1,6 @@
 // The script of each Explorer widget. It is small: the viewer itself is fetched from one hidden widget.
-import { importViewer } from "../data/packet";
 import type { Packet } from "../source";
+import { type Bundle, importViewer } from "./bundle";
 import type { Model } from "./kernel";
 
 const PATIENCE_MS = 3000;
@@ -26,10 +26,13 @@ function fetchViewer(model: Model): Promise<Packet> {
 
 export default {
   async render({ model, el }: { model: Model; el: HTMLElement }) {
+    // All the explorers of a page share one viewer.
+    const page = globalThis as unknown as Record<string, Promise<Bundle> | undefined>;
+    const key = `graphviz_ext ${model.get("_version")}`;
     try {
-      const viewer = await importViewer(model.get("_version"), () => fetchViewer(model));
-      return viewer.mountWidget(model, el);
+      return (await (page[key] ??= fetchViewer(model).then(importViewer))).mountWidget(model, el);
     } catch (error) {
+      delete page[key];
       const message = `The explorer could not start here; this host may forbid its scripts. ${error}`;
       el.append(Object.assign(document.createElement("p"), { textContent: message }));
     }

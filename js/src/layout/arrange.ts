@@ -1,209 +1,133 @@
 // Lays out a view. Each open group is a sheet of its own, solved from the inside out and a fixed-size cell in
 // its parent. A line that crosses a border goes through a gate there, and its stretches are joined at the end.
-import { groupBy, obtain } from "../data/collections";
+import { group, max, sum } from "d3-array";
+import simplify from "simplify-js";
+import { obtain } from "../data/collections";
 import { type Box, commonGroup } from "../data/program";
-import type { Visible } from "../data/visible";
-import { type Point, type Rect, type Size, clamp, simplify } from "./geometry";
-import { type Cell, type End, Sheet, type Solver, type Stretch } from "./sheet";
-import { type Item, type Stub, type Wire, childOf, isStub } from "./wires";
+import { type Item, isStub, outerEnds } from "../data/stubs";
+import type { Visible, Wire } from "../data/visible";
+import type { Solver } from "./dot";
+import { type Point, type Rect, type Size, clamp } from "./geometry";
+import { type Cell, type End, Sheet } from "./sheet";
 
-export interface Route {
-  points: Point[];
-  label?: Rect;
-}
-
-export interface Arrangement extends Size {
-  rects: Map<Item, Rect>;
-  routes: Map<Wire, Route>;
-}
-
-export interface Measure {
-  /** For an open group, the size of its heading. */
-  item(item: Item): Size;
-  label(wire: Wire): Size | undefined;
-}
+/** The `pill` is the room for its label. */
+export type Route<End = Item> = Wire<End> & { points: Point[]; pill?: Rect };
 
 const PADDING = 12;
 const STUB_GAP = { beside: 16, between: 3 };
-const NOTHING = { width: 0, height: 0 };
 /** This many lines from one group to one box leave the group as a bundle. */
 const BUNDLE = 4;
 const WEIGHTS = { data: 8, far: 2, order: 1, loop: 1 };
+/** How far a drawn line may stray from the curve that it follows. */
+const TOLERANCE = 0.12;
 
-type BoxWire = Wire & { source: Box; target: Box };
-
-interface Path {
-  stretches: { group: Box; stretch: Stretch }[];
-  label?: { group: Box; cell: Cell };
-}
-
+/** Moves the rectangles and the routes to their places. An open group comes with the size of its heading. */
 export async function arrange(
   visible: Visible,
-  { stubs, wires }: { stubs: Stub[]; wires: Wire[] },
-  measure: Measure,
+  rects: Map<Item, Rect>,
+  routes: Route[],
   solver: Solver,
-): Promise<Arrangement> {
-  const plan = new Plan(visible, measure);
-  for (const box of visible.boxes) plan.addBox(box);
-  for (const beside of groupBy(stubs, (stub) => `${stub.box.index} ${stub.end}`).values())
-    plan.addStubs(beside);
-  const routed = wires.filter((wire): wire is BoxWire => !isStub(wire.source) && !isStub(wire.target));
-  for (const [key, alike] of groupBy(routed, bundleKey)) {
-    for (const wire of alike) plan.addWire(wire, alike.length >= BUNDLE ? key : undefined);
-  }
-  await plan.solve(visible.program.root, solver);
-  return plan.assemble(wires);
-}
-
-function bundleKey({ source, target }: BoxWire): string {
-  return `${childOf(commonGroup(source, target), source).index} to ${target.index}`;
-}
-
-/** All that is in here runs downwards. A sideways picture has its widths and heights swapped until the end. */
-class Plan {
-  private readonly sheets = new Map<Box, Sheet>();
-  private readonly cells = new Map<Box, Cell>();
-  private readonly gates = new Map<string, Cell>();
-  private readonly paths = new Map<Wire, Path>();
-  /** Each stub's y counts from the middle of its box. */
-  private readonly stubs = new Map<Stub, Size & { y: number }>();
-  private readonly sideways: boolean;
-
-  constructor(
-    private readonly visible: Visible,
-    private readonly measure: Measure,
-  ) {
-    this.sideways = visible.program.tree.direction === "LR";
-    this.sheets.set(visible.program.root, new Sheet());
-  }
-
-  addBox(box: Box): void {
-    const inside = this.visible.isOpen(box) ? new Sheet() : undefined;
-    if (inside) this.sheets.set(box, inside);
-    this.cells.set(box, this.sheets.get(box.parent!)!.add("box", this.turn(this.measure.item(box)), inside));
+): Promise<Size> {
+  const sideways = visible.program.tree.direction === "LR";
+  /** All sheets run downwards, so a sideways picture is mirrored on the way in and on the way out. */
+  const turn = ({ x = 0, y = 0, width = 0, height = 0 }: Partial<Rect>): Rect =>
+    sideways ? { x: y, y: x, width: height, height: width } : { x, y, width, height };
+  const [top, cells] = [new Sheet(), new Map<Box, Cell>()];
+  const sheetOf = (box: Box) => cells.get(box)?.inside ?? top;
+  for (const box of visible.boxes) {
+    const cell = sheetOf(box.parent).add("box", turn(rects.get(box)!));
+    cells.set(box, Object.assign(cell, { inside: visible.open.has(box) ? new Sheet() : undefined }));
   }
 
   /** Stubs stand in a pile beside their box: its sources to the left, its users to the right. */
-  addStubs(stubs: Stub[]): void {
-    const { room } = this.cells.get(stubs[0].box)!;
-    const sizes = stubs.map((stub) => this.turn(this.measure.item(stub)));
-    const height = sizes.reduce((sum, size) => sum + size.height + STUB_GAP.between, -STUB_GAP.between);
-    room[stubs[0].end === "source" ? "left" : "right"] =
-      STUB_GAP.beside + Math.max(...sizes.map((s) => s.width));
-    room.height = Math.max(room.height, height);
-    let top = -height / 2;
-    sizes.forEach((size, i) => {
-      this.stubs.set(stubs[i], { ...size, y: top + size.height / 2 });
-      top += size.height + STUB_GAP.between;
-    });
+  function addPile(pile: Route[]): () => void {
+    const stubs = pile.map(({ source, target }) => [source, target].find(isStub)!);
+    const [cell, side] = [cells.get(stubs[0].box)!, stubs[0].end === "source" ? -1 : 1];
+    const sizes = stubs.map((stub) => turn(rects.get(stub)!));
+    const below = (i: number) => sum(sizes.slice(0, i), ({ height }) => height + STUB_GAP.between);
+    const height = below(pile.length) - STUB_GAP.between;
+    cell.room[side < 0 ? "left" : "right"] = STUB_GAP.beside + max(sizes, ({ width }) => width)!;
+    cell.room.height = Math.max(cell.room.height, height);
+    return () =>
+      sizes.forEach((size, i) => {
+        const [y, reach] = [below(i) + (size.height - height) / 2, cell.height / 2 - 6];
+        const border = { x: cell.x + (side * cell.width) / 2, y: cell.y + clamp(y, -reach, reach) };
+        const tip = { x: border.x + side * STUB_GAP.beside, y: cell.y + y };
+        Object.assign(rects.get(stubs[i])!, turn({ ...size, x: tip.x + (side * size.width) / 2, y: tip.y }));
+        pile[i].points = (side < 0 ? [tip, border] : [border, tip]).map(turn);
+      });
   }
 
-  addWire(wire: BoxWire, bundle: string | undefined): void {
-    const { source, target, kind } = wire;
-    const top = commonGroup(source, target);
-    const legs: { group: Box; from: End; to: End }[] = [];
-    const gate = (group: Box, role: "entry" | "exit") =>
-      obtain(this.gates, `${group.index} ${role} ${kind === "loop"} ${bundle ?? source.index}`, () =>
-        this.sheets.get(group)!.add(role, NOTHING),
-      );
-
-    let from: End = { cell: this.cells.get(source)! };
-    for (let group = source.parent!; group !== top; group = group.parent!) {
-      legs.push({ group, from, to: { cell: gate(group, "exit") } });
-      from = { cell: this.cells.get(group)!, gate: gate(group, "exit") };
-    }
-    const ascent = legs.length;
-    let to: End = { cell: this.cells.get(target)! };
-    for (let group = target.parent!; group !== top; group = group.parent!) {
-      legs.splice(ascent, 0, { group, from: { cell: gate(group, "entry") }, to });
-      to = { cell: this.cells.get(group)!, gate: gate(group, "entry") };
-    }
-    legs.splice(ascent, 0, { group: top, from, to });
-
+  function addRoute(route: Route<Box>, bundle?: string): () => void {
+    const [{ source, target, kind, pill }, common] = [route, commonGroup(route)];
+    /** The legs between a box and the borders around it, from the inside out, and its end in the common group. */
+    const climb = (box: Box, role: "entry" | "exit") => {
+      let end: End = { cell: cells.get(box)! };
+      const legs = box.path
+        .slice(common.path.length + 1)
+        .reverse()
+        .map((around) => {
+          const [sheet, inner] = [sheetOf(around), end];
+          const gate = obtain(sheet.gates, `${role} ${kind === "loop"} ${bundle ?? source.index}`, () =>
+            sheet.add(role),
+          );
+          end = { cell: cells.get(around)!, gate };
+          return role === "exit"
+            ? { sheet, from: inner, to: { cell: gate } }
+            : { sheet, from: { cell: gate }, to: inner };
+        });
+      return { legs, end };
+    };
+    const [out, into] = [climb(source, "exit"), climb(target, "entry")];
+    const middle = { sheet: sheetOf(common), from: out.end, to: into.end };
+    const legs = [...out.legs, middle, ...into.legs.reverse()];
     // The label goes on a leg that no other line shares.
-    const labelled = bundle ? legs[0] : legs.at(-1);
-    const size = this.measure.label(wire);
-    const path: Path = { stretches: [] };
-    for (const leg of legs) {
-      const { group, from, to } = leg;
-      const backwards = group === top && (kind === "loop" || source === target);
-      const { stretches, label } = this.sheets
-        .get(group)!
-        .connect(
-          { from, to, weight: WEIGHTS[kind] },
-          backwards,
-          leg === labelled && size ? this.turn(size) : undefined,
-        );
-      path.stretches.push(...stretches.map((stretch) => ({ group, stretch })));
-      if (label) path.label = { group, cell: label };
-    }
-    this.paths.set(wire, path);
+    const labelled = bundle ? legs[0] : legs.at(-1)!;
+    const label = pill && labelled.sheet.add("label", turn(pill));
+    const stretches = legs.flatMap((leg) => {
+      const backwards = leg === middle && (kind === "loop" || source === target);
+      return leg.sheet.connect(
+        { ...leg, weight: WEIGHTS[kind] },
+        backwards,
+        leg === labelled ? label : undefined,
+      );
+    });
+    return () => {
+      route.points = simplify(
+        stretches.flatMap(({ points }) => points),
+        TOLERANCE,
+        true,
+      ).map(turn);
+      if (label) Object.assign(pill, turn(label));
+    };
   }
 
-  async solve(group: Box, solver: Solver): Promise<void> {
-    const open = group.children.filter((child) => this.sheets.has(child));
-    await Promise.all(open.map((child) => this.solve(child, solver)));
-    const sheet = this.sheets.get(group)!;
-    if (!group.parent) return sheet.solve(solver, { top: 0, left: 0, right: 0, bottom: 0 }, NOTHING);
-
-    const heading = this.measure.item(group);
+  async function solve(sheet: Sheet, heading?: Size): Promise<Size> {
+    const open = sheet.cells.filter(({ inside }) => inside);
+    await Promise.all(open.map(async (cell) => Object.assign(cell, await solve(cell.inside!, cell))));
+    if (!heading) return sheet.solve(solver, { top: 0, left: 0, right: 0, bottom: 0 }, turn({}));
     const has = (role: Cell["role"]) => sheet.cells.some((cell) => cell.role === role);
     const margin = { top: PADDING, left: PADDING, right: PADDING, bottom: has("exit") ? 0 : PADDING };
-    if (this.sideways) margin.left = heading.height + 2;
+    if (sideways) margin.left = heading.width + 2;
     else margin.top = heading.height + (has("entry") ? -4 : 4);
-    await sheet.solve(solver, margin, this.turn(heading));
-    Object.assign(this.cells.get(group)!, { width: sheet.width, height: sheet.height });
+    return sheet.solve(solver, margin, heading);
   }
 
-  /** Everything in the coordinates of the whole picture. */
-  assemble(wires: Wire[]): Arrangement {
-    const root = this.visible.program.root;
-    const corners = new Map<Box, Point>([[root, { x: 0, y: 0 }]]);
-    const place = (group: Box, { x, y }: Point): Point => {
-      const corner = corners.get(group)!;
-      return this.sideways ? { x: corner.y + y, y: corner.x + x } : { x: corner.x + x, y: corner.y + y };
-    };
-    const rects = new Map<Item, Rect>();
-    for (const [box, cell] of this.cells) {
-      const corner = corners.get(box.parent!)!;
-      corners.set(box, { x: corner.x + cell.x - cell.width / 2, y: corner.y + cell.y - cell.height / 2 });
-      rects.set(box, { ...place(box.parent!, cell), ...this.turn(cell) });
-    }
-    const routes = new Map<Wire, Route>();
-    for (const [wire, { stretches, label }] of this.paths) {
-      const points = stretches.flatMap(({ group, stretch }) =>
-        stretch.points.map((point) => place(group, point)),
-      );
-      routes.set(wire, {
-        points: simplify(points),
-        label: label && { ...place(label.group, label.cell), ...this.turn(label.cell) },
-      });
-    }
-    for (const wire of wires) {
-      const stub = [wire.source, wire.target].find(isStub);
-      if (!stub) continue;
-      const [cell, size, side] = [
-        this.cells.get(stub.box)!,
-        this.stubs.get(stub)!,
-        stub.end === "source" ? -1 : 1,
-      ];
-      const border = {
-        x: cell.x + (side * cell.width) / 2,
-        y: cell.y + clamp(size.y, 6 - cell.height / 2, cell.height / 2 - 6),
-      };
-      const tip = { x: border.x + side * STUB_GAP.beside, y: cell.y + size.y };
-      rects.set(stub, {
-        ...place(stub.parent, { x: tip.x + (side * size.width) / 2, y: tip.y }),
-        ...this.turn(size),
-      });
-      routes.set(wire, {
-        points: (side < 0 ? [tip, border] : [border, tip]).map((point) => place(stub.parent, point)),
-      });
-    }
-    return { ...this.turn(this.sheets.get(root)!), rects, routes };
-  }
-
-  private turn({ width, height }: Size): Size {
-    return this.sideways ? { width: height, height: width } : { width, height };
-  }
+  // Routes are grouped by the pile or the bundle that they are in. Adding one gives the way to read its place.
+  const keyOf = (route: Route) => {
+    const stub = [route.source, route.target].find(isStub);
+    return stub
+      ? `${stub.box.index} ${stub.end}`
+      : `${outerEnds(route as Wire)[0].index} to ${route.target.id}`;
+  };
+  const readers = [...group(routes, keyOf)].flatMap(([key, alike]) =>
+    isStub(alike[0].source) || isStub(alike[0].target)
+      ? addPile(alike)
+      : alike.map((route) => addRoute(route as Route<Box>, alike.length >= BUNDLE ? key : undefined)),
+  );
+  const size = await solve(top);
+  top.moveTo({ x: 0, y: 0 });
+  for (const [box, cell] of cells) Object.assign(rects.get(box)!, turn(cell));
+  for (const read of readers) read();
+  return turn(size);
 }

@@ -1,18 +1,14 @@
 // The page's one Graphviz worker, with a queue before it and a cache of its answers.
-const CACHED_CHARACTERS = 4_000_000;
+import { obtain } from "../data/collections";
+
+const CACHED_ANSWERS = 2000;
 /** A layout that nobody waits for may finish if it is this quick, since a new worker takes longer. */
 const GRACE_MS = 400;
 
+const script = URL.createObjectURL(new Blob([WORKER_SCRIPT], { type: "text/javascript" }));
 const cache = new Map<string, string>();
-let cachedCharacters = 0;
+let worker = new Worker(script);
 let queue: Promise<unknown> = Promise.resolve();
-let worker: Worker | undefined;
-let script: string | undefined;
-
-export function startEngine(): Worker {
-  script ??= URL.createObjectURL(new Blob([WORKER_SCRIPT], { type: "text/javascript" }));
-  return (worker ??= new Worker(script));
-}
 
 export async function runGraphviz(dot: string, signal: AbortSignal): Promise<string> {
   if (cache.has(dot)) return cache.get(dot)!;
@@ -21,37 +17,17 @@ export async function runGraphviz(dot: string, signal: AbortSignal): Promise<str
   return job;
 }
 
-function compute(dot: string, signal: AbortSignal): Promise<string> {
+async function compute(dot: string, signal: AbortSignal): Promise<string> {
   signal.throwIfAborted();
-  const running = startEngine();
-  let timer: ReturnType<typeof setTimeout>;
-  let abandon: () => void;
-  return new Promise<string>((resolve, reject) => {
-    const fail = (reason: unknown) => {
-      running.terminate();
-      worker = undefined;
-      reject(reason);
-    };
-    abandon = () => (timer = setTimeout(() => fail(signal.reason), GRACE_MS));
-    signal.addEventListener("abort", abandon);
-    running.onerror = (event) => fail(new Error(event.message || "the layout worker could not start"));
-    running.onmessage = ({ data }) =>
-      data.error ? fail(new Error(data.error)) : resolve(remember(dot, data.plain));
-    running.postMessage(dot);
-  }).finally(() => {
-    clearTimeout(timer);
-    signal.removeEventListener("abort", abandon);
-    running.onmessage = running.onerror = null;
+  const plain = await new Promise<string>((resolve, reject) => {
+    signal.onabort = () => setTimeout(reject, GRACE_MS, signal.reason);
+    worker.onerror = (event) => reject(new Error(event.message || "the layout worker could not start"));
+    worker.onmessage = ({ data }) => (data.error ? reject(new Error(data.error)) : resolve(data.plain));
+    worker.postMessage(dot);
+  }).catch((error) => {
+    worker.terminate();
+    worker = new Worker(script);
+    throw error;
   });
-}
-
-function remember(dot: string, plain: string): string {
-  cache.set(dot, plain);
-  cachedCharacters += dot.length + plain.length;
-  for (const [oldDot, oldPlain] of cache) {
-    if (cachedCharacters <= CACHED_CHARACTERS) break;
-    cache.delete(oldDot);
-    cachedCharacters -= oldDot.length + oldPlain.length;
-  }
-  return plain;
+  return obtain(cache, dot, () => plain, CACHED_ANSWERS);
 }

@@ -1,7 +1,7 @@
 // Gives each rank its y, and draws the lines. A line runs straight down within a rank, at an x that Graphviz
 // has kept free for it, and bends only in the gaps between ranks. So it never crosses a box.
-import { groupBy } from "../data/collections";
-import { type Point, bend, clamp } from "./geometry";
+import { group, max, minIndex, range, sort } from "d3-array";
+import { type Point, clamp } from "./geometry";
 import type { Cell, End, Stretch } from "./sheet";
 
 /** The distance between lines where they meet one box. */
@@ -9,44 +9,29 @@ const PITCH = 12;
 const CLEARANCE = 10;
 const ARROW = 6;
 const TURN = 9;
+const SAMPLES = 24;
 
-interface Band {
-  top: number;
-  bottom: number;
-}
+type Band = Record<"top" | "bottom", number>;
 
 /** Returns the y at which the last rank ends, which is at least `leastBottom`. */
 export function route(cells: Cell[], stretches: Stretch[], top: number, leastBottom: number): number {
-  const ranks = groupBy(
-    cells.toSorted((a, b) => a.x - b.x),
-    (cell) => cell.rank,
-  );
+  const fromLeft = sort(cells, (cell) => cell.x);
+  const ranks = group(fromLeft, (cell) => cell.rank);
   for (const stretch of stretches) if (!isUpward(stretch)) straighten(stretch, ranks);
-  const starts = spread(
-    stretches,
-    "from",
-    (s) => (isUpward(s) ? s.waypoints.at(-1) : s.waypoints[0])?.x ?? centre(s.to),
-  );
-  const ends = spread(
-    stretches,
-    "to",
-    (s) => (isUpward(s) ? s.waypoints[0] : s.waypoints.at(-1))?.x ?? starts.get(s)!,
-  );
-  const columns = new Map(
-    stretches.map((s) => [s, [starts.get(s)!, ...s.waypoints.map(({ x }) => x), ends.get(s)!]]),
-  );
+  const starts = spread(stretches, "from", (s) => s.waypoints.at(isUpward(s) ? -1 : 0)?.x ?? centre(s.to));
+  const ends = spread(stretches, "to", (s) => s.waypoints.at(isUpward(s) ? 0 : -1)?.x ?? starts.get(s)!);
+  const columns = (s: Stretch) => [starts.get(s)!, ...s.waypoints.map(({ x }) => x), ends.get(s)!];
 
   const sways = Array<number>(ranks.size).fill(0);
-  for (const [stretch, xs] of columns) {
-    for (let i = 1, rank = stretch.from.cell.rank; i < xs.length && !isUpward(stretch); i++, rank++) {
+  for (const stretch of stretches.filter((each) => !isUpward(each))) {
+    for (let i = 1, rank = stretch.from.cell.rank, xs = columns(stretch); i < xs.length; i++, rank++)
       sways[rank] = Math.max(sways[rank], Math.abs(xs[i] - xs[i - 1]));
-    }
   }
   const bands: Band[] = [];
   const holds = (rank: number, role: Cell["role"]) => !!ranks.get(rank)?.some((cell) => cell.role === role);
   for (let rank = 0, y = top; rank < ranks.size; rank++) {
     const members = ranks.get(rank)!;
-    const height = members.reduce((most, cell) => Math.max(most, cell.height, cell.room.height), 0);
+    const height = max(members, (cell) => Math.max(cell.height, cell.room.height))!;
     if (holds(rank, "exit")) y = Math.max(y, leastBottom);
     for (const cell of members) cell.y = y + height / 2;
     bands.push({ top: y, bottom: y + height });
@@ -54,8 +39,14 @@ export function route(cells: Cell[], stretches: Stretch[], top: number, leastBot
     const least = holds(rank, "box") && holds(rank + 1, "box") ? 20 : holds(rank + 1, "label") ? 7 : 14;
     y += height + Math.round(Math.max(least, Math.min(36, least / 2 + 1.2 * Math.sqrt(sways[rank]))));
   }
-  for (const [stretch, xs] of columns)
-    stretch.points = (isUpward(stretch) ? around : down)(stretch, xs, bands);
+  for (const stretch of stretches) {
+    const [from, to, xs] = [stretch.from.cell, stretch.to.cell, columns(stretch)];
+    const [start, end] = [
+      { x: xs[0], y: from.y + from.height / 2 },
+      { x: xs.at(-1)!, y: to.y - to.height / 2 },
+    ];
+    stretch.points = [start, ...(isUpward(stretch) ? around : down)(stretch, xs, bands), end];
+  }
   return Math.max(bands.at(-1)?.bottom ?? top, leastBottom);
 }
 
@@ -91,7 +82,7 @@ function spread(
 ): Map<Stretch, number> {
   const xs = new Map(stretches.map((stretch) => [stretch, centre(stretch[side])]));
   const free = stretches.filter((stretch) => !stretch[side].gate && stretch[side].cell.role === "box");
-  for (const [cell, lines] of groupBy(free, (stretch) => stretch[side].cell)) {
+  for (const [cell, lines] of group(free, (stretch) => stretch[side].cell)) {
     lines.sort((a, b) => heading(a) - heading(b));
     const widest = Math.max(0, cell.width / 2 - 14);
     const reach = cell.inside
@@ -100,9 +91,7 @@ function spread(
     const pitch = Math.min(side === "to" ? 2 * PITCH : PITCH, (2 * reach) / Math.max(1, lines.length - 1));
     const wanted = lines.map((line) => clamp(heading(line), cell.x - reach, cell.x + reach));
     // The line that runs straightest keeps its place, and the others make way.
-    const offsets = lines.map((line) => Math.abs(heading(line) - cell.x));
-    const pivot = offsets.reduce((best, offset, i) => (offset < offsets[best] ? i : best), 0);
-    const last = lines.length - 1;
+    const [pivot, last] = [minIndex(lines, (line) => Math.abs(heading(line) - cell.x)), lines.length - 1];
     const fit = (x: number, i: number) =>
       clamp(x, cell.x - reach + i * pitch, cell.x + reach - (last - i) * pitch);
     wanted[pivot] = fit(wanted[pivot], pivot);
@@ -116,27 +105,33 @@ function spread(
 }
 
 function down({ from, to }: Stretch, xs: number[], bands: Band[]): Point[] {
-  const points = [{ x: xs[0], y: from.cell.y + from.cell.height / 2 }];
-  for (let i = 1, rank = from.cell.rank; i < xs.length; i++, rank++) {
-    const arrow = i === xs.length - 1 && to.cell.role === "box" && !to.gate ? ARROW : 0;
-    points.push(
-      ...bend({ x: xs[i - 1], y: bands[rank].bottom }, { x: xs[i], y: bands[rank + 1].top - arrow }),
-    );
-  }
-  return [...points, { x: xs.at(-1)!, y: to.cell.y - to.cell.height / 2 }];
+  return xs.slice(1).flatMap((x, i) => {
+    const [rank, arrow] = [from.cell.rank + i, i === xs.length - 2 && to.cell.role === "box" && !to.gate];
+    return bend({ x: xs[i], y: bands[rank].bottom }, { x, y: bands[rank + 1].top - (arrow ? ARROW : 0) });
+  });
 }
 
 /** Out at the bottom, up along the waypoints, and in at the top. */
-function around({ from, to, waypoints }: Stretch, xs: number[], bands: Band[]): Point[] {
-  const way = waypoints.length ? waypoints.map(({ x }) => x) : [to.cell.x + to.cell.width / 2 + ARROW];
+function around({ from, to }: Stretch, xs: number[], bands: Band[]): Point[] {
+  const way = xs.length > 2 ? xs.slice(1, -1).reverse() : [to.cell.x + to.cell.width / 2 + ARROW];
   const [floor, ceiling] = [bands[from.cell.rank].bottom, bands[to.cell.rank].top - ARROW / 2];
-  const points = [
-    { x: xs[0], y: from.cell.y + from.cell.height / 2 },
-    ...bend({ x: xs[0], y: floor }, { x: way.at(-1)!, y: floor }, TURN),
-  ];
-  for (let i = way.length - 1, rank = from.cell.rank; i > 0; i--, rank--) {
-    points.push(...bend({ x: way[i], y: bands[rank].top }, { x: way[i - 1], y: bands[rank - 1].bottom }));
-  }
-  points.push(...bend({ x: way[0], y: ceiling }, { x: xs.at(-1)!, y: ceiling }, -TURN));
-  return [...points, { x: xs.at(-1)!, y: to.cell.y - to.cell.height / 2 }];
+  const up = way.slice(1).flatMap((x, i) => {
+    const rank = from.cell.rank - i;
+    return bend({ x: way[i], y: bands[rank].top }, { x, y: bands[rank - 1].bottom });
+  });
+  const out = bend({ x: xs[0], y: floor }, { x: way[0], y: floor }, TURN);
+  return [...out, ...up, ...bend({ x: way.at(-1)!, y: ceiling }, { x: xs.at(-1)!, y: ceiling }, -TURN)];
+}
+
+/** Points along a curve that is upright at both ends: an S, or with `dip` a U that goes that far down. */
+export function bend(from: Point, to: Point, dip = 0): Point[] {
+  if (from.x === to.x) return [from, to];
+  const half = (to.y - from.y) / 2;
+  const [leave, arrive] = [from.y + (half || (4 * dip) / 3), to.y - (half || (-4 * dip) / 3)];
+  return range(SAMPLES + 1).map((step) => {
+    const t = (1 - Math.cos((Math.PI * step) / SAMPLES)) / 2;
+    const at = (a: number, b: number, c: number, d: number) =>
+      (1 - t) ** 3 * a + 3 * (1 - t) * t * ((1 - t) * b + t * c) + t ** 3 * d;
+    return { x: at(from.x, from.x, to.x, to.x), y: at(from.y, leave, arrive, to.y) };
+  });
 }

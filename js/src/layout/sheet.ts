@@ -1,100 +1,76 @@
 // One open group's own small graph. It holds sizes only, never text, and always runs downwards.
 // Graphviz is asked twice: for the ranks, and, once each long line has a waypoint in every rank that it passes,
 // for the order and the x of everything. The y of each rank and the curves are ours; see route.ts.
+import { bisectLeft, extent, sort } from "d3-array";
 import { obtain, unique } from "../data/collections";
-import { readPlaces, toDot } from "./dot";
-import type { Point, Size } from "./geometry";
+import { type Solver, findColumns, findDepths } from "./dot";
+import { type Point, type Rect, type Size, corner } from "./geometry";
 import { route } from "./route";
 
-export type Solver = (dot: string) => Promise<string>;
-
-export interface Cell extends Size, Point {
+export interface Cell extends Rect {
   name: string;
   /** A `label` sits on a line. Lines come into the group at an `entry` and leave it at an `exit`. */
   role: "box" | "label" | "entry" | "exit" | "waypoint";
   rank: number;
-  /** Room that is kept free beside the cell, and the height of the cell and what stands there. */
+  /** Room that is kept free beside the cell, and the height of what stands there. */
   room: { left: number; right: number; height: number };
-  /** For an open group, its own sheet, which is solved before this one. */
+  /** For an open group, its own sheet. */
   inside?: Sheet;
 }
 
-export interface End {
-  cell: Cell;
-  /** The entry or exit of `cell.inside` where the line goes on. */
-  gate?: Cell;
-}
+/** At an open group, the line goes on inside from the `gate`. */
+export type End = { cell: Cell; gate?: Cell };
+/** The `weight` is how much it matters that the line is short and straight. */
+export type Step = { from: End; to: End; weight: number };
+export type Stretch = Step & { waypoints: Cell[]; points: Point[] };
+type Margin = Record<"top" | "left" | "right" | "bottom", number>;
 
-export interface Step {
-  from: End;
-  to: End;
-  /** How much it matters that the line is short and straight. */
-  weight: number;
-}
-
-export interface Stretch extends Step {
-  /** From top to bottom. */
-  waypoints: Cell[];
-  points: Point[];
-}
-
-export interface Margin {
-  top: number;
-  left: number;
-  right: number;
-  bottom: number;
-}
-
-export class Sheet implements Size {
-  width = 0;
-  height = 0;
+export class Sheet {
   readonly cells: Cell[] = [];
+  /** The entries and exits, by what shares them. */
+  readonly gates = new Map<string, Cell>();
   private readonly stretches = new Map<string, Stretch>();
   private readonly order = new Map<string, Step>();
   private readonly labels = new Map<Cell, Step>();
 
-  add(role: Cell["role"], { width, height }: Size, inside?: Sheet): Cell {
+  add(role: Cell["role"], { width, height }: Size = { width: 0, height: 0 }, rank = 0): Cell {
     const room = { left: 0, right: 0, height: 0 };
-    const cell = { name: `n${this.cells.length}`, role, rank: 0, width, height, x: 0, y: 0, room, inside };
-    this.cells.push(cell);
-    return cell;
+    this.cells.push({ name: `n${this.cells.length}`, role, rank, width, height, x: 0, y: 0, room });
+    return this.cells.at(-1)!;
   }
 
   /** A line between two cells, which are to lie in that order unless it runs `backwards`. */
-  connect(step: Step, backwards: boolean, labelSize?: Size): { stretches: Stretch[]; label?: Cell } {
+  connect(step: Step, backwards: boolean, label?: Cell): Stretch[] {
     if (!backwards) this.order.set(`${step.from.cell.name} ${step.to.cell.name}`, step);
-    if (!labelSize) return { stretches: [this.join(step)] };
-    const label = this.add("label", labelSize);
+    if (!label) return [this.join(step)];
     this.labels.set(label, step);
-    const [before, after] = [
-      { ...step, to: { cell: label } },
-      { ...step, from: { cell: label }, weight: step.weight + 1 },
-    ];
-    return { stretches: [this.join(before), this.join(after)], label };
+    const before = this.join({ ...step, to: { cell: label } });
+    return [before, this.join({ ...step, from: { cell: label }, weight: step.weight + 1 })];
   }
 
   /** Places the cells and routes the lines, inside a margin and in at least the given size. */
-  async solve(solver: Solver, margin: Margin, least: Size): Promise<void> {
+  async solve(solver: Solver, margin: Margin, least: Size): Promise<Size> {
     await this.rank(solver);
     const stretches = [...this.stretches.values()];
     const steps = stretches.flatMap((stretch) => this.divide(stretch));
-    const places = readPlaces(await solver(toDot("places", this.cells, steps)));
-    this.cells.forEach((cell, i) => (cell.x = places[i].x + (cell.room.left - cell.room.right) / 2));
-    const left = this.cells.reduce(
-      (x, cell) => Math.min(x, cell.x - cell.width / 2 - cell.room.left),
-      Infinity,
-    );
-    const right = this.cells.reduce(
-      (x, cell) => Math.max(x, cell.x + cell.width / 2 + cell.room.right),
-      left,
-    );
-    const needed = (this.cells.length ? right - left : 0) + margin.left + margin.right;
-    this.width = 2 * Math.ceil(Math.max(needed, least.width) / 2);
-    for (const cell of this.cells)
-      cell.x = Math.round(cell.x - left + margin.left + (this.width - needed) / 2);
-
+    await findColumns(this.cells, steps, solver);
+    const sides = this.cells.flatMap(({ x, width, room }) => [
+      x - width / 2 - room.left,
+      x + width / 2 + room.right,
+    ]);
+    const [left = 0, right = 0] = extent(sides);
+    const needed = right - left + margin.left + margin.right;
+    const width = 2 * Math.ceil(Math.max(needed, least.width) / 2);
+    for (const cell of this.cells) cell.x = Math.round(cell.x - left + margin.left + (width - needed) / 2);
     const bottom = route(this.cells, stretches, margin.top, least.height - margin.bottom);
-    this.height = bottom + margin.bottom;
+    return { width, height: bottom + margin.bottom };
+  }
+
+  /** Brings this sheet, and those in it, into the coordinates of the whole picture. */
+  moveTo({ x, y }: Point): void {
+    for (const point of [...this.cells, ...[...this.stretches.values()].flatMap(({ points }) => points)])
+      Object.assign(point, { x: point.x + x, y: point.y + y });
+    for (const cell of this.cells) cell.inside?.moveTo(corner(cell));
   }
 
   /** Lines that leave from or lead to a border are shared. */
@@ -109,38 +85,29 @@ export class Sheet implements Size {
   /** Graphviz ranks all but the labels. They get ranks of their own, each just above its line's end. */
   private async rank(solver: Solver): Promise<void> {
     const ranked = this.cells.filter((cell) => cell.role !== "label");
-    const places = readPlaces(await solver(toDot("ranks", ranked, [...this.order.values()])));
-    const depths = new Map(this.cells.map((cell, i) => [cell, -places[i]?.y]));
+    const depths = await findDepths(ranked, [...this.order.values()], solver);
     for (const [label, { from, to }] of this.labels) {
       const [start, end] = [depths.get(from.cell)!, depths.get(to.cell)!];
       depths.set(label, end > start ? end - 1 : start + 1);
     }
-    const levels = new Map(
-      unique(depths.values())
-        .sort((a, b) => a - b)
-        .map((depth, rank) => [depth, rank]),
-    );
-    for (const [cell, depth] of depths) cell.rank = levels.get(depth)!;
+    const levels = sort(unique(depths.values()));
+    for (const [cell, depth] of depths) cell.rank = bisectLeft(levels, depth);
   }
 
-  /** Gives a line its waypoints, and returns its steps from each rank to the next. */
-  private divide(stretch: Stretch): Step[] {
-    const { from, to, weight } = stretch;
+  /** Gives a line its waypoints, from top to bottom, and returns its steps from each rank to the next. */
+  private divide({ from, to, weight, waypoints }: Stretch): Step[] {
     const upwards = to.cell.rank <= from.cell.rank;
     const [first, last] = upwards ? [to.cell.rank, from.cell.rank] : [from.cell.rank + 1, to.cell.rank - 1];
-    for (let rank = first; rank <= last && from.cell !== to.cell; rank++) {
-      stretch.waypoints.push(Object.assign(this.add("waypoint", { width: 1, height: 0 }), { rank }));
-    }
-    const ways = stretch.waypoints.map((cell): End => ({ cell }));
+    for (let rank = first; rank <= last && from.cell !== to.cell; rank++)
+      waypoints.push(this.add("waypoint", { width: 1, height: 0 }, rank));
+    const ways = waypoints.map((cell): End => ({ cell }));
     const chain = upwards ? ways : [from, ...ways, to];
     const steps = chain.slice(1).map((end, i) => {
       const between = end.cell.role === "waypoint" && chain[i].cell.role === "waypoint";
       return { from: chain[i], to: end, weight: between ? 16 : ways.length ? 1 : weight };
     });
-    if (upwards && ways.length > 1) {
-      steps.push({ from: { cell: to.cell }, to: ways[1], weight: 1 });
-      steps.push({ from: ways.at(-2)!, to: { cell: from.cell }, weight: 1 });
-    }
-    return steps;
+    if (!upwards || ways.length < 2) return steps;
+    const top = { from: { cell: to.cell }, to: ways[1], weight: 1 };
+    return [...steps, top, { from: ways.at(-2)!, to: { cell: from.cell }, weight: 1 }];
   }
 }
