@@ -89,13 +89,13 @@ export function walk(viewer: Viewer, way: "source" | "target" | 1 | -1): void {
 
 export function tap(viewer: Viewer, part: Part | undefined, aside: boolean): void {
   if (!part) return select(viewer, []);
-  const thing = "item" in part ? part.item : part;
-  if ("children" in thing)
-    return thing.children.length && !aside ? toggle(viewer, thing) : select(viewer, thing, false);
-  const riding = unique(thing.edges.flatMap((edge) => edge.members));
-  if ("end" in thing && !(aside && riding.length)) return select(viewer, thing.edges[0][thing.end]);
+  const tapped = "item" in part ? part.item : part;
+  if ("children" in tapped)
+    return tapped.children.length && !aside ? toggle(viewer, tapped) : select(viewer, tapped, false);
+  const riding = unique(tapped.edges.flatMap((edge) => edge.members));
+  if ("end" in tapped && !(aside && riding.length)) return select(viewer, tapped.edges[0][tapped.end]);
   // A plain edge stands for no operation, so the one whose result it carries is selected.
-  select(viewer, riding.length ? riding : unique(thing.edges.flatMap((edge) => edge.value ?? [])), false);
+  select(viewer, riding.length ? riding : unique(tapped.edges.flatMap((edge) => edge.value ?? [])), false);
 }
 
 export function describe(part: Part): string {

@@ -18,6 +18,8 @@ export interface Status {
   fraction?: number | null;
 }
 
+export const IDLE: Status = { busy: false, message: "" };
+
 export interface Listener {
   show(snapshot: Snapshot): void;
   tell(status: Status): void;

@@ -14,13 +14,12 @@ import { hostTheme, watchTheme } from "./draw/theme";
 import { runGraphviz } from "./layout/engine";
 import { describe, showSelection, tap } from "./moves";
 import type { GraphPacket, ListingPacket, Mark, Overlay, Screen, State, TreePacket } from "./schema";
-import type { Listener, Snapshot, Source, Status } from "./source";
+import { IDLE, type Listener, type Snapshot, type Source, type Status } from "./source";
 import { Explorer } from "./ui/explorer";
 import { claimKeys } from "./ui/keys";
 
 /** So many stages stay unpacked, so that going back to one is quick. */
 const MOST_PROGRAMS = 6;
-export const IDLE: Status = { busy: false, message: "" };
 
 export type Shown = Screen & { program: Program; layer?: Layer; listing?: ListingPacket };
 

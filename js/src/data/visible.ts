@@ -3,7 +3,7 @@ import { group } from "d3-array";
 import { unique } from "./collections";
 import type { Box, Edge, Program } from "./program";
 
-/** One or more edges of the tree, between two things on screen. */
+/** One or more edges of the tree, between two boxes on screen. */
 export interface Wire<End = Box> {
   source: End;
   target: End;

@@ -4,7 +4,7 @@ import { obtain, unique } from "../data/collections";
 import { fromBase64, readPacket, unpack } from "../data/packet";
 import type { Archive, GraphPacket, Link, LinkRow, NodeRow, Packed, Screen, State } from "../schema";
 import { GHOST } from "../schema";
-import type { Packet, Snapshot, Source } from "../source";
+import { IDLE, type Packet, type Snapshot, type Source } from "../source";
 
 export function fileSource(archives: Archive[]): Source {
   const programs = new Map(
@@ -19,7 +19,7 @@ export function fileSource(archives: Archive[]): Source {
       );
       if (latest !== state) return;
       module = state.module;
-      listener.tell({ busy: false, message: "" });
+      listener.tell(IDLE);
       listener.show(made);
     };
     void ask(latest);

@@ -4,7 +4,7 @@ import { useCallback, useMemo } from "preact/hooks";
 import { DARK } from "#palette";
 import { heightFor } from "../draw/camera";
 import { select } from "../moves";
-import { IDLE } from "../viewer";
+import { IDLE } from "../source";
 import { Banner, reportOf } from "./banner";
 import { blockOf } from "./blocks";
 import { details } from "./details";
@@ -39,10 +39,10 @@ export function Explorer({ viewer }: Props) {
     closeReport,
     () => blocks.length > 0 && blocks.map((block) => blockOf(block, choose)),
   );
-  const subject = useMemo(() => ({}), [open.legend, selection, shown?.layer]);
+  const version = useMemo(() => ({}), [open.legend, selection, shown?.layer]);
   const detail = useSlot(
     "",
-    subject,
+    version,
     () => select(viewer, []),
     () => (open.legend ? legend() : selection.length > 0 && details(viewer, choose)),
   );
@@ -74,12 +74,12 @@ export function Explorer({ viewer }: Props) {
   ];
 }
 
-/** A part of the side panel. While its subject stays, its tables keep their order and scroll. */
-function useSlot(kind: string, subject: unknown, close: () => void, fill: () => ComponentChildren) {
-  const content = useMemo(fill, [subject]);
+/** A part of the side panel. While its key stays, its tables keep their order and scroll. */
+function useSlot(kind: string, key: unknown, close: () => void, fill: () => ComponentChildren) {
+  const content = useMemo(fill, [key]);
   return (
     content && (
-      <div key={subject} class={`gx-slot ${kind}`}>
+      <div key={key} class={`gx-slot ${kind}`}>
         {icon("close", "Close", close)}
         {content}
       </div>
