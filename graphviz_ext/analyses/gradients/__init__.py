@@ -1,6 +1,6 @@
 """``run.gradients()``: the size of each parameter's gradient, and what cuts, magnifies or falsifies it.
 
-``subject`` gives a program with a backward pass, and ``study`` measures it. ``zeros``, ``growth`` and ``rules`` each
+``program`` gives one with a backward pass, and ``study`` measures it. ``zeros``, ``growth`` and ``rules`` each
 look for one kind of trouble.
 """
 
@@ -12,10 +12,10 @@ from ...pipeline import BaseRun, Progress
 from ..evaluate.execution import execution_of, lacks_values
 from ..findings.checks import Finding
 from .growth import in_loops, through_layers
+from .program import GradientProgram
 from .report import Gradients
 from .rules import wrong_rules
 from .study import Study
-from .subject import Subject
 from .zeros import cut_backward, cut_forward
 
 __all__ = ["Gradients", "gradients"]
@@ -29,8 +29,8 @@ def gradients(
 ) -> Gradients:
     """``argnums`` says which arguments hold the parameters. Those of a loss are by default in its first."""
     why = lacks_values(run, "gradients")
-    study = Study(Subject(run, argnums, has_values=not why), progress)
-    summed = _SUMMED if study.subject.is_summed else ""
+    study = Study(GradientProgram(run, argnums, has_values=not why), progress)
+    summed = _SUMMED if study.program.is_summed else ""
     if why:
         caveat = f"{summed}{why} This is what the graph alone shows."
         return Gradients(run, study, list(cut_forward(study)), caveat)

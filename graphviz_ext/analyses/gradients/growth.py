@@ -131,7 +131,7 @@ def way_back(study: Study, gradient: Value) -> list[Value]:
 def through_layers(study: Study, explained: set[str]) -> Iterator[Finding]:
     found: dict[bool, list[tuple[float, Parameter, list[Value]]]] = {}
     for parameter in study.parameters:
-        if parameter.gradient is None or study.subject.path(parameter) in explained:
+        if parameter.gradient is None or study.program.path(parameter) in explained:
             continue
         if not 0 < (norm := study.norm(parameter)) < math.inf or 1e-4 < norm < 1e2:
             continue

@@ -44,11 +44,11 @@ class Gradients(Report):
     name = "gradients"
 
     def __init__(self, run: BaseRun, study: Study, findings: Sequence[Finding], caveat: str) -> None:
-        figures = {study.subject.path(each): _gradient(study, each) for each in study.parameters}
+        figures = {study.program.path(each): _gradient(study, each) for each in study.parameters}
         self.by_parameter: Mapping[str, Gradient] = MappingProxyType(figures)
         self.findings = tuple(findings)
         self._caveat, self._norms, self._charts = caveat, _norms(study), _charts(study)
-        self._measured = study.subject.execution is not None
+        self._measured = study.program.execution is not None
         super().__init__(run, STAGE)
 
     def figures(self) -> dict[str, Any]:
@@ -101,7 +101,7 @@ def _short(number: float | None) -> float | str | None:
 
 
 def _gradient(study: Study, parameter: Parameter) -> Gradient:
-    node, execution = study.shown(study.graph[parameter.step.id]), study.subject.execution
+    node, execution = study.shown(study.graph[parameter.step.id]), study.program.execution
     if execution is None:
         return Gradient(node, None, None) if parameter.gradient else Gradient(node, 0.0, 1.0)
     size = study.sizes.get(parameter.gradient) if parameter.gradient else None
@@ -120,7 +120,7 @@ def _norms(study: Study) -> dict[str, float]:
     for value, size in study.sizes.items():
         if value.step not in study.passes.backward or value.step.subs:
             continue
-        if node := study.subject.on_screen(study.graph[value.step.id]):
+        if node := study.program.on_screen(study.graph[value.step.id]):
             found[node.id] = max(size.norm, found.get(node.id, 0.0))
     return found
 

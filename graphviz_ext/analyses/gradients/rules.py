@@ -50,9 +50,9 @@ def wrong_rules(study: Study, execution: Execution) -> Iterator[Finding]:
             name = node.name or execution.graph.regions[node.calls[0].region].name or "this function"
             kind = step.op.removesuffix("_call")
             message = f"The {kind} rule of {name} differs from its finite differences: {disagreement}."
-            paths, found = tuple(map(study.subject.path, parameters)), True
+            paths, found = tuple(map(study.program.path, parameters)), True
             yield Finding("wrong_gradient", message, (node,), node.source, where.iteration, _MEANT, paths)
-    if not found and execution is study.subject.execution:
+    if not found and execution is study.program.execution:
         yield from _test_whole(study, execution, tolerance)
 
 

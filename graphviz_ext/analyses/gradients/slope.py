@@ -60,7 +60,7 @@ def loss_changes(
 
     Those of them that give no float have their stand-ins, and what takes those may then raise.
     """
-    execution, wide = study.subject.execution, Wide()
+    execution, wide = study.program.execution, Wide()
     assert execution is not None
     losses, found = losses_of(study.passes), dict[Step, tuple[float, float]]()
     before: dict[Step, tuple[Any, Any]] = {}

@@ -13,17 +13,17 @@ from ..evaluate.machine import Way
 from ..evaluate.steps import Step
 from ..findings.checks import Finding
 from .parameters import Parameter
+from .program import GradientProgram
 from .sizes import Sizes
-from .subject import Subject
 
 #: A finding is tried by running the program again. Past so many of a kind, the rest are told untried.
 MOST_TRIALS = 6
 
 
 class Study:
-    def __init__(self, subject: Subject, progress: Progress | None) -> None:
-        self.subject, self.progress, self.passes = subject, progress, subject.passes
-        self.graph, self.flow, self.parameters = self.passes.graph, self.passes.flow, subject.parameters
+    def __init__(self, program: GradientProgram, progress: Progress | None) -> None:
+        self.program, self.progress, self.passes = program, progress, program.passes
+        self.graph, self.flow, self.parameters = self.passes.graph, self.passes.flow, program.parameters
         #: For each carry of a loop in the backward pass, the value that it has after the loop.
         self.carries: dict[Step, Value] = {}
         for step in self.flow.steps:
@@ -36,13 +36,13 @@ class Study:
                 if step in loop.loop.body.program.steps:
                     self.carries.update((step, end) for end in ends)
         self.sizes, self.results = (
-            self.measure("Measuring the gradient") if subject.execution else (Sizes((), ()), [])
+            self.measure("Measuring the gradient") if program.execution else (Sizes((), ()), [])
         )
 
     def measure(self, doing: str, way: Way | None = None) -> tuple[Sizes, list[Any]]:
-        assert self.subject.execution is not None
+        assert self.program.execution is not None
         sizes = Sizes({each.gradient for each in self.parameters if each.gradient}, self.carries)
-        return sizes, self.subject.execution.evaluate(doing, self.progress, sizes, way)
+        return sizes, self.program.execution.evaluate(doing, self.progress, sizes, way)
 
     def norm(self, parameter: Parameter, sizes: Sizes | None = None) -> float:
         """Where each shard has a gradient of the whole parameter, the root mean square of theirs."""
@@ -54,15 +54,15 @@ class Study:
         return norm / math.sqrt(gradient.step.shards) if is_whole else norm
 
     def named(self, parameters: Sequence[Parameter]) -> str:
-        paths = [self.subject.path(parameter) for parameter in parameters]
+        paths = [self.program.path(parameter) for parameter in parameters]
         if len(paths) > 3:
             return f"{paths[0]} and {len(paths) - 1:,} more"
         return " and ".join(filter(None, (", ".join(paths[:-1]), paths[-1])))
 
     def shown(self, node: Node) -> Node:
         """Where the run's graph has no counterpart, its first result stands in."""
-        shown = self.subject.shown
-        return self.subject.on_screen(node) or shown[shown.entry.outputs[0]]
+        shown = self.program.shown
+        return self.program.on_screen(node) or shown[shown.entry.outputs[0]]
 
     def finding(
         self,
@@ -74,5 +74,5 @@ class Study:
         iteration: tuple[int, ...] = (),
     ) -> Finding:
         shown = tuple(dict.fromkeys(map(self.shown, nodes)))
-        paths = tuple(map(self.subject.path, parameters))
+        paths = tuple(map(self.program.path, parameters))
         return Finding(kind, message, shown, shown[0].source, iteration, cure, paths)

@@ -95,9 +95,9 @@ def cut_forward(study: Study) -> Iterator[Finding]:
 def _tried(study: Study, parameter: Parameter, cuts: list[Step]) -> str:
     """A sentence, if the loss has a slope once the cuts are smooth."""
     floats = all(is_float(study.passes, step) for step in cuts)
-    if not study.subject.execution or not (floats or all(step.op in STAND_INS for step in cuts)):
+    if not study.program.execution or not (floats or all(step.op in STAND_INS for step in cuts)):
         return ""
-    move = 1e-3 * direction(study.subject.execution.args[parameter.position].real)
+    move = 1e-3 * direction(study.program.execution.args[parameter.position].real)
     try:
         slopes = loss_changes(study, parameter.step, move, set(cuts))
     except Exception:
@@ -136,7 +136,7 @@ def cut_backward(study: Study, explained: set[str]) -> Iterator[Finding]:
     """Those that are zero for these values, but for the ``explained`` ones."""
     cuts: dict[Node, dict[Parameter, Step]] = {}
     for parameter in study.parameters:
-        if not parameter.gradient or study.norm(parameter) != 0 or study.subject.path(parameter) in explained:
+        if not parameter.gradient or study.norm(parameter) != 0 or study.program.path(parameter) in explained:
             continue
         if (cut := _cut(study, parameter.gradient)) is None:
             # Nothing was there to be cut: the branch that uses the parameter was not taken.
@@ -148,7 +148,7 @@ def cut_backward(study: Study, explained: set[str]) -> Iterator[Finding]:
         else:
             cause = _cause(study, cut, parameter.gradient)
         if cut and cause and not _never_ran(study, parameter):
-            cuts.setdefault(written_as(study.subject.shown, study.shown(cause)), {})[parameter] = cut
+            cuts.setdefault(written_as(study.program.shown, study.shown(cause)), {})[parameter] = cut
     for k, (node, steps) in enumerate(cuts.items()):
         default = (
             "is all zeros, and multiplies it"

@@ -25,7 +25,7 @@ from .parameters import Parameter, find_parameters, is_float
 from .passes import Passes
 
 
-class Subject:
+class GradientProgram:
     """Without values it has no ``execution``."""
 
     def __init__(self, run: BaseRun, argnums: int | Sequence[int] | None, has_values: bool) -> None:
