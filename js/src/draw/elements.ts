@@ -7,25 +7,24 @@ import type { Picture } from "./picture";
 import type { Shape } from "./shapes";
 import { styleSheet } from "./style";
 
-/** Styling an element is what takes cytoscape its time, so those that have only moved are kept. */
+/** Styling takes cytoscape most of its time, and it restyles all of a group that loses a child. So elements are kept. */
 export function showElements(cy: Core, picture: Picture, old?: Picture): void {
-  const [sheet, oldSheet] = [picture, old].map(
-    (each) => each && styleSheet(each.theme, each.visible.program.tree.style),
-  );
-  if (JSON.stringify(sheet) !== JSON.stringify(oldSheet)) {
+  const sheetOf = ({ theme, visible }: Picture) => styleSheet(theme, visible.program.tree.style);
+  if (!old || JSON.stringify(sheetOf(picture)) !== JSON.stringify(sheetOf(old))) {
     cy.elements().remove();
-    cy.style(sheet!);
+    cy.style(sheetOf(picture));
   }
-  const all = [
-    ...picture.shapes.map((each) => toNode(each, picture)),
-    ...picture.lines.map((each) => toEdge(each, picture)),
-  ];
-  const wanted = new Map(
-    all.map((each) => [each.data.id, { ...each, scratch: { made: JSON.stringify(each.data) } }]),
-  );
-  cy.remove(cy.elements().filter((each) => each.scratch("made") !== wanted.get(each.id())?.scratch.made));
-  cy.nodes(":childless").positions((node) => wanted.get(node.id())!.position!);
+  const nodes = picture.shapes.map((shape) => toNode(shape, picture));
+  const edges = picture.lines.map((line) => toEdge(line, picture));
+  const wanted = new Map([...nodes, ...edges].map((each) => [each.data.id!, each]));
+  const stays = (id: string, parent?: string) => wanted.has(id) && wanted.get(id)!.data.parent === parent;
+  cy.remove(cy.elements().filter((each) => !stays(each.id(), each.data("parent"))));
   cy.add([...wanted.values()].filter(({ data }) => !cy.hasElementWithId(data.id!)));
+  for (const [id, { data }] of wanted) {
+    const element = cy.getElementById(id);
+    if (JSON.stringify(element.data()) !== JSON.stringify(data)) element.removeData().data(data);
+  }
+  cy.nodes(":childless").positions((node) => wanted.get(node.id())!.position!);
   const inside = group(picture.shapes, ({ item }) => picture.shapeOf.get(item.parent));
   for (const [frame, children] of inside)
     if (frame) cy.getElementById(frame.id).style(groupSize(frame, children));
