@@ -10,5 +10,6 @@ export default tseslint.config(...tseslint.configs.recommended, {
       { property: "insertAdjacentHTML" },
     ],
     "no-restricted-syntax": ["error", "[name='dangerouslySetInnerHTML']"],
+    "no-sequences": ["error", { allowInParentheses: false }],
   },
 });

@@ -7,11 +7,9 @@ import { Viewer } from "./viewer";
 /** Returns the function that takes the explorer down. */
 export function mountWidget(model: Model, element: HTMLElement): () => void {
   // The still picture that follows the widget, and its row of the notebook, are hidden while there is a live one.
-  const [still, hiding, closed] = [
-    `.${model.get("_still")}`,
-    document.createElement("style"),
-    new AbortController(),
-  ];
+  const still = `.${model.get("_still")}`;
+  const hiding = document.createElement("style");
+  const closed = new AbortController();
   hiding.textContent = `${still}, :is(.jp-OutputArea-child, .output_area):has(${still}):not(:has(.gx)) { display: none !important }`;
   new Viewer(
     kernelSource(model),
@@ -20,7 +18,10 @@ export function mountWidget(model: Model, element: HTMLElement): () => void {
     false,
     () => hiding.isConnected || document.head.append(hiding),
   );
-  return () => (hiding.remove(), closed.abort());
+  return () => {
+    hiding.remove();
+    closed.abort();
+  };
 }
 
 export function mountPage(archives: Archive[], element: HTMLElement): void {

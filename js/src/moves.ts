@@ -73,7 +73,8 @@ export function closeAround(viewer: Viewer): void {
 /** Moves the selection to one end of an edge, or by a step through the boxes in program order. */
 export function walk(viewer: Viewer, way: "source" | "target" | 1 | -1): void {
   if (!viewer.picture) return;
-  const [{ open, wires, boxes }, from] = [viewer.picture.visible, here(viewer)];
+  const { open, wires, boxes } = viewer.picture.visible;
+  const from = here(viewer);
   const closed = boxes.filter((box) => !open.has(box));
   let next: Box | undefined;
   if (!from || open.has(from)) next = closed.find((box) => !from || box.path.includes(from));

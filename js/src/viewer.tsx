@@ -60,7 +60,10 @@ export class Viewer implements Listener {
   ) {
     this.canvas = new Canvas((part, aside) => tap(this, part, aside), describe, closed);
     watchTheme(() => hostTheme() !== this.theme && this.update({ theme: hostTheme() }), closed);
-    closed.addEventListener("abort", () => (this.layout.job.abort(), render(null, container)));
+    closed.addEventListener("abort", () => {
+      this.layout.job.abort();
+      render(null, container);
+    });
     this.update({});
     claimKeys(this.element, closed);
     this.ask = source(this, closed);
@@ -95,7 +98,10 @@ export class Viewer implements Listener {
 
   change(change: Partial<State>, fields: Partial<Viewer> = {}, aim?: Aim): void {
     if (!this.shown) return;
-    if (change.chosen) [this.open.legend, this.shown.links] = [false, []];
+    if (change.chosen) {
+      this.open.legend = false;
+      this.shown.links = [];
+    }
     this.ask((this.state = { ...this.state, ...change }));
     const status = this.waiting ? { busy: true, message: "Working" } : IDLE;
     this.update({ ...fields, status, coming: undefined }, aim);
@@ -123,30 +129,31 @@ export class Viewer implements Listener {
     const layer = same ? this.shown!.layer : overlay && spreadOverlay(overlay, program);
     if (moved) this.current = this.found = undefined;
     if (!same) this.hide = this.reportOpen = undefined;
-    [this.coming, this.state, this.shown] = [
-      undefined,
-      snapshot.state,
-      { ...snapshot, program, layer, listing },
-    ];
+    this.coming = undefined;
+    this.state = snapshot.state;
+    this.shown = { ...snapshot, program, layer, listing };
     if (!moved && `${snapshot.selection}` === `${this.selection.map(({ id }) => id)}`) this.update({});
     else showSelection(this, program.find(snapshot.selection));
   }
 
   /** Starts on a new picture if it would differ from the last, which is then abandoned. */
   private layOut({ program, layer }: Shown): void {
-    const [expanded, job] = [this.expanded, new AbortController()];
+    const expanded = this.expanded;
+    const job = new AbortController();
     const inputs = [program, layer, this.theme, JSON.stringify([...expanded])];
     if (inputs.every((input, k) => input === this.layout.inputs[k])) return;
     this.layout.job.abort();
-    [this.layout, this.drawing] = [
-      { inputs, job },
-      { busy: true, message: "Laying out" },
-    ];
-    const finish = (fields: Partial<Viewer>) => !job.signal.aborted && (this.update(fields), true);
+    this.layout = { inputs, job };
+    this.drawing = { busy: true, message: "Laying out" };
     makePicture(visibleOf(program, expanded), layer, this.theme, (dot) => runGraphviz(dot, job.signal))
-      .then((picture) => finish({ picture, drawing: IDLE }) && this.onPicture())
-      .catch((error) =>
-        finish({ drawing: { busy: false, message: `The graph could not be drawn: ${error}` } }),
-      );
+      .then((picture) => {
+        job.signal.throwIfAborted();
+        this.update({ picture, drawing: IDLE });
+        this.onPicture();
+      })
+      .catch((error) => {
+        const message = `The graph could not be drawn: ${error}`;
+        if (!job.signal.aborted) this.update({ drawing: { busy: false, message } });
+      });
   }
 }

@@ -8,7 +8,8 @@ export const ROLES = ["chosen", "upstream", "downstream"] as const;
 export type Role = (typeof ROLES)[number];
 
 export function rolesOf({ open, shown }: Visible, selection: GraphNode[]): Map<Box | Edge, Role> {
-  const [boxes, edges] = [selection.flatMap((node) => node.boxes), selection.flatMap((node) => node.edges)];
+  const boxes = selection.flatMap((node) => node.boxes);
+  const edges = selection.flatMap((node) => node.edges);
   const hiding = edges.map(commonGroup).filter((group) => !open.has(group));
   const chosen = [...[...boxes, ...hiding].map(shown), ...edges];
   const roles = new Map<Box | Edge, Role>(chosen.map((part) => [part, "chosen"]));
@@ -16,7 +17,8 @@ export function rolesOf({ open, shown }: Visible, selection: GraphNode[]): Map<B
   /** Walks the tree's own edges, so that a closed group does not join what merely passes through it. */
   function spread(role: Role, side: "incoming" | "outgoing", end: "source" | "target"): void {
     const starts = boxes.length ? boxes.filter((box) => !open.has(box)) : edges.map((edge) => edge[end]);
-    const [reached, walked] = [new Set(starts), new Set<Box>()];
+    const reached = new Set(starts);
+    const walked = new Set<Box>();
     for (const box of reached) {
       obtain(roles, shown(box), () => role);
       for (const child of box.children) reached.add(child);

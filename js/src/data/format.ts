@@ -10,7 +10,8 @@ const SCALES: Record<Exclude<Unit, "">, { first: number; step: number; names: st
 export function figure(value: number, unit: Unit = ""): string {
   if (!unit) return plain(value);
   const { first, step, names } = SCALES[unit];
-  let [scaled, level] = [(unit === "bytes" ? Math.round(value) : value) / first, 0];
+  let scaled = (unit === "bytes" ? Math.round(value) : value) / first;
+  let level = 0;
   while (Math.abs(scaled) >= step && level < names.length - 1) [scaled, level] = [scaled / step, level + 1];
   return `${Math.abs(scaled) >= 100 ? Math.round(scaled) : Number(scaled.toPrecision(3))} ${names[level]}`;
 }

@@ -10,12 +10,14 @@ export type Layer = ReturnType<typeof spreadOverlay>;
 
 export function spreadOverlay(overlay: Overlay, { nodes }: Program) {
   const { heat, marks, captions, unit } = overlay;
-  const [unknown, total] = [new Set(overlay.unknown), sum(nodes, ({ id }) => heat[id])];
+  const unknown = new Set(overlay.unknown);
+  const total = sum(nodes, ({ id }) => heat[id]);
 
   /** A node that is drawn several times counts once. The marks come gravest first. */
   function ofNodes(members: Iterable<GraphNode>) {
     const ids = unique(members).map(({ id }) => id);
-    const [own, partial] = [sum(ids, (id) => heat[id]), ids.some((id) => unknown.has(id))];
+    const own = sum(ids, (id) => heat[id]);
+    const partial = ids.some((id) => unknown.has(id));
     const marked = group(ids, (id) => marks[id]);
     const found = (Object.keys(MARKS) as Mark[]).filter((mark) => marked.has(mark));
     const signs = found.map((mark) => `${MARKS[mark].sign}${marked.get(mark)!.length}`);

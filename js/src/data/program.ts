@@ -42,17 +42,17 @@ export function readProgram(tree: TreePacket, { files, ...graph }: GraphPacket) 
   );
   const boxes: Box[] = [];
   for (const row of unpack(tree.boxes)) {
-    const [parent, members] = [boxes[row.parent], row.members.map((k) => nodes[k])];
-    const [path, edges] = [parent ? [...parent.path, parent] : [], { inner: [], incoming: [], outgoing: [] }];
+    const parent = boxes[row.parent];
+    const members = row.members.map((k) => nodes[k]);
+    const path = parent ? [...parent.path, parent] : [];
+    const edges = { inner: [], incoming: [], outgoing: [] };
     const box = { ...row, path, parent, children: [], members, edges };
     for (const list of [boxes, parent?.children, ...members.map((node) => node.boxes)]) list?.push(box);
   }
   const edges = unpack(tree.edges).map((row): Edge => {
-    const [source, target, members] = [
-      boxes[row.source],
-      boxes[row.target],
-      row.members.map((k) => nodes[k]),
-    ];
+    const source = boxes[row.source];
+    const target = boxes[row.target];
+    const members = row.members.map((k) => nodes[k]);
     const edge = { ...row, source, target, members, value: nodes[row.value] };
     const lists = [source.edges.outgoing, target.edges.incoming, commonGroup(edge).edges.inner];
     for (const list of [...lists, ...members.map((node) => node.edges)]) list.push(edge);

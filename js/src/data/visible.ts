@@ -29,7 +29,8 @@ export function visibleOf(program: Program, expanded: ReadonlySet<string>) {
   const inner = [...open].flatMap((box) => box.edges.inner);
   // Edges stay apart only between the boxes that they really join, and only while they are few.
   const wires = [...group(inner, ends).values()].flatMap((parallel) => {
-    const [source, target] = [shown(parallel[0].source), shown(parallel[0].target)];
+    const source = shown(parallel[0].source);
+    const target = shown(parallel[0].target);
     const apart = group(parallel, (edge) =>
       edge.source === source && edge.target === target ? JSON.stringify([edge.label, edge.operand]) : "",
     );

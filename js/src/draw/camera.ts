@@ -39,11 +39,10 @@ export class Camera {
 
   /** Takes up a picture and the canvas's size. Out of the page the canvas has none. */
   follow(picture: Picture, chosen: Rect[], { anchor, seek, restart, refit }: Aim): void {
-    const [{ cy, window }, old] = [this, restart ? undefined : this.picture];
-    const [{ clientWidth, clientHeight }, wider] = [
-      cy.container()!,
-      cy.container()!.clientWidth - cy.width(),
-    ];
+    const { cy, window } = this;
+    const old = restart ? undefined : this.picture;
+    const { clientWidth, clientHeight } = cy.container()!;
+    const wider = cy.container()!.clientWidth - cy.width();
     if (!clientWidth) return;
     const resized = wider !== 0 || clientHeight !== cy.height();
     if (resized) cy.resize();
@@ -52,7 +51,8 @@ export class Camera {
       this.adopt(picture, old, window, anchor, refit ? wider / 2 : 0);
     else if (resized) this.settle(false);
 
-    const [all, frame] = [bounds(chosen), anchor && picture.shapeOf.get(anchor)];
+    const all = bounds(chosen);
+    const frame = anchor && picture.shapeOf.get(anchor);
     const rect = all.width < this.window.width && all.height < this.window.height ? all : chosen[0];
     if (frame) return this.reveal(frame);
     if (chosen.length && (seek || !old) && !covers(this.window, rect)) this.centreOn(rect);
@@ -92,7 +92,8 @@ export class Camera {
       ({ id, item, open }) => twins.has(id) && (anchor ? item === anchor : !open),
     );
     const steady = least(kept ?? [], ({ x, y }) => Math.hypot(x - window.x, y - window.y));
-    const [{ x, y }, zoom] = [this.cy.pan(), this.cy.zoom()];
+    const { x, y } = this.cy.pan();
+    const zoom = this.cy.zoom();
     this.manual &&= !!steady;
     if (!this.manual) this.cy.zoom(this.fittingZoom() < SMALLEST_ZOOM ? LEGIBLE_ZOOM : this.fittingZoom());
     if (steady) {
@@ -112,7 +113,8 @@ export class Camera {
   /** Moves as little as brings a rectangle into sight, or its top and middle if it is too large. */
   private reveal(rect: Rect): void {
     const { x, y, width, height } = grow(this.window, -MARGIN / this.cy.zoom());
-    const [across, down] = [Math.max(0, (width - rect.width) / 2), (height - rect.height) / 2];
+    const across = Math.max(0, (width - rect.width) / 2);
+    const down = (height - rect.height) / 2;
     const top = rect.y + down;
     this.centreOn({
       x: clamp(x, rect.x - across, rect.x + across),

@@ -49,7 +49,8 @@ export class Canvas {
     });
     cy.on("mousemove mouseout", (event) => {
       this.hovered = event.type === "mouseout" ? undefined : this.partAt(event);
-      [paper.style.cursor, paper.title] = this.hovered ? ["pointer", describe(this.hovered)] : ["", ""];
+      paper.style.cursor = this.hovered ? "pointer" : "";
+      paper.title = this.hovered ? describe(this.hovered) : "";
     });
     cy.on("mousemove mouseout viewport resize", () => this.letter());
     paper.addEventListener("wheel", (event) => this.wheeled(event), { capture: true, passive: false });
@@ -58,7 +59,10 @@ export class Canvas {
     paper.addEventListener("contextmenu", (event) => event.stopPropagation());
     const resizes = new ResizeObserver(() => this.aim({ refit: true }));
     resizes.observe(paper);
-    closed.addEventListener("abort", () => (resizes.disconnect(), cy.destroy()));
+    closed.addEventListener("abort", () => {
+      resizes.disconnect();
+      cy.destroy();
+    });
   }
 
   /** Does only what differs from the last time. */
@@ -92,7 +96,9 @@ export class Canvas {
 
   private letter(): void {
     if (!this.drawn) return;
-    const [{ picture, states, lettering }, { x, y }, part] = [this.drawn, this.cy.pan(), this.hovered];
+    const { picture, states, lettering } = this.drawn;
+    const { x, y } = this.cy.pan();
+    const part = this.hovered;
     const plane = (
       <g transform={`translate(${x} ${y}) scale(${this.cy.zoom()})`}>
         {lettering}

@@ -47,11 +47,9 @@ function groupSize(frame: Shape, children: Shape[]): Record<string, number> {
 
 function toNode(shape: Shape, { shapeOf }: Picture): ElementDefinition {
   const { id, item, x, y, width, height, fill, stroke, strokeWidth, radius, classes, labels } = shape;
-  const [title, parent, detail] = [
-    labels[0],
-    shapeOf.get(item.parent)?.id,
-    "detail" in item ? item.detail : "",
-  ];
+  const title = labels[0];
+  const parent = shapeOf.get(item.parent)?.id;
+  const detail = "detail" in item ? item.detail : "";
   const card = !shape.open && {
     width,
     height,
@@ -69,20 +67,16 @@ function toEdge(
   { id, colour, width, dashes, classes, points, pill, ...line }: Line,
   { shapeOf }: Picture,
 ): ElementDefinition {
-  const [source, target, start, end] = [
-    shapeOf.get(line.source)!,
-    shapeOf.get(line.target)!,
-    points[0],
-    points.at(-1)!,
-  ];
+  const source = shapeOf.get(line.source)!;
+  const target = shapeOf.get(line.target)!;
+  const start = points[0];
+  const end = points.at(-1)!;
   const offset = (point: Point, from: Point) => `${round(point.x - from.x)}px ${round(point.y - from.y)}px`;
   // A bend is given by its share of the way from start to end, and its distance to the side of that line.
   const bends = points.length > 2 ? points.slice(1, -1) : [midway(start, end)];
-  const [dx, dy, length] = [
-    end.x - start.x,
-    end.y - start.y,
-    Math.hypot(end.x - start.x, end.y - start.y) || 1,
-  ];
+  const dx = end.x - start.x;
+  const dy = end.y - start.y;
+  const length = Math.hypot(end.x - start.x, end.y - start.y) || 1;
   const weights = bends.map(({ x, y }) => round(((x - start.x) * dx + (y - start.y) * dy) / length ** 2, 5));
   const distances = bends.map(({ x, y }) => round(((y - start.y) * dx - (x - start.x) * dy) / length));
   const course = { from: offset(start, source), to: offset(end, target), weights, distances };

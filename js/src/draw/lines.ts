@@ -76,10 +76,13 @@ export function nameOperands({ lines, shapes, theme }: Picture): void {
     ...lines.flatMap((each) => each.pill ?? []),
   ];
   for (const line of lines) {
-    const [[edge, ...others], [before, tip], font] = [line.edges, line.points.slice(-2), FONTS.small];
+    const [edge, ...others] = line.edges;
+    const [before, tip] = line.points.slice(-2);
+    const font = FONTS.small;
     if (!edge.operand || others.length || edge.target !== line.target) continue;
     const text = shorten(edge.operand, 12);
-    const [width, level] = [textWidth(text, font), Math.abs(tip.x - before.x) > Math.abs(tip.y - before.y)];
+    const width = textWidth(text, font);
+    const level = Math.abs(tip.x - before.x) > Math.abs(tip.y - before.y);
     const at = level
       ? { x: tip.x - width / 2 - 4, y: tip.y - 8 }
       : { x: tip.x + width / 2 + 4, y: tip.y - 6 };

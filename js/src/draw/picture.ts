@@ -28,7 +28,8 @@ export async function makePicture(
   solver: Solver,
 ): Promise<Picture> {
   const hottest = max(visible.boxes, (box) => (visible.open.has(box) ? 0 : layer?.ofBox(box).heat)) ?? 0;
-  const [setting, wires] = [{ visible, layer, theme, hottest }, withStubs(visible)];
+  const setting = { visible, layer, theme, hottest };
+  const wires = withStubs(visible);
   const stubs = wires.flatMap(({ source, target }) => [source, target].filter(isStub));
   const shapes = new Map([...visible.boxes, ...stubs].map((item) => [item, shapeOf(item, setting)]));
   const byEnds = group(wires, ({ source, target }) => JSON.stringify([source.id, target.id]));

@@ -40,7 +40,9 @@ export function shapeOf(item: Item, setting: Setting): Shape {
 }
 
 function card(box: Box, { theme, layer, hottest }: Setting) {
-  const [{ paper }, dark, opens] = [theme, theme === DARK, box.children.length > 0];
+  const { paper } = theme;
+  const dark = theme === DARK;
+  const opens = box.children.length > 0;
   const tally = layer?.ofBox(box);
   const gravest = tally?.marks[0];
   const mark = !opens || gravest === "error" ? gravest : undefined;
@@ -66,13 +68,11 @@ function card(box: Box, { theme, layer, hottest }: Setting) {
     label(opens ? tally?.summary : tally?.text, FONTS.caption, ink),
   ].filter(({ text }) => text);
   const above = (row: number) => sum(labels.slice(0, row), ({ font }) => font.size + 3);
-  const [wide, high] = [
-    Math.max(
-      20,
-      max(labels, ({ width }) => width)!,
-    ),
-    above(labels.length),
-  ];
+  const wide = Math.max(
+    20,
+    max(labels, ({ width }) => width)!,
+  );
+  const high = above(labels.length);
   const height = high + (opens ? 12 : 8);
   const signs = [opens ? "closed" : mark, mark === "removed" && "dashed", box.repeat > 1 && "stacked"];
   return {

@@ -14,7 +14,8 @@ const ARROW = 6.5;
 export function Drawing({ picture: { shapes, lines, theme }, states, whole }: Drawn & { whole?: boolean }) {
   const each = <T extends Part>(parts: T[], draw: (part: T) => ComponentChildren) =>
     parts.map((part) => {
-      const [own, content] = [states.get(part)!, draw(part)];
+      const own = states.get(part)!;
+      const content = draw(part);
       return (
         content && !own.includes("hidden") && <g opacity={own.includes("faded") ? FADED : 1}>{content}</g>
       );
@@ -46,7 +47,8 @@ export function ring(shape: Shape, stroke: string) {
 
 /** Lines pass behind it. */
 function heading(shape: Shape) {
-  const [{ x, y }, [title, note]] = [corner(shape), shape.labels];
+  const { x, y } = corner(shape);
+  const [title, note] = shape.labels;
   return [
     <rect x={x + 7} y={y + 6} width={note.x + note.width / 2 - 3} height={HEADING - 11} fill={shape.fill} />,
     (note.text ? [title, note] : [title]).map((label) => text(label, { x, y })),

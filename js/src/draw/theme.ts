@@ -34,7 +34,8 @@ const prefersDark = matchMedia("(prefers-color-scheme: dark)");
 
 /** What the host says that its theme is; failing that, the system's. */
 export function hostTheme(): Theme {
-  const [{ jpThemeLight, vscodeThemeKind }, root] = [document.body.dataset, document.documentElement];
+  const { jpThemeLight, vscodeThemeKind } = document.body.dataset;
+  const root = document.documentElement;
   const declared = root.getAttribute("theme") ?? root.dataset.theme;
   if (jpThemeLight) return jpThemeLight === "false" ? DARK : LIGHT;
   if (vscodeThemeKind) return vscodeThemeKind.includes("light") ? LIGHT : DARK;

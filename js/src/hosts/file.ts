@@ -11,7 +11,8 @@ export function fileSource(archives: Archive[]): Source {
     archives.map((archive) => [archive.start.module, { ...archive, snapshot: reader(archive) }]),
   );
   return (listener) => {
-    let [latest, module] = [archives[0].start, archives[0].start.module];
+    let latest = archives[0].start;
+    let module = archives[0].start.module;
     const ask = async (state: State) => {
       const { start, snapshot } = programs.get((latest = state).module)!;
       const made = await snapshot(
@@ -45,11 +46,10 @@ function reader({ snapshots, links, packets }: Archive): (state: State) => Promi
       if (!links[`${home}|${stage}`])
         throw new Error(`This page does not hold the links from ${home} to ${stage}.`);
       const [table, fates] = links[`${home}|${stage}`].map(packet);
-      const [rows, told] = [
-        unpack(await readPacket<Packed<LinkRow>>(table)),
-        await readPacket<string[]>(fates),
-      ];
-      const [here, there] = [await nodesOf(home), await nodesOf(stage)];
+      const rows = unpack(await readPacket<Packed<LinkRow>>(table));
+      const told = await readPacket<string[]>(fates);
+      const here = await nodesOf(home);
+      const there = await nodesOf(stage);
       const places = new Map(here.map(({ id }, row) => [id, row]));
       return own
         .flatMap((id) => places.get(id) ?? [])
@@ -74,7 +74,10 @@ function reader({ snapshots, links, packets }: Archive): (state: State) => Promi
     const present = new Set(state.chosen.length ? (await nodesIn(graph)).map(({ id }) => id) : []);
     let result = { ...own, state: { ...state, focus: false }, selection: state.chosen, links: [] as Link[] };
     if (!state.chosen.every((id) => present.has(id))) {
-      const missing = (error: Error) => (own.outline.notices.push(error.message), []);
+      const missing = (error: Error) => {
+        own.outline.notices.push(error.message);
+        return [];
+      };
       const followed = await follow(state.chosen, state.stage).catch(missing);
       const earlier = snapshots[`${state.against}|||0`]
         ? await follow(state.chosen, state.against).catch(() => [])

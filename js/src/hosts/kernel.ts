@@ -34,7 +34,8 @@ export function kernelSource(model: Model): Source {
       if (unanswered) {
         const reply = model.get<Status & { id: number }>("_reply");
         if (reply.id !== unanswered.id) return;
-        unanswered = void clearTimeout(unanswered.timer);
+        clearTimeout(unanswered.timer);
+        unanswered = undefined;
         listener.tell(reply);
         if (reply.busy) return send({});
       }

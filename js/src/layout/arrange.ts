@@ -32,7 +32,8 @@ export async function arrange(
   /** All sheets run downwards, so a sideways picture is mirrored on the way in and on the way out. */
   const turn = ({ x = 0, y = 0, width = 0, height = 0 }: Partial<Rect>): Rect =>
     sideways ? { x: y, y: x, width: height, height: width } : { x, y, width, height };
-  const [top, cells] = [new Sheet(), new Map<Box, Cell>()];
+  const top = new Sheet();
+  const cells = new Map<Box, Cell>();
   const sheetOf = (box: Box) => cells.get(box)?.inside ?? top;
   for (const box of visible.boxes) {
     const cell = sheetOf(box.parent).add("box", turn(rects.get(box)!));
@@ -42,7 +43,8 @@ export async function arrange(
   /** Stubs stand in a pile beside their box: its sources to the left, its users to the right. */
   function addPile(pile: Route[]): () => void {
     const stubs = pile.map(({ source, target }) => [source, target].find(isStub)!);
-    const [cell, side] = [cells.get(stubs[0].box)!, stubs[0].end === "source" ? -1 : 1];
+    const cell = cells.get(stubs[0].box)!;
+    const side = stubs[0].end === "source" ? -1 : 1;
     const sizes = stubs.map((stub) => turn(rects.get(stub)!));
     const below = (i: number) => sum(sizes.slice(0, i), ({ height }) => height + STUB_GAP.between);
     const height = below(pile.length) - STUB_GAP.between;
@@ -50,7 +52,8 @@ export async function arrange(
     cell.room.height = Math.max(cell.room.height, height);
     return () =>
       sizes.forEach((size, i) => {
-        const [y, reach] = [below(i) + (size.height - height) / 2, cell.height / 2 - 6];
+        const y = below(i) + (size.height - height) / 2;
+        const reach = cell.height / 2 - 6;
         const border = { x: cell.x + (side * cell.width) / 2, y: cell.y + clamp(y, -reach, reach) };
         const tip = { x: border.x + side * STUB_GAP.beside, y: cell.y + y };
         Object.assign(rects.get(stubs[i])!, turn({ ...size, x: tip.x + (side * size.width) / 2, y: tip.y }));
@@ -59,7 +62,8 @@ export async function arrange(
   }
 
   function addRoute(route: Route<Box>, bundle?: string): () => void {
-    const [{ source, target, kind, pill }, common] = [route, commonGroup(route)];
+    const { source, target, kind, pill } = route;
+    const common = commonGroup(route);
     /** The legs between a box and the borders around it, from the inside out, and its end in the common group. */
     const climb = (box: Box, role: "entry" | "exit") => {
       let end: End = { cell: cells.get(box)! };
@@ -67,7 +71,8 @@ export async function arrange(
         .slice(common.path.length + 1)
         .reverse()
         .map((around) => {
-          const [sheet, inner] = [sheetOf(around), end];
+          const sheet = sheetOf(around);
+          const inner = end;
           const gate = obtain(sheet.gates, `${role} ${kind === "loop"} ${bundle ?? source.index}`, () =>
             sheet.add(role),
           );
@@ -78,7 +83,8 @@ export async function arrange(
         });
       return { legs, end };
     };
-    const [out, into] = [climb(source, "exit"), climb(target, "entry")];
+    const out = climb(source, "exit");
+    const into = climb(target, "entry");
     const middle = { sheet: sheetOf(common), from: out.end, to: into.end };
     const legs = [...out.legs, middle, ...into.legs.reverse()];
     // The label goes on a leg that no other line shares.

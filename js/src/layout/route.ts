@@ -40,11 +40,11 @@ export function route(cells: Cell[], stretches: Stretch[], top: number, leastBot
     y += height + Math.round(Math.max(least, Math.min(36, least / 2 + 1.2 * Math.sqrt(sways[rank]))));
   }
   for (const stretch of stretches) {
-    const [from, to, xs] = [stretch.from.cell, stretch.to.cell, columns(stretch)];
-    const [start, end] = [
-      { x: xs[0], y: from.y + from.height / 2 },
-      { x: xs.at(-1)!, y: to.y - to.height / 2 },
-    ];
+    const from = stretch.from.cell;
+    const to = stretch.to.cell;
+    const xs = columns(stretch);
+    const start = { x: xs[0], y: from.y + from.height / 2 };
+    const end = { x: xs.at(-1)!, y: to.y - to.height / 2 };
     stretch.points = [start, ...(isUpward(stretch) ? around : down)(stretch, xs, bands), end];
   }
   return Math.max(bands.at(-1)?.bottom ?? top, leastBottom);
@@ -91,7 +91,8 @@ function spread(
     const pitch = Math.min(side === "to" ? 2 * PITCH : PITCH, (2 * reach) / Math.max(1, lines.length - 1));
     const wanted = lines.map((line) => clamp(heading(line), cell.x - reach, cell.x + reach));
     // The line that runs straightest keeps its place, and the others make way.
-    const [pivot, last] = [minIndex(lines, (line) => Math.abs(heading(line) - cell.x)), lines.length - 1];
+    const pivot = minIndex(lines, (line) => Math.abs(heading(line) - cell.x));
+    const last = lines.length - 1;
     const fit = (x: number, i: number) =>
       clamp(x, cell.x - reach + i * pitch, cell.x + reach - (last - i) * pitch);
     wanted[pivot] = fit(wanted[pivot], pivot);
@@ -106,7 +107,8 @@ function spread(
 
 function down({ from, to }: Stretch, xs: number[], bands: Band[]): Point[] {
   return xs.slice(1).flatMap((x, i) => {
-    const [rank, arrow] = [from.cell.rank + i, i === xs.length - 2 && to.cell.role === "box" && !to.gate];
+    const rank = from.cell.rank + i;
+    const arrow = i === xs.length - 2 && to.cell.role === "box" && !to.gate;
     return bend({ x: xs[i], y: bands[rank].bottom }, { x, y: bands[rank + 1].top - (arrow ? ARROW : 0) });
   });
 }
@@ -114,7 +116,8 @@ function down({ from, to }: Stretch, xs: number[], bands: Band[]): Point[] {
 /** Out at the bottom, up along the waypoints, and in at the top. */
 function around({ from, to }: Stretch, xs: number[], bands: Band[]): Point[] {
   const way = xs.length > 2 ? xs.slice(1, -1).reverse() : [to.cell.x + to.cell.width / 2 + ARROW];
-  const [floor, ceiling] = [bands[from.cell.rank].bottom, bands[to.cell.rank].top - ARROW / 2];
+  const floor = bands[from.cell.rank].bottom;
+  const ceiling = bands[to.cell.rank].top - ARROW / 2;
   const up = way.slice(1).flatMap((x, i) => {
     const rank = from.cell.rank - i;
     return bend({ x: way[i], y: bands[rank].top }, { x, y: bands[rank - 1].bottom });
@@ -127,7 +130,8 @@ function around({ from, to }: Stretch, xs: number[], bands: Band[]): Point[] {
 export function bend(from: Point, to: Point, dip = 0): Point[] {
   if (from.x === to.x) return [from, to];
   const half = (to.y - from.y) / 2;
-  const [leave, arrive] = [from.y + (half || (4 * dip) / 3), to.y - (half || (-4 * dip) / 3)];
+  const leave = from.y + (half || (4 * dip) / 3);
+  const arrive = to.y - (half || (-4 * dip) / 3);
   return range(SAMPLES + 1).map((step) => {
     const t = (1 - Math.cos((Math.PI * step) / SAMPLES)) / 2;
     const at = (a: number, b: number, c: number, d: number) =>

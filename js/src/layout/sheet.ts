@@ -87,7 +87,8 @@ export class Sheet {
     const ranked = this.cells.filter((cell) => cell.role !== "label");
     const depths = await findDepths(ranked, [...this.order.values()], solver);
     for (const [label, { from, to }] of this.labels) {
-      const [start, end] = [depths.get(from.cell)!, depths.get(to.cell)!];
+      const start = depths.get(from.cell)!;
+      const end = depths.get(to.cell)!;
       depths.set(label, end > start ? end - 1 : start + 1);
     }
     const levels = sort(unique(depths.values()));

@@ -12,7 +12,8 @@ const SIDES = { Before: "added", Both: undefined, After: "removed" } as const;
 /** The blocks beside the graph. Only what a stage says unasked about its translation starts closed. */
 export function reportOf({ shown, reportOpen }: Viewer): Block[] {
   if (!shown) return [];
-  const [{ layer, state, outline }, own = []] = [shown, shown.layer?.overlay.blocks];
+  const { layer, state, outline } = shown;
+  const own = shown.layer?.overlay.blocks ?? [];
   const asked = !own.length || layer!.hasMarks || state.overlay || state.against || outline.error;
   return (reportOpen ?? asked) ? (own.length ? own : outline.findings) : [];
 }
@@ -20,8 +21,10 @@ export function reportOf({ shown, reportOpen }: Viewer): Block[] {
 export function Banner({ viewer }: Props) {
   const { shown, picture } = viewer;
   if (!shown) return null;
-  const [{ error, findings, notices }, overlay] = [shown.outline, shown.layer?.overlay];
-  const [open, flip] = [reportOf(viewer).length > 0, () => viewer.update({ reportOpen: !open })];
+  const { error, findings, notices } = shown.outline;
+  const overlay = shown.layer?.overlay;
+  const open = reportOf(viewer).length > 0;
+  const flip = () => viewer.update({ reportOpen: !open });
   // Nothing moves when a side is left out, since the layout is that of both.
   const sides = Object.entries(SIDES).map(([name, hide]) =>
     toggle(name, "", viewer.hide === hide, () => viewer.update({ hide })),
@@ -50,7 +53,8 @@ export function Banner({ viewer }: Props) {
 /** What became of the chosen nodes on their way to this stage. */
 function fateOf({ state, selection, links }: Screen): string {
   const homes = state.chosen.map((id) => id.replace(GHOST, "").split(":")[0]);
-  const [home, single] = [homes.find((key) => key !== state.stage)?.split("#")[0], links.length === 1];
+  const home = homes.find((key) => key !== state.stage)?.split("#")[0];
+  const single = links.length === 1;
   const found = selection.filter((id) => !id.startsWith(GHOST)).length;
   const inferred = links.some((link) => link.inferred) ? " (inferred)" : "";
   const result = found ? `${count(found, "node")} here${inferred}` : "nothing here";

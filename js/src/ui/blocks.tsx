@@ -40,10 +40,11 @@ export function TableOf({
     </td>
   );
   const line = (row: Row) => {
-    const [on, onClick] = [
-      current ? row.nodes[0] === current : row === clicked,
-      () => (click(row), select(row.nodes)),
-    ];
+    const on = current ? row.nodes[0] === current : row === clicked;
+    const onClick = () => {
+      click(row);
+      select(row.nodes);
+    };
     const onKeyDown = ({ key }: KeyboardEvent) => key === "Enter" && onClick();
     const live = row.nodes.length > 0 && { tabIndex: 0, "aria-selected": on, onClick, onKeyDown };
     return <tr {...live} ref={on ? reveal : null} children={row.cells.map(cell)} />;
@@ -68,10 +69,8 @@ function compare(a: Row["cells"][0], b: Row["cells"][0], sign: number): number {
 
 function grid({ cells, row_label, column_label }: Grid) {
   const axes = [row_label && `↓ ${row_label}`, column_label && `→ ${column_label}`].filter(Boolean);
-  const [tiles, style] = [
-    cells.flat().map((text) => <span>{text}</span>),
-    `--columns: ${cells[0]?.length || 1}`,
-  ];
+  const tiles = cells.flat().map((text) => <span>{text}</span>);
+  const style = `--columns: ${cells[0]?.length || 1}`;
   return [
     <div class="gx-quiet">{axes.join("   ")}</div>,
     <div class="gx-grid" style={style} children={tiles} />,

@@ -21,7 +21,8 @@ export function chart({ series: all, log, x_label, y_label, y_unit }: Chart, sel
   const drawable = (value: number) => Number.isFinite(value) && (!log || value > 0);
   const pointsOf = ({ x, y, nodes }: Series) =>
     x.map((_, k) => ({ x: x[k], y: y[k], node: nodes[k] })).filter(({ x, y }) => drawable(x) && drawable(y));
-  const [points, histogram] = [all.flatMap(pointsOf), all.every(({ style }) => style === "bars")];
+  const points = all.flatMap(pointsOf);
+  const histogram = all.every(({ style }) => style === "bars");
   const [floor, inset] = histogram ? [76, (RIGHT - LEFT) / (2 * Math.max(points.length, 4))] : [150, 0];
   const [x, xTicks] = axis(
     points.map((point) => point.x),
@@ -48,11 +49,9 @@ export function chart({ series: all, log, x_label, y_label, y_unit }: Chart, sel
       ];
     const width = Math.max(1, (RIGHT - LEFT) / Math.max(own.length, 4) - 1.5);
     return own.map((point) => {
-      const [cx, cy, tip] = [
-        x(point.x),
-        y(point.y),
-        <title>{`${figure(point.x)}: ${figure(point.y, y_unit)}`}</title>,
-      ];
+      const cx = x(point.x);
+      const cy = y(point.y);
+      const tip = <title>{`${figure(point.x)}: ${figure(point.y, y_unit)}`}</title>;
       if (series.style === "points") return <circle cx={cx} cy={cy} r={3} opacity={0.75} children={tip} />;
       return (
         <rect
@@ -101,10 +100,8 @@ export function chart({ series: all, log, x_label, y_label, y_unit }: Chart, sel
 /** A scale and its ticks, which for bytes are a power of two apart. */
 function axis(values: number[], span: number[], log: boolean, binary = false) {
   const [low = 1, high = 1] = extent(values);
-  const [scale, step] = [
-    (log ? scaleLog : scaleLinear)([low, high], span),
-    2 ** Math.ceil(Math.log2((high - low) / 4)),
-  ];
+  const scale = (log ? scaleLog : scaleLinear)([low, high], span);
+  const step = 2 ** Math.ceil(Math.log2((high - low) / 4));
   const labelled = (tick: number) => scale.tickFormat(4)(tick);
   return [
     scale,

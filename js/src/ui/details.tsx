@@ -11,12 +11,11 @@ import { type Select, button, facts, section, useBatches } from "./parts";
 const LISTED = 8;
 
 export function details(viewer: Viewer, select: Select) {
-  const [{ selection }, { program, layer }] = [viewer, viewer.shown!];
+  const { selection } = viewer;
+  const { program, layer } = viewer.shown!;
   const box = wholeGroup(selection) ?? sharedBox(selection);
-  const [main, many] = [
-    (box && !selection[0].boxes.length && lastOf(selection)) || selection[0],
-    selection.length > 1,
-  ];
+  const main = (box && !selection[0].boxes.length && lastOf(selection)) || selection[0];
+  const many = selection.length > 1;
   const link = (node: GraphNode, type = node.types.join(", ")) => {
     const text = [<span>{shorten(nameOf(node), 48)}</span>, <span class="gx-code gx-quiet">{type}</span>];
     return button(text, node.id, () => select([node.id]), { class: "gx-row" });
@@ -93,7 +92,8 @@ function Batches<T>({ items, row }: { items: T[]; row: (item: T) => ComponentChi
 
 /** Searches back from the last of the nodes. An exported page cannot, since it cannot run the program. */
 function nanButton(viewer: Viewer) {
-  const [{ standalone: disabled, selection }, text] = [viewer, "Find the NaN from here"];
+  const { standalone: disabled, selection } = viewer;
+  const text = "Find the NaN from here";
   if (disabled)
     return (
       <button
@@ -117,7 +117,8 @@ function nameOf({ kind, name, op }: GraphNode): string {
 function sharedBox(selection: GraphNode[]): Partial<Box> | undefined {
   const whole = ({ members }: { members: GraphNode[] }) =>
     members.length === selection.length && members.every((node, k) => node === selection[k]);
-  const [box, label] = [selection[0].boxes.find(whole), selection[0].edges.find(whole)?.label];
+  const box = selection[0].boxes.find(whole);
+  const label = selection[0].edges.find(whole)?.label;
   return box ? { ...box, group: false } : label ? { label } : undefined;
 }
 

@@ -52,7 +52,8 @@ export function legend() {
 /** The scale and the marks of the overlay in a picture. */
 export function overlayKey({ layer, hottest, visible }: Picture) {
   if (!layer) return [];
-  const [{ marks, partial }, { unit, basis }] = [layer.ofBox(visible.program.root), layer.overlay];
+  const { marks, partial } = layer.ofBox(visible.program.root);
+  const { unit, basis } = layer.overlay;
   // Colour goes by the square root of the figure, so that small figures differ too.
   const stops = HEAT.map((colour, k) => `${colour} ${100 * (k / (HEAT.length - 1)) ** 2}%`);
   const ramp = swatch(`linear-gradient(to right, ${stops})`, "gx-swatch gx-ramp");

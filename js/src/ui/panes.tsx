@@ -25,16 +25,15 @@ export function Panes({ shown: { program, listing, state }, ...linked }: Linked 
 
 /** Only the rows in sight are in the page, so a text of any length scrolls freely. */
 function Pane({ title, rows, selection, select }: Linked & { title: string; rows: Row[] }) {
-  const [scroller, [first, setFirst]] = [useRef<HTMLDivElement>(null), useState(0)];
+  const scroller = useRef<HTMLDivElement>(null);
+  const [first, setFirst] = useState(0);
   const selected = new Set(selection);
   const isLit = ({ nodes }: Row) => nodes.some((node) => selected.has(node));
   const scrolled = () => setFirst(Math.max(0, Math.floor(scroller.current!.scrollTop / ROW_HEIGHT) - 10));
   useLayoutEffect(() => {
     const main = rows.findIndex(({ nodes }) => nodes.includes(selection[0]));
-    const [top, { scrollTop, clientHeight }] = [
-      ROW_HEIGHT * (main < 0 ? rows.findIndex(isLit) : main),
-      scroller.current!,
-    ];
+    const top = ROW_HEIGHT * (main < 0 ? rows.findIndex(isLit) : main);
+    const { scrollTop, clientHeight } = scroller.current!;
     if (top >= 0 && (top < scrollTop || top + ROW_HEIGHT > scrollTop + clientHeight))
       scroller.current!.scrollTop = top - clientHeight / 2;
     scrolled();
@@ -64,7 +63,8 @@ function Pane({ title, rows, selection, select }: Linked & { title: string; rows
 }
 
 function textRows({ nodes }: Program, { text, steps }: ListingPacket): Row[] {
-  const [numbers, lines] = [cumsum(steps), (text || "There is no text for this stage.").split("\n")];
+  const numbers = cumsum(steps);
+  const lines = (text || "There is no text for this stage.").split("\n");
   const byLine = group(nodes, ({ index }) => numbers[index]);
   return lines.map((text, k) => ({ number: k + 1, text, nodes: byLine.get(k + 1) ?? [] }));
 }

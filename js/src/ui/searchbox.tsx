@@ -36,10 +36,8 @@ export function SearchField({ viewer }: Props) {
 export function Hits({ viewer }: Props) {
   if (!viewer.found) return null;
   const { hits, at } = viewer.found;
-  const [first, total] = [
-    PAGE * Math.floor(Math.max(at, 0) / PAGE),
-    hits.length ? count(hits.length, "result") : "Nothing found",
-  ];
+  const first = PAGE * Math.floor(Math.max(at, 0) / PAGE);
+  const total = hits.length ? count(hits.length, "result") : "Nothing found";
   const row = ({ label, place }: (typeof hits)[0], k: number) => (
     <div
       class="gx-hit"
