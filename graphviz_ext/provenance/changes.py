@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from ..model import Graph, Overlay, Row, Table
 from ..pipeline import Kind, Stage
-from .diff import Diff
+from .diff import REORDERED, Diff
 
 
 def has_changed(stage: Stage) -> bool:
@@ -30,9 +30,7 @@ def changes_overlay(stage: Stage) -> Overlay | None:
         return None
     if before.graph.dialect == stage.graph.dialect and stage.kind is not Kind.COMPILED:
         diff = Diff(before, stage)
-        what = (
-            diff.summary if diff or not stage.is_pass else "only the order or the module's attributes changed"
-        )
+        what = diff.summary if diff or not stage.is_pass else REORDERED
         return replace(diff.overlay_after(), summary=f"{stage.name}: {what}.")
     return _translation(before, stage)
 

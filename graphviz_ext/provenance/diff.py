@@ -14,6 +14,8 @@ from .match import Matching
 from .union import Union, ghost_id
 
 _MAX_ROWS = 200
+#: What is said of passes that change the text and no node, as scheduling does.
+REORDERED = "only the order or the module's attributes changed"
 
 
 class Diff(Showable):
@@ -53,8 +55,12 @@ class Diff(Showable):
     @property
     def summary(self) -> str:
         parts = [f"{len(nodes):,} {mark}{_kinds(nodes)}" for mark, nodes in self._marked() if nodes]
-        if parts or self._old.dialect == self._new.dialect:
-            return ", ".join(parts) or "nothing changed"
+        if parts:
+            return ", ".join(parts)
+        if self._old.dialect == self._new.dialect:
+            before, after = self.before, self.after
+            passes = before.is_pass and after.is_pass and before.run is after.run
+            return REORDERED if passes and before.text != after.text else "nothing changed"
         old, new = (sum(node.kind == "op" for node in graph.nodes) for graph in (self._old, self._new))
         return f"{old:,} operation{'s' * (old != 1)} became {new:,}, and none is without a counterpart"
 

@@ -33,6 +33,14 @@ def test_one_sees_at_which_pass_the_transpose_goes():
     assert run.follow(run["trace"].graph.find(op="transpose")[0]).fate == f"removed by {goes.name}"
 
 
+def test_a_diff_says_that_nothing_changed_only_of_a_pass_that_changed_nothing():
+    run = gx.explore(roundabout, X)
+    diffs = {stage: run.diff(stage.previous, stage) for stage in run.passes[1:]}
+    assert any(stage.changed and not diff for stage, diff in diffs.items())
+    for stage, diff in diffs.items():
+        assert (diff.summary == "nothing changed") == (stage.text == stage.previous.text)
+
+
 def test_a_pass_is_switched_off_for_one_run():
     run = gx.standard_pipeline.with_resources(disable_passes=["algsimp"]).explore(roundabout, X)
     assert "exponential" in [n.op for n in run.diff(gx.explore(roundabout, X)["compile"], "compile").added]
