@@ -117,6 +117,20 @@ def test_the_theme_follows_the_host(lab):
         lab.page.locator("#jupyterlab-splash").wait_for(state="hidden")
 
 
+def test_a_picture_that_loses_room_does_not_grow(lab):
+    explorer = lab.explore(SIMPLE)
+
+    def zoom_at(width):
+        explorer.root.evaluate("(root, width) => void (root.style.width = `${width}px`)", width)
+        until(explorer, lambda: explorer.cy("(cy) => cy.width()") == int(width) - 2)
+        explorer.page.evaluate("() => new Promise(requestAnimationFrame)")
+        return explorer.cy("(cy) => cy.zoom()")
+
+    whole = explorer.cy("(cy) => cy.elements().boundingBox().w")
+    zooms = [zoom_at(round(whole * share) + 38) for share in (1.1, 0.78, 0.5)]
+    assert zooms[0] > zooms[1] >= zooms[2] >= 0.7
+
+
 def test_the_selection_follows_through_stages_and_passes(lab):
     explorer = lab.explore(SIMPLE).search("exp")
     explorer.press("ArrowRight")

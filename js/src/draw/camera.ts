@@ -95,7 +95,10 @@ export class Camera {
     const { x, y } = this.cy.pan();
     const zoom = this.cy.zoom();
     this.manual &&= !!steady;
-    if (!this.manual) this.cy.zoom(this.fittingZoom() < SMALLEST_ZOOM ? LEGIBLE_ZOOM : this.fittingZoom());
+    // A picture that has only lost room does not grow.
+    const same = picture.width === old?.width && picture.height === old.height;
+    const legible = same ? Math.min(zoom, LEGIBLE_ZOOM) : LEGIBLE_ZOOM;
+    if (!this.manual) this.cy.zoom(this.fittingZoom() < SMALLEST_ZOOM ? legible : this.fittingZoom());
     if (steady) {
       const [was, is] = [steady, twins.get(steady.id)!].map((each) => ({
         x: each.x,
