@@ -5,7 +5,7 @@ from collections.abc import Collection
 
 from .tree import Borders, Box, Tree
 
-# The viewer's measures: see js/src/draw/look.ts and js/src/layout/route.ts.
+# The viewer's measures: see js/src/draw/shapes.ts and js/src/layout/route.ts.
 _TITLE, _LINE, _GAP, _FRAME = 25, 14, 19, 50
 _LETTER, _SMALL_LETTER, _LONGEST, _STUB = 7.2, 5.8, 44, 135
 
