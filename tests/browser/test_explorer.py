@@ -117,6 +117,23 @@ def test_the_theme_follows_the_host(lab):
         lab.page.locator("#jupyterlab-splash").wait_for(state="hidden")
 
 
+def test_a_picture_is_the_same_however_it_was_reached(lab):
+    drawn = """(cy) => Object.fromEntries(cy.elements().map((each) => {
+        const {x1, y1, x2, y2} = each.boundingBox();
+        const looks = ["label", "background-color", "line-color", "line-style"].map((name) => each.style(name));
+        return [each.id(), [each.data("parent"), ...looks, ...[x1, y1, x2, y2].map(Math.round)]];
+    }))"""
+    explorer = lab.explore(
+        "f, args = programs.train_step(2); run = gx.explore(f, *args); ex = run.show(); ex"
+    )
+    first = explorer.cy(drawn)
+    explorer.overlay("cost").click("Block ×2").click("Block_0").overlay("")
+    opened = explorer.cy(drawn)
+    fresh = lab.explore("run.show(expand=ex.expanded)").cy(drawn)
+    assert opened == fresh != first
+    assert explorer.click("Block ×2").cy(drawn) == first
+
+
 def test_a_picture_that_loses_room_does_not_grow(lab):
     explorer = lab.explore(SIMPLE)
 
