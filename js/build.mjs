@@ -35,6 +35,8 @@ if (process.argv.includes("--tests")) {
     define: { "import.meta.url": '""' },
   });
   const define = {
+    // Many hosts have an AMD loader, to which a UMD library would hand itself in place of us.
+    define: "undefined",
     WORKER_SCRIPT: JSON.stringify(worker),
     STYLE_SHEET: JSON.stringify(await bundle("src/ui/viewer.css")),
   };

@@ -59,7 +59,8 @@ def test_stages_passes_and_selection(colab):
     ],
 )
 def test_every_analysis(colab, overlay, text):
-    assert text in colab.explore("%graph f(jnp.ones((4, 4)))").overlay(overlay).root.inner_text()
+    explorer = colab.explore("%graph f(jnp.ones((4, 4)))").overlay(overlay)
+    assert text in explorer.root.inner_text() and explorer.labels()
 
 
 def test_an_error_in_a_thread_is_shown(colab):

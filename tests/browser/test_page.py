@@ -33,6 +33,14 @@ def test_a_page_has_stages_following_diffs_text_and_overlays(open_file, tmp_path
     assert "transpose" in explorer.button("Raw").labels("node")
 
 
+def test_the_viewer_keeps_clear_of_a_hosts_module_loader(open_file, tmp_path):
+    page = gx.explore(lambda x: x * x, 1.0).export(tmp_path / "run.html")
+    loader = "<script>define = Object.assign(() => (window.defined = true), {amd: {}})</script>"
+    page.write_text(page.read_text("utf-8").replace("<main>", loader + "<main>", 1), "utf-8")
+    explorer = open_file(page)
+    assert "x * x" in explorer.labels() and not explorer.page.evaluate("window.defined")
+
+
 def test_a_page_of_a_diff_between_two_runs(open_file, tmp_path):
     before, after = (gx.explore(f, 1.0)["trace"] for f in (lambda x: x + 1, lambda x: (x + 1) ** 2))
     explorer = open_file(after.run.diff(before, after).export(tmp_path / "diff.html"))
