@@ -139,10 +139,10 @@ export class Viewer implements Listener {
   /** Starts on a new picture if it would differ from the last, which is then abandoned. */
   private layOut({ program, layer }: Shown): void {
     const expanded = this.expanded;
-    const job = new AbortController();
     const inputs = [program, layer, this.theme, JSON.stringify([...expanded])];
     if (inputs.every((input, k) => input === this.layout.inputs[k])) return;
     this.layout.job.abort();
+    const job = new AbortController();
     this.layout = { inputs, job };
     this.drawing = { busy: true, message: "Laying out" };
     makePicture(visibleOf(program, expanded), layer, this.theme, (dot) => runGraphviz(dot, job.signal))

@@ -42,7 +42,7 @@ export class Camera {
     const { cy, window } = this;
     const old = restart ? undefined : this.picture;
     const { clientWidth, clientHeight } = cy.container()!;
-    const wider = cy.container()!.clientWidth - cy.width();
+    const wider = clientWidth - cy.width();
     if (!clientWidth) return;
     const resized = wider !== 0 || clientHeight !== cy.height();
     if (resized) cy.resize();

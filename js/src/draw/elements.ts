@@ -19,11 +19,11 @@ export function showElements(cy: Core, picture: Picture, old?: Picture): void {
   const wanted = new Map([...nodes, ...edges].map((each) => [each.data.id!, each]));
   const stays = (id: string, parent?: string) => wanted.has(id) && wanted.get(id)!.data.parent === parent;
   cy.remove(cy.elements().filter((each) => !stays(each.id(), each.data("parent"))));
+  cy.elements().forEach((kept) => {
+    const { data } = wanted.get(kept.id())!;
+    if (JSON.stringify(kept.data()) !== JSON.stringify(data)) kept.removeData().data(data);
+  });
   cy.add([...wanted.values()].filter(({ data }) => !cy.hasElementWithId(data.id!)));
-  for (const [id, { data }] of wanted) {
-    const element = cy.getElementById(id);
-    if (JSON.stringify(element.data()) !== JSON.stringify(data)) element.removeData().data(data);
-  }
   cy.nodes(":childless").positions((node) => wanted.get(node.id())!.position!);
   const inside = group(picture.shapes, ({ item }) => picture.shapeOf.get(item.parent));
   for (const [frame, children] of inside)

@@ -12,7 +12,7 @@ export function fileSource(archives: Archive[]): Source {
   );
   return (listener) => {
     let latest = archives[0].start;
-    let module = archives[0].start.module;
+    let module = latest.module;
     const ask = async (state: State) => {
       const { start, snapshot } = programs.get((latest = state).module)!;
       const made = await snapshot(

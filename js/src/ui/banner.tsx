@@ -13,7 +13,7 @@ const SIDES = { Before: "added", Both: undefined, After: "removed" } as const;
 export function reportOf({ shown, reportOpen }: Viewer): Block[] {
   if (!shown) return [];
   const { layer, state, outline } = shown;
-  const own = shown.layer?.overlay.blocks ?? [];
+  const own = layer?.overlay.blocks ?? [];
   const asked = !own.length || layer!.hasMarks || state.overlay || state.against || outline.error;
   return (reportOpen ?? asked) ? (own.length ? own : outline.findings) : [];
 }
