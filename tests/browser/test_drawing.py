@@ -68,3 +68,12 @@ def test_a_stub_counts_arrays_and_not_their_uses(lab):
         "gx.explore(top, dict.fromkeys('abcdefg', jnp.eye(2)), jnp.ones(2)).show(expand=1, fold_repeats=False)"
     )
     assert [label for label in explorer.labels() if label.startswith("p ×")] == ["p ×7"]
+
+
+def test_each_entry_of_a_returned_dict_is_named_on_its_own_line(lab):
+    explorer = lab.explore(
+        "gx.explore(lambda x: {f'the {f}': getattr(jnp, f)(x) for f in ('sin', 'cos', 'exp', 'tan')}, jnp.ones(2))"
+    )
+    labels = explorer.cy("(cy) => cy.$('edge[ink]').map((e) => [e.source().data('label'), e.data('label')])")
+    assert dict(labels) == {f: f"as ['the {f}']" for f in ("sin", "cos", "exp", "tan")}
+    assert explorer.legibility()["collisions"] == []

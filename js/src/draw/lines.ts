@@ -20,9 +20,13 @@ export interface Line extends Route {
   dashes?: number[];
   classes: string[];
   pill?: Rect & Label & { fill: string };
+  /** The name of its operand, if that is to stand at its arrowhead. */
+  name: string;
   operand?: Label;
 }
 
+/** A longer name would reach over the next arrowhead, so it rides on the line. */
+const SHORT_NAME = 3;
 const DASHES: Record<string, number[]> = { order: [2, 3], loop: [6, 4] };
 
 export function lineOf(wire: Wire<Item>, id: string, { theme: { paper, ink, edge }, layer }: Setting): Line {
@@ -33,11 +37,12 @@ export function lineOf(wire: Wire<Item>, id: string, { theme: { paper, ink, edge
   const mark = tally?.marks[0] ?? (layer?.hasMarks ? markBetween(edges, layer) : undefined);
   const narrowing = classes.includes("narrowing");
   const hue = mark ? MARKS[mark].hue : narrowing && wire.label ? HUES.collective : undefined;
+  const name = edges.length === 1 && edges[0].target === wire.target ? edges[0].operand : "";
   // A stub's line is too short for a label, so the stub has the text.
-  const text =
-    isStub(wire.source) || isStub(wire.target)
-      ? ""
-      : annotated(shorten(wire.label, 30), edges, layer, !trunk);
+  const ofStub = isStub(wire.source) || isStub(wire.target);
+  const rides = name.length > SHORT_NAME && !ofStub;
+  const label = `${shorten(wire.label, 30)} ${rides ? `as ${shorten(name, 20)}` : ""}`.trim();
+  const text = ofStub ? "" : annotated(label, edges, layer, !trunk);
   const font = { ...FONTS.code, weight: narrowing ? "bold" : "normal" };
   const fill = mix(paper, tally?.text ? HUES.reduction : (hue ?? edge), hue || tally?.text ? 0.22 : 0.14);
   const room = { x: 0, y: 0, width: Math.ceil(textWidth(text, font)) + 8, height: 15 };
@@ -45,6 +50,7 @@ export function lineOf(wire: Wire<Item>, id: string, { theme: { paper, ink, edge
     ...wire,
     id,
     points: [],
+    name: rides ? "" : name,
     colour: hue ?? (kind === "loop" ? HUES.control : mix(paper, edge, kind === "far" ? 0.7 : 1)),
     width: mark ? 2 : 1.2 + Math.min(1.3, Math.log2(edges.length) * 0.3),
     dashes: DASHES[edges[0].classes.includes("index") ? "order" : kind],
@@ -75,12 +81,10 @@ export function nameOperands({ lines, shapes, theme }: Picture): void {
     ...shapes.flatMap((each) => (each.open ? [] : grow(each, -3))),
     ...lines.flatMap((each) => each.pill ?? []),
   ];
-  for (const line of lines) {
-    const [edge, ...others] = line.edges;
+  for (const line of lines.filter(({ name }) => name)) {
     const [before, tip] = line.points.slice(-2);
     const font = FONTS.small;
-    if (!edge.operand || others.length || edge.target !== line.target) continue;
-    const text = shorten(edge.operand, 12);
+    const text = shorten(line.name, 12);
     const width = textWidth(text, font);
     const level = Math.abs(tip.x - before.x) > Math.abs(tip.y - before.y);
     const at = level

@@ -20,6 +20,7 @@ const SIGNS = [
   ["[0]  .w", "a part of the value"],
   ["!f32", "a cast; red if it loses precision"],
   ["→ 4×8  T", "a broadcast or reshape; a transpose"],
+  ["as ['loss']", "what the value is called where it arrives"],
   ["?1", "chooses that branch"],
   ["@name", "a tag or a sharding constraint"],
   ["×12", "like groups, folded; the box says how they differ"],
