@@ -150,3 +150,18 @@ def test_a_function_without_operations_says_so(lab):
     explorer = Explorer(lab.run("%graph (lambda: None)()").locator(".gx")).ready()
     note = "(canvas) => getComputedStyle(canvas, '::after').content"
     assert "no operations" in explorer.root.locator(".gx-canvas").evaluate(note)
+
+
+@pytest.mark.parametrize("change", ["ex.selection = [last.id]", "ex.push(graph); ex.selection = [last.id]"])
+def test_what_python_selects_in_a_hidden_explorer_is_in_sight_when_it_is_shown(lab, change):
+    explorer = lab.explore(
+        "import networkx as nx\ngraph = gx.graph(nx.path_graph(60, nx.DiGraph)); last = graph.nodes[-1]\n"
+        "ex = graph.show(expand='all', fold_repeats=False); ex"
+    )
+    surface = explorer.root.locator(".gx-surface").element_handle()
+    lab.command("notebook:hide-all-cell-outputs")
+    explorer.root.wait_for(state="hidden")
+    lab.value(f"exec({change!r})")
+    until(explorer, lambda: surface.evaluate("(surface) => surface._cyreg.cy.$('node.chosen').length"))
+    lab.command("notebook:show-all-cell-outputs")
+    until(explorer.ready(), lambda: in_sight(explorer))
