@@ -93,19 +93,13 @@ function Batches<T>({ items, row }: { items: T[]; row: (item: T) => ComponentChi
 /** Searches back from the last of the nodes. An exported page cannot, since it cannot run the program. */
 function nanButton(viewer: Viewer) {
   const { standalone: disabled, selection } = viewer;
-  const text = "Find the NaN from here";
-  if (disabled)
-    return (
-      <button
-        class="gx-quiet"
-        title="This runs the program, so it needs the notebook"
-        disabled
-        children={text}
-      />
-    );
+  const title = disabled
+    ? "This runs the program, so it needs the notebook"
+    : "Run the program, and follow a NaN or inf here back to its birth";
   const search = () => viewer.change({ search: greatest(selection, (node) => node.index)!.id });
-  return button(text, "Run the program, and follow a NaN or inf here back to its birth", search, {
-    class: "gx-link",
+  return button("Find the NaN from here", title, search, {
+    disabled,
+    class: disabled ? "gx-quiet" : "gx-link",
   });
 }
 
