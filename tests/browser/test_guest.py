@@ -1,6 +1,7 @@
 """The explorer as a guest in the notebook: the host's keys, small windows, saving, and a busy kernel."""
 
 import base64
+from contextlib import contextmanager
 
 import nbformat
 import pytest
@@ -152,16 +153,42 @@ def test_a_function_without_operations_says_so(lab):
     assert "no operations" in explorer.root.locator(".gx-canvas").evaluate(note)
 
 
+CHAIN = (
+    "import networkx as nx\ngraph = gx.graph(nx.path_graph(60, nx.DiGraph)); last = graph.nodes[-1]\n"
+    "ex = graph.show(expand='all', fold_repeats=False); ex"
+)
+
+
+@contextmanager
+def collapsed(lab, explorer):
+    """The outputs are out of the page meanwhile. Gives a way to call a function with cytoscape."""
+    surface = explorer.root.locator(".gx-surface").element_handle()
+
+    def cy(function):
+        return surface.evaluate(f"(surface) => ({function})(surface._cyreg.cy)")
+
+    lab.command("notebook:hide-all-cell-outputs")
+    until(explorer, lambda: cy("(cy) => !cy.width()"))
+    yield cy
+    lab.command("notebook:show-all-cell-outputs")
+    explorer.ready()
+
+
 @pytest.mark.parametrize("change", ["ex.selection = [last.id]", "ex.push(graph); ex.selection = [last.id]"])
 def test_what_python_selects_in_a_hidden_explorer_is_in_sight_when_it_is_shown(lab, change):
-    explorer = lab.explore(
-        "import networkx as nx\ngraph = gx.graph(nx.path_graph(60, nx.DiGraph)); last = graph.nodes[-1]\n"
-        "ex = graph.show(expand='all', fold_repeats=False); ex"
-    )
-    surface = explorer.root.locator(".gx-surface").element_handle()
-    lab.command("notebook:hide-all-cell-outputs")
-    explorer.root.wait_for(state="hidden")
-    lab.value(f"exec({change!r})")
-    until(explorer, lambda: surface.evaluate("(surface) => surface._cyreg.cy.$('node.chosen').length"))
-    lab.command("notebook:show-all-cell-outputs")
-    until(explorer.ready(), lambda: in_sight(explorer))
+    explorer = lab.explore(CHAIN)
+    explorer.root.hover()  # The pointer's return makes cytoscape measure itself before the camera does.
+    with collapsed(lab, explorer) as cy:
+        lab.value(f"exec({change!r})")
+        until(explorer, lambda: cy("(cy) => cy.$('node.chosen').length"))
+    until(explorer, lambda: in_sight(explorer))
+
+
+def test_an_explorer_that_was_hidden_keeps_its_place_and_zoom(lab):
+    explorer = lab.explore(CHAIN).press("+")
+    lab.page.mouse.move(0, 0)
+    explorer.cy("(cy) => void cy.panBy({x: 0, y: -900})")
+    before = explorer.cy("(cy) => [cy.pan(), cy.zoom()]")
+    with collapsed(lab, explorer):
+        pass
+    assert explorer.cy("(cy) => [cy.pan(), cy.zoom()]") == before

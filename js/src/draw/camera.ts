@@ -28,6 +28,9 @@ export class Camera {
   /** Whether the user has zoomed. Until then, the camera picks the zoom for each picture. */
   private manual = false;
   private picture: Picture | undefined;
+  /** When the canvas was last in sight. Cytoscape measures it at times of its own, also while it is hidden. */
+  private size = { width: 0, height: 0 };
+  private postponed: Aim = {};
 
   constructor(private readonly cy: Core) {}
 
@@ -37,18 +40,18 @@ export class Camera {
     return { x: x1 + w / 2, y: y1 + h / 2, width: w, height: h };
   }
 
-  /** Takes up a picture and the canvas's size. Out of the page the canvas has none. */
-  follow(picture: Picture, chosen: Rect[], { anchor, seek, restart, refit }: Aim): void {
-    const { cy, window } = this;
+  /** Takes up a picture and the canvas's size. A hidden canvas has none, so the aim waits until it is shown. */
+  follow(picture: Picture, chosen: Rect[], aim: Aim): void {
+    const { anchor, seek, restart, refit } = Object.assign(this.postponed, aim);
+    const { cy } = this;
     const old = restart ? undefined : this.picture;
-    const { clientWidth, clientHeight } = cy.container()!;
-    const wider = clientWidth - cy.width();
-    if (!clientWidth) return;
-    const resized = wider !== 0 || clientHeight !== cy.height();
-    if (resized) cy.resize();
-    this.picture = picture;
-    if (picture !== old || (resized && refit))
-      this.adopt(picture, old, window, anchor, refit ? wider / 2 : 0);
+    const { clientWidth: width, clientHeight: height } = cy.container()!;
+    if (!width) return;
+    if (width !== cy.width() || height !== cy.height()) cy.resize();
+    const wider = width - this.size.width;
+    const resized = wider !== 0 || height !== this.size.height;
+    [this.picture, this.size, this.postponed] = [picture, { width, height }, {}];
+    if (picture !== old || (resized && refit)) this.adopt(picture, old, anchor, refit ? wider / 2 : 0);
     else if (resized) this.settle(false);
 
     const all = bounds(chosen);
@@ -80,13 +83,8 @@ export class Camera {
   }
 
   /** The toggled group, or else the box nearest the middle, keeps its place. With neither, the beginning is shown. */
-  private adopt(
-    picture: Picture,
-    old: Picture | undefined,
-    window: Rect,
-    anchor: Box | undefined,
-    shift: number,
-  ): void {
+  private adopt(picture: Picture, old: Picture | undefined, anchor: Box | undefined, shift: number): void {
+    const { window } = this;
     const twins = new Map(picture.shapes.map((shape) => [shape.id, shape]));
     const kept = old?.shapes.filter(
       ({ id, item, open }) => twins.has(id) && (anchor ? item === anchor : !open),
