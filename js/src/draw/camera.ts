@@ -50,7 +50,9 @@ export class Camera {
     if (width !== cy.width() || height !== cy.height()) cy.resize();
     const wider = width - this.size.width;
     const resized = wider !== 0 || height !== this.size.height;
-    [this.picture, this.size, this.postponed] = [picture, { width, height }, {}];
+    this.picture = picture;
+    this.size = { width, height };
+    this.postponed = {};
     if (picture !== old || (resized && refit)) this.adopt(picture, old, anchor, refit ? wider / 2 : 0);
     else if (resized) this.settle(false);
 

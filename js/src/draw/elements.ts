@@ -76,7 +76,7 @@ function toEdge(
   const bends = points.length > 2 ? points.slice(1, -1) : [midway(start, end)];
   const dx = end.x - start.x;
   const dy = end.y - start.y;
-  const length = Math.hypot(end.x - start.x, end.y - start.y) || 1;
+  const length = Math.hypot(dx, dy) || 1;
   const weights = bends.map(({ x, y }) => round(((x - start.x) * dx + (y - start.y) * dy) / length ** 2, 5));
   const distances = bends.map(({ x, y }) => round(((y - start.y) * dx - (x - start.x) * dy) / length));
   const course = { from: offset(start, source), to: offset(end, target), weights, distances };

@@ -1,5 +1,5 @@
 // How each box, open group and stub looks: its text, size and colours. The canvas and the SVG only follow this.
-import { max, sum } from "d3-array";
+import { sum } from "d3-array";
 import { DARK, HUES, LIGHT, MARKS } from "#palette";
 import { shorten } from "../data/format";
 import type { Box } from "../data/program";
@@ -68,10 +68,7 @@ function card(box: Box, { theme, layer, hottest }: Setting) {
     label(opens ? tally?.summary : tally?.text, FONTS.caption, ink),
   ].filter(({ text }) => text);
   const above = (row: number) => sum(labels.slice(0, row), ({ font }) => font.size + 3);
-  const wide = Math.max(
-    20,
-    max(labels, ({ width }) => width)!,
-  );
+  const wide = Math.max(20, ...labels.map(({ width }) => width));
   const high = above(labels.length);
   const height = high + (opens ? 12 : 8);
   const signs = [opens ? "closed" : mark, mark === "removed" && "dashed", box.repeat > 1 && "stacked"];
